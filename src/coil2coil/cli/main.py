@@ -1,0 +1,35 @@
+"""The `coil2coil` command: registers the subcommands and turns errors into one line."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from coil2coil import __version__
+from coil2coil.errors import InputError
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+
+
+def show_version(wanted: bool) -> None:
+    if wanted:
+        from coil2coil.inference.model import load_model
+
+        print(f"coil2coil {__version__}, model {load_model().sha256[:12]}")
+        raise typer.Exit
+
+
+@app.callback()
+def options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=show_version, help="Print the version and the bundled model's hash.")
+    ] = False,
+) -> None:
+    """Remove noise from MR images. Research software, not a medical device."""
+
+
+def main() -> None:
+    try:
+        app()
+    except (InputError, OSError) as error:
+        sys.exit(f"coil2coil: {' '.join(str(error).split())}")

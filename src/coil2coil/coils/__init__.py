@@ -1,0 +1,1 @@
+"""The physics of receive coils, as pure NumPy functions."""

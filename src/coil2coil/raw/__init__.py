@@ -1,0 +1,1 @@
+"""Raw-data formats, each read into one multi-coil scan type."""

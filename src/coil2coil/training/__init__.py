@@ -1,0 +1,1 @@
+"""Networks, objectives and the training loop. The only package that imports PyTorch."""
