@@ -1,20 +1,58 @@
 """Writing files so that a reader never meets half of one."""
 
 import os
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
+PARTIAL = re.compile(r"\.(.+)\.\d+\.partial")
+
 
 @contextmanager
-def atomic_write(path: Path) -> Iterator[BinaryIO]:
-    """Open a file that takes the name `path` only once it is whole."""
+def atomic_write(path: Path, *, overwrite: bool = True) -> Iterator[BinaryIO]:
+    """Open a file that takes the name `path` only once it is whole.
+
+    On Linux's local file systems it has no name until then, so not even a kill leaves anything. Elsewhere it is a
+    hidden file, which `remove_partials` clears. Without `overwrite`, a file at `path` raises FileExistsError.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    nameless = _open_nameless(path.parent)
     try:
-        with partial.open("wb") as stream:
+        with nameless or partial.open("w+b") as stream:
             yield stream
+            if nameless:
+                stream.flush()
+                try:
+                    _link(stream, path)
+                    return
+                except FileExistsError:
+                    _link(stream, partial)
+        if not overwrite and path.exists():
+            raise FileExistsError(17, "File exists", str(path))
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def remove_partials(paths: Iterable[Path]) -> None:
+    """Remove what a killed `atomic_write` of any of `paths` left behind."""
+    wanted = set(paths)
+    for folder in {path.parent for path in wanted}:
+        for partial in folder.glob(".*.partial"):
+            if (match := PARTIAL.fullmatch(partial.name)) and folder / match[1] in wanted:
+                partial.unlink(missing_ok=True)
+
+
+def _open_nameless(folder: Path) -> BinaryIO | None:
+    try:
+        return os.fdopen(os.open(folder, os.O_TMPFILE | os.O_RDWR, 0o666), "w+b")
+    except (AttributeError, OSError):
+        return None
+
+
+def _link(stream: BinaryIO, path: Path) -> None:
+    # Naming a descriptor, though an absolute path ignores it, makes Python call linkat(), which follows the /proc link.
+    os.link(f"/proc/self/fd/{stream.fileno()}", path, src_dir_fd=stream.fileno())

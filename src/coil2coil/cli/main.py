@@ -6,9 +6,11 @@ from typing import Annotated
 import typer
 
 from coil2coil import __version__
+from coil2coil.cli.denoise import denoise
 from coil2coil.errors import InputError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+app.command()(denoise)
 
 
 def show_version(wanted: bool) -> None:

@@ -1,0 +1,1 @@
+"""DICOM MR images in, a derived series out."""

@@ -1,0 +1,59 @@
+"""Writing a data set as Explicit VR Little Endian without disturbing its values."""
+
+from io import BytesIO
+from pathlib import Path
+
+import numpy as np
+import pydicom
+from pydicom import uid
+from pydicom.dataelem import DataElement, RawDataElement
+from pydicom.dataset import Dataset, FileMetaDataset
+from pydicom.valuerep import STR_VR
+
+from coil2coil import __version__
+from coil2coil.files import atomic_write
+from coil2coil.images.dicom.reading import tolerant
+
+IMPLEMENTATION_UID = "2.25.160392718804115253749410633257812205387"
+WORD_SIZES = {"OW": 2, "OF": 4, "OL": 4, "OD": 8, "OV": 8}
+
+
+def explicit_little(dataset: Dataset) -> Dataset:
+    """A shallow copy in the output's encoding. Text keeps its bytes, so even a misdeclared character set survives."""
+    elements = {raw.tag: raw for raw in dataset.elements()}
+    if dataset.original_encoding != (False, True):
+        elements = {tag: _converted(dataset, raw) for tag, raw in elements.items()}
+    result = Dataset(elements, parent_encoding=dataset.original_character_set)
+    result.set_original_encoding(False, True, dataset.original_character_set)
+    return result
+
+
+def write(path: Path, dataset: Dataset, stored: np.ndarray, *, overwrite: bool) -> None:
+    """Write the attributes with `stored`, (n_frames, rows, columns), as their pixels."""
+    dataset.file_meta = FileMetaDataset()
+    dataset.file_meta.TransferSyntaxUID = uid.ExplicitVRLittleEndian
+    dataset.file_meta.ImplementationClassUID = uid.UID(IMPLEMENTATION_UID)
+    dataset.file_meta.ImplementationVersionName = f"coil2coil {__version__}"[:16]
+    dataset.add_new("PixelData", "OW" if stored.itemsize > 1 else "OB", stored.tobytes())
+    encoded = BytesIO()  # pydicom rewords errors, which would hide a full disk
+    with tolerant():
+        pydicom.dcmwrite(encoded, dataset, enforce_file_format=True)
+    with atomic_write(path, overwrite=overwrite) as stream:
+        stream.write(encoded.getbuffer())
+
+
+def _converted(dataset: Dataset, raw: DataElement | RawDataElement) -> DataElement | RawDataElement:
+    try:
+        element = dataset[raw.tag]
+    except Exception:  # a private value that is not what the dictionary expects; UN keeps it as it is
+        if not isinstance(raw, RawDataElement):
+            raise
+        return raw._replace(VR="UN", is_implicit_VR=False, is_little_endian=True)
+    if element.VR == "SQ":
+        return DataElement(raw.tag, "SQ", [explicit_little(item) for item in element.value])
+    if isinstance(raw, RawDataElement) and element.VR in STR_VR:
+        return raw._replace(VR=element.VR, is_implicit_VR=False, is_little_endian=True)
+    if element.VR in WORD_SIZES and element.value and not dataset.original_encoding[1]:
+        swapped = np.frombuffer(element.value, f"u{WORD_SIZES[element.VR]}").byteswap()
+        return DataElement(raw.tag, element.VR, swapped.tobytes())
+    return element
