@@ -7,10 +7,16 @@ import typer
 
 from coil2coil import __version__
 from coil2coil.cli.denoise import denoise
+from coil2coil.cli.evaluate import evaluate
+from coil2coil.cli.inspect import inspect
+from coil2coil.cli.simulate import simulate
 from coil2coil.errors import InputError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command()(denoise)
+app.command()(inspect)
+app.command()(evaluate)
+app.command()(simulate)
 
 
 def show_version(wanted: bool) -> None:

@@ -1,0 +1,81 @@
+"""`coil2coil inspect`: a raw scan's facts, or a model's card."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from coil2coil.cli.raw_options import Axes, Domain, Variable, make_layout
+from coil2coil.errors import InputError
+
+
+def inspect(
+    path: Annotated[
+        Path | None, Argument(metavar="[RAW|MODEL]", help="A raw file or a model. By default, the bundled model.")
+    ] = None,
+    picture: Annotated[
+        Path | None, Option("--picture", "-o", metavar="FILE.png", help="Draw the coils, maps, mask and one pair.")
+    ] = None,
+    as_json: Annotated[bool, Option("--json", help="Print a raw file's facts as JSON.")] = False,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace the picture if it exists.")] = False,
+    variable: Variable = None,
+    axes: Axes = None,
+    domain: Domain = None,
+) -> None:
+    """Describe a raw file (coils, sampling, noise, whether it can train) or a model."""
+    if path is None or path.suffix.lower() == ".onnx":
+        from coil2coil.inference.model import load_model
+
+        if picture or as_json:
+            raise InputError("--picture and --json describe a raw file; leave them out for a model")
+        print(load_model(path).describe())
+        return
+
+    from coil2coil.evaluation.summary import summarise
+    from coil2coil.files import atomic_write
+    from coil2coil.raw.formats import naming, read_scan
+
+    if picture and picture.suffix.lower() != ".png":
+        raise InputError(f"{picture}: the picture is a PNG; end its name with .png")
+    if picture and picture.exists() and not overwrite:
+        raise InputError(f"{picture} exists; choose another name, or add --overwrite")
+    with naming(path):
+        summary = summarise(read_scan(path, make_layout(variable, axes, domain)))
+    rows = list(_rows(summary.facts))
+    if picture and summary.example:
+        from coil2coil.evaluation.picture import draw
+
+        with atomic_write(picture, overwrite=overwrite) as stream:
+            draw(summary.example, stream)
+    if summary.example:
+        rows.append(("picture", str(picture or "add --picture FILE.png to see the coils, maps, mask and one pair")))
+    print(json.dumps(summary.facts, indent=2) if as_json else "\n".join(f"{name:<13}{text}" for name, text in rows))
+    if picture and not summary.example:
+        raise InputError(f"{path}: no picture, since it gives no pair: {summary.facts['why_not']}")
+
+
+def _rows(facts: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    yield "format", facts["format"]
+    yield from (("note", note) for note in facts["notes"])
+    yield "coils", f"{facts['n_coils']}" + (f", {facts['dead_coils']} without data" if facts.get("dead_coils") else "")
+    yield "matrix", "{} × {} (phase × readout)".format(*facts["matrix"])
+    yield "slices", f"{facts['n_slices']}" + f", in each of {facts['n_volumes']} volumes" * (facts["n_volumes"] > 1)
+    size = facts["voxel_size_mm"]
+    yield "voxel", "{1:.3g} × {2:.3g} × {0:.3g} mm".format(*size) if size else "size unknown"
+    yield "orientation", "known" if facts["oriented"] else "unknown"
+    if "sampled" in facts:
+        kind = f"{facts['acceleration']}-fold accelerated with {facts['calibration_lines']} calibration lines"
+        yield "sampling", "{}, over {} × {}".format(kind if facts["calibration_lines"] else "full", *facts["sampled"])
+    if "noise_source" in facts:
+        yield "noise from", facts["noise_source"]
+        yield "correlation", f"{facts['correlation_mean']:.2f} between channels, at most {facts['correlation_max']:.2f}"
+    if "snr" in facts:
+        yield "noise level", f"{facts['noise_level']:.3g} (deviation of one real component of the combined image)"
+        yield "SNR", f"{facts['snr']:.1f}"
+        yield (
+            "null space",
+            f"{facts['null_energy']:.2f} times the noise; {facts['usable_share']:.0%} of the tissue usable",
+        )
+    yield "can train", "yes" if facts["can_train"] else f"no: {facts['why_not']}"

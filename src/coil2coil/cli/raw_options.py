@@ -1,0 +1,31 @@
+"""The options that every command that reads raw data shares."""
+
+from typing import Annotated
+
+import typer
+
+from coil2coil.raw.layout import Layout
+
+Variable = Annotated[
+    str | None, typer.Option("--variable", metavar="NAME", help="Bare arrays: the variable that holds the coil data.")
+]
+Axes = Annotated[
+    str | None,
+    typer.Option(
+        "--axes",
+        metavar="LIST",
+        help="Bare arrays: the axes in order, from x, y, coil, slice, z (3D k-space) and volume, as in slice,coil,x,y.",
+    ),
+]
+Domain = Annotated[
+    str | None, typer.Option("--domain", metavar="kspace|images", help="Bare arrays: what the array holds.")
+]
+Mask = Annotated[
+    str,
+    typer.Option("--mask", metavar="object|brain|FILE", help="The voxels that count: tissue, brain, or a NIfTI mask."),
+]
+
+
+def make_layout(variable: str | None, axes: str | None, domain: str | None) -> Layout:
+    names = None if axes is None else tuple(name.strip().lower() for name in axes.split(","))
+    return Layout(variable, names, domain)

@@ -1,0 +1,47 @@
+"""Where the tissue is, and where the null space holds more than noise."""
+
+import numpy as np
+from scipy import ndimage, special
+
+from coil2coil.coils.fourier import power
+from coil2coil.coils.sense import Unfolding, inner
+
+_TOLERATED = 1.3  # null energy over noise; real brains sit between 1.0 and 1.4
+_FAINTEST = 0.06  # of the bright tissue: below it lie ghosts and ringing
+
+
+def object_mask(image: np.ndarray, variance: np.ndarray) -> np.ndarray:
+    """The voxels of `image` (rows, cols) that hold tissue, given its complex noise variance."""
+    energy = np.abs(image).astype(float) ** 2
+    snr = np.divide(energy, variance, out=np.zeros_like(energy), where=variance > 0)
+    mask = ndimage.gaussian_filter(snr, 2) > 2.5
+    if mask.any():
+        # Smoothing spreads bright edges into the air. A median does not.
+        sharp = ndimage.median_filter(energy, 3)
+        mask &= (sharp > _FAINTEST**2 * np.quantile(energy[mask], 0.95)) & (sharp > 1.5 * variance)
+    smallest = max(30, mask.size // 2000)
+    mask = _without_specks(ndimage.binary_opening(mask), smallest)
+    return ~_without_specks(~mask, smallest) & (energy > 1e-8 * variance)
+
+
+def leaking(unfolding: Unfolding) -> np.ndarray:
+    """Where ghosts, flow or wrapped anatomy reach the null space: (rows, cols) bool."""
+    energy, area = unfolding.null_energy.astype(float), _correlation_area(unfolding)
+    leaks = np.zeros(energy.shape, bool)
+    for width, tolerated, chance in ((3, 2 * _TOLERATED, 1e-5), (9, _TOLERATED, 1e-3)):
+        freedom = max(width**2 / area, 1) * unfolding.n_null
+        leaks |= ndimage.uniform_filter(energy, width) > tolerated * special.gammainccinv(freedom, chance) / freedom
+    return unfolding.tile(ndimage.binary_dilation(leaks))
+
+
+def _correlation_area(unfolding: Unfolding) -> float:
+    """How many voxels share one independent noise sample: above 1 where k-space was padded or filtered."""
+    length = np.sqrt(power(unfolding.residual[:, 1:]).sum(0))
+    unit = unfolding.residual[:, 1:] / np.maximum(length, np.finfo(np.float32).tiny)
+    neighbours = inner(unit[:, 1:], unit[:, :-1]), inner(unit[:, :, 1:], unit[:, :, :-1])
+    return float(np.prod([1 + 2.4 * abs(overlap.mean()) ** 2 for overlap in neighbours]))
+
+
+def _without_specks(mask: np.ndarray, smallest: int) -> np.ndarray:
+    labels, _ = ndimage.label(mask)
+    return mask & (np.bincount(labels.ravel()) >= smallest)[labels]

@@ -1,0 +1,122 @@
+"""The channel noise covariance of one slice: from a noise scan, from the air, or from the null space.
+
+The corners of an image lie, because the receiver's filter damps both ends of the readout (the columns).
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from coil2coil.coils.fourier import centred, power, to_images
+from coil2coil.coils.sampling import Sampling, echo_centre, nonzero
+from coil2coil.coils.sense import Unfolding
+from coil2coil.coils.whitening import covariance_power, sample_covariance
+
+_WINDOW = 9
+_AIR_PER_COIL = 100  # fewer voxels than this give a worse estimate than the null space does
+_NULL_SPACE_ERROR = 0.05  # along the maps the null space sees nothing, so that variance is an extrapolation
+
+
+@dataclass(frozen=True)
+class Noise:
+    covariance: np.ndarray  # (n_coils, n_coils)
+    error: float  # relative standard error of the variance along one direction
+    source: str
+
+    def scaled(self, factor: float) -> "Noise":
+        return Noise(self.covariance * factor, self.error, self.source)
+
+
+def from_noise_scan(readouts: np.ndarray, source: str) -> Noise | None:
+    """Noise per sample in the receiver's pass band, from readouts (n_coils, n_readouts, n_samples) without signal."""
+    band = to_images(readouts, (-1,))[..., centred(readouts.shape[-1], max(1, readouts.shape[-1] // 2))]
+    if band[0].size < 4 * len(band) or not np.isfinite(band).all() or not band.any():
+        return None
+    return Noise(sample_covariance(band.reshape(len(band), -1)), band[0].size ** -0.5, source)
+
+
+def rough_covariance(kspace: np.ndarray, sampling: Sampling) -> np.ndarray:
+    """The covariance of the outermost measured samples: the noise, plus a little signal."""
+    indices = np.nonzero(sampling.measured)
+    distance = sum(
+        np.abs((index - centre) / np.abs(index - centre).max()) ** 0.5
+        for index, centre in zip(indices, echo_centre(kspace), strict=True)
+    )
+    count = min(max(len(indices[0]) // 10, 20 * len(kspace)), 8000)
+    outer = np.argsort(distance)[-count:]
+    return sample_covariance(kspace[:, indices[0][outer], indices[1][outer]])
+
+
+def estimate_noise(
+    images: np.ndarray, maps: np.ndarray, rough: np.ndarray, acceleration: int = 1, scanned: Noise | None = None
+) -> Noise:
+    """The noise of one voxel of `images` (n_coils, rows, cols). `scanned` is used if the data bear it out."""
+    n_coils = len(images)
+    covariance = rough
+    valid = ndimage.minimum_filter(nonzero(images)[: images.shape[1] // acceleration], 3)
+    valid = valid if valid.any() else ~valid
+    for _ in range(2):
+        inside, air = _object_and_air(Unfolding(images, maps, covariance, acceleration), valid)
+        if air.sum() < 10 * n_coils:
+            break
+        covariance = sample_covariance(images[:, : len(air)][:, air])
+    level = _local(Unfolding(images, maps, covariance, acceleration).null_energy)
+
+    # Air that is louder than the null space inside the object holds ghosts or ringing.
+    if air.sum() >= _AIR_PER_COIL * n_coils and np.median(level[inside]) > 0.85:
+        found = Noise(covariance, air.sum() ** -0.5, "air beside the object")
+    else:
+        quiet = inside & (level <= 1.4 * np.quantile(level[inside], 0.25))
+        found = Noise(_fit_null_space(images, maps, covariance, quiet), _NULL_SPACE_ERROR, "the coils' null space")
+    return found if scanned is None else _reconcile(scanned, found)
+
+
+def _local(energy: np.ndarray) -> np.ndarray:
+    return ndimage.uniform_filter(energy.astype(float), _WINDOW)
+
+
+def _object_and_air(unfolding: Unfolding, valid: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Folded masks. In air no direction holds more energy than another, whatever the noise level."""
+    signal, null = _local(np.mean([power(c) for c in unfolding.coefficients], 0)), _local(unfolding.null_energy)
+    bright = (signal > 1.7 * null) & valid
+    inside = ndimage.minimum_filter(bright, 5)
+    if inside.mean() < 0.005:  # a slice with no anatomy: take the middle of the readout
+        inside[:, centred(inside.shape[1], inside.shape[1] // 2)] = True
+        inside = inside & valid if (inside & valid).any() else valid
+    beside = inside.sum(0) > 0.15 * inside.sum(0).max()
+    air = ~ndimage.maximum_filter(bright, 3) & valid & beside
+    if air.any():
+        total = signal * unfolding.acceleration + null * unfolding.n_null
+        air &= total < 1.6 * np.quantile(total[air], 0.2)
+    return inside, air
+
+
+def _fit_null_space(images: np.ndarray, maps: np.ndarray, covariance: np.ndarray, where: np.ndarray) -> np.ndarray:
+    """Expectation–maximisation, with the noise along each voxel's maps as the missing data."""
+    acceleration = maps.shape[1] // len(where)
+    rows, cols = (index[:: 1 + len(index) // 12000] for index in np.nonzero(where))
+    samples = images[:, rows, cols][:, None]
+    aliases = maps.reshape(len(maps), acceleration, *where.shape)[:, :, rows, cols]
+    covariance = covariance * max(
+        float(Unfolding(samples, aliases, covariance, acceleration).null_energy.mean()), 1e-12
+    )
+    for _ in range(15):
+        unfolding = Unfolding(samples, aliases, covariance, acceleration)
+        whitened = np.sum([sample_covariance(part[:, 0]) for part in (unfolding.residual, *unfolding.basis)], axis=0)
+        colour = covariance_power(covariance, 0.5)
+        covariance = colour @ whitened @ colour
+    return covariance
+
+
+def _reconcile(scanned: Noise, found: Noise) -> Noise:
+    """Weigh a noise scan and the data's own estimate by their precision, unless they disagree."""
+    ratios = np.diag(found.covariance).real / np.maximum(np.diag(scanned.covariance).real, np.finfo(float).tiny)
+    ratio = float(np.median(ratios))
+    if not 0.75 < ratio < 1.4 or ratios.max() > 2.5 * ratios.min():
+        return Noise(found.covariance, found.error, f"{found.source}, since {scanned.source} does not match the data")
+    if scanned.error < max(found.error, 0.01):
+        return scanned
+    weight = found.error**2 / (found.error**2 + scanned.error**2)
+    covariance = weight * scanned.covariance * ratio + (1 - weight) * found.covariance
+    return Noise(covariance, found.error, f"{scanned.source}, refined with {found.source}")

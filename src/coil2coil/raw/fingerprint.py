@@ -1,0 +1,25 @@
+"""A hash of a raw file's content, which tells nothing of its name or its patient."""
+
+import hashlib
+from pathlib import Path
+
+from coil2coil import __version__
+
+
+def truth_files(path: Path) -> dict[str, Path]:
+    """Where `simulate` puts the clean image and the second noisy copy of the scan at `path`."""
+    return {kind: path.with_name(f"{path.stem}_{kind}.nii.gz") for kind in ("clean", "second")}
+
+
+def parts(path: Path) -> list[Path]:
+    """The files that make up one scan."""
+    header = path.with_suffix(".hdr")
+    return [path, header] if path.suffix == ".cfl" and header.is_file() else [path]
+
+
+def fingerprint(paths: list[Path], *settings: object) -> str:
+    digest = hashlib.sha256(repr((__version__, settings)).encode())
+    for path in paths:
+        with path.open("rb") as stream:
+            digest.update(hashlib.file_digest(stream, "sha256").digest())
+    return digest.hexdigest()[:32]

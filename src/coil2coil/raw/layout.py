@@ -1,0 +1,26 @@
+"""What the user states about a bare array. None means: infer it."""
+
+from dataclasses import dataclass
+
+from coil2coil.errors import InputError
+
+AXES = ("volume", "slice", "z", "coil", "x", "y")
+DOMAINS = ("kspace", "images")
+
+
+@dataclass(frozen=True)
+class Layout:
+    variable: str | None = None
+    axes: tuple[str, ...] | None = None  # one of AXES for each axis; `z` is a slice axis that is Fourier-encoded
+    domain: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.domain not in (None, *DOMAINS):
+            raise InputError(f"--domain is {' or '.join(DOMAINS)}, not {self.domain}")
+        if self.axes is not None:
+            names = set(self.axes)
+            if len(names) < len(self.axes) or not {"x", "y"} <= names <= set(AXES) or {"slice", "z"} <= names:
+                raise InputError(
+                    "--axes names each axis once, in order, from x, y, coil, slice (or z, in 3D k-space) and volume; "
+                    "for example --axes slice,coil,x,y"
+                )

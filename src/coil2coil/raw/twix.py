@@ -1,0 +1,182 @@
+"""Siemens twix (.dat), VB to XA. twixtools gives the header parser and the layout of a readout's header."""
+
+import io
+from contextlib import redirect_stdout
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+from twixtools import hdr_def, mdh_def, twixprot
+
+from coil2coil.errors import InputError
+from coil2coil.raw.encoding import Encoding
+from coil2coil.raw.layout import Layout
+from coil2coil.raw.readouts import Readouts, assemble, with_noise
+from coil2coil.raw.scan import Scan
+
+_TRUNCATED = "the twix file is truncated; copy it again"
+_CHANNEL_HEADER = np.dtype(mdh_def.Channel_header).itemsize
+_NOT_IMAGE = (
+    *("RTFEEDBACK", "HPFEEDBACK", "REFPHASESTABSCAN", "PHASESTABSCAN", "PHASCOR", "NOISEADJSCAN"),
+    *("RETRO_DUMMYSCAN", "B1_CONTROLLOOP", "MDH_VOP", "noname60"),
+)
+_VOLUME_COUNTERS = ("Ide", "Idd", "Idc", "Idb", "Ida", "Rep", "Set", "Phs", "Eco")
+
+
+def read(path: Path, layout: Layout) -> Scan:
+    """The file's last measurement is the scan. Earlier ones are adjustments, among them the noise scan."""
+    with path.open("rb") as stream:
+        starts, is_vb = _measurements(stream)
+        protocol, heads, readouts = _read_measurement(path, stream, starts[-1], is_vb)
+        notes: tuple[str, ...] = ()
+        encoding = _encoding(protocol, heads[readouts.is_image]) if readouts.is_image.any() else None
+        if encoding is None:
+            notes = ("the protocol does not describe these readouts (Pulseq), so voxel size and position are unknown",)
+        elif np.ptp(readouts.partition[readouts.is_image]):
+            notes = ("no orientation is claimed for a Siemens 3D scan: the direction of its partitions is unverified",)
+        if notes:
+            readouts = replace(readouts, directions=np.zeros_like(readouts.directions))
+        scan = assemble("Siemens twix", readouts, encoding or Encoding(), notes)
+        for start in reversed(starts[:-1]):
+            if scan.noise is None:
+                earlier = _read_measurement(path, stream, start, is_vb)[2]
+                scan = with_noise(scan, earlier.noise(readouts, "the noise scan of an earlier measurement"))
+    return scan
+
+
+def _measurements(stream: BinaryIO) -> tuple[list[int], bool]:
+    """Where each measurement starts, and whether the file is of the older kind, which holds just one."""
+    start = stream.read(hdr_def.MultiRaidFileHeader.itemsize)
+    first, second = np.frombuffer(start[:8], "<u4")
+    if not 0 < second <= hdr_def.max_raidfile_entries:
+        raise InputError("not a Siemens twix file; give the .dat file that the scanner exported")
+    if first >= 10000:
+        return [0], True
+    if len(start) < hdr_def.MultiRaidFileHeader.itemsize:
+        raise InputError(_TRUNCATED)
+    return np.frombuffer(start, hdr_def.MultiRaidFileHeader)[0]["entry"]["off_"][:second].tolist(), False
+
+
+def _flag(heads: np.ndarray, *names: str) -> np.ndarray:
+    return heads["EvalInfoMask"] & np.uint64(sum(1 << mdh_def.mask_dict[name] for name in names)) != 0
+
+
+def _read_measurement(path: Path, stream: BinaryIO, start: int, is_vb: bool) -> tuple[Any, np.ndarray, Readouts]:
+    size = path.stat().st_size
+    stream.seek(min(start, size))
+    data_start = start + int.from_bytes(stream.read(4), "little")
+    if data_start >= size:
+        raise InputError(_TRUNCATED)
+    stream.seek(start)
+    with redirect_stdout(io.StringIO()):
+        protocol = twixprot.parse_twix_hdr(stream)
+    head_type = np.dtype(mdh_def.VB17_header if is_vb else mdh_def.Scan_header)
+    # VB repeats the whole header for each channel. Later versions give it once, then a short one for each channel.
+    lead, gap = (0, head_type.itemsize) if is_vb else (head_type.itemsize, _CHANNEL_HEADER)
+    heads, offsets = _walk(stream, data_start, size, head_type, lead, gap)
+
+    def load(indices: np.ndarray) -> list[np.ndarray]:
+        lines = []
+        with path.open("rb") as file:
+            for head, offset in zip(heads[indices], offsets[indices], strict=True):
+                channel = np.dtype([("header", f"V{gap}"), ("data", "<c8", (int(head["SamplesInScan"]),))])
+                file.seek(offset + lead)
+                lines.append(np.frombuffer(file.read(channel.itemsize * int(head["UsedChannels"])), channel)["data"])
+        return lines
+
+    counters, place = heads["Counter"], heads["SliceData"]
+    useful = ~_flag(heads, *_NOT_IMAGE)
+    dwell = protocol["MeasYaps"].get("sRXSPEC", {}).get("alDwellTime", [0])[0] or 0
+    is_image = useful & (~_flag(heads, "PATREFSCAN") | _flag(heads, "PATREFANDIMASCAN"))
+    is_noise = _flag(heads, "NOISEADJSCAN")
+    readouts = Readouts(
+        is_image=is_image,
+        is_reference=useful & _flag(heads, "PATREFSCAN", "PATREFANDIMASCAN"),
+        is_noise=is_noise,
+        is_phase_correction=_flag(heads, "PHASCOR"),
+        is_reversed=_flag(heads, "REFLECT"),
+        line=counters["Lin"].astype(int),
+        partition=counters["Par"].astype(int),
+        slice=counters["Sli"].astype(int),
+        volume=np.column_stack([counters[name] for name in _VOLUME_COUNTERS]),
+        n_coils=heads["UsedChannels"].astype(int),
+        n_samples=heads["SamplesInScan"].astype(int),
+        centre_sample=heads["CenterCol"].astype(int),
+        discard=np.column_stack([heads["CutOff"]["Pre"], heads["CutOff"]["Post"]]).astype(int),
+        dwell=np.full(len(heads), float(dwell)),
+        position=np.column_stack([place["SlicePos"][name] for name in ("Sag", "Cor", "Tra")]).astype(float),
+        directions=_directions(place["Quaternion"]),
+        load=load,
+    )
+    return protocol, heads, readouts
+
+
+def _walk(
+    stream: BinaryIO, offset: int, size: int, head_type: np.dtype, lead: int, gap: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The header and file offset of every readout, up to the mark that ends the measurement."""
+    end, sync = (1 << mdh_def.mask_dict[name] for name in ("ACQEND", "SYNCDATA"))
+    heads = bytearray()
+    offsets: list[int] = []
+    while offset + head_type.itemsize <= size:
+        stream.seek(offset)
+        block = stream.read(head_type.itemsize)
+        head = np.frombuffer(block, head_type)[0]
+        flags, n_coils = int(head["EvalInfoMask"]), int(head["UsedChannels"])
+        if flags & end:
+            return np.frombuffer(heads, head_type), np.array(offsets, int)
+        if flags & sync:
+            length = int(head["FlagsAndDMALength"]) % 2**25
+        else:
+            length = (lead + n_coils * (gap + 8 * int(head["SamplesInScan"]))) * bool(n_coils)
+            heads += block
+            offsets.append(offset)
+        if length == 0:
+            break
+        offset += length
+    raise InputError(_TRUNCATED)
+
+
+def _directions(quaternions: np.ndarray) -> np.ndarray:
+    """The rotation's columns are phase, readout and slice. An inverse FFT gives an image against the first two."""
+    known = np.abs(np.linalg.norm(quaternions, axis=1) - 1) < 1e-2
+    directions = np.zeros((len(quaternions), 3, 3))
+    if known.any():
+        matrices = Rotation.from_quat(np.roll(quaternions[known], -1, axis=1)).as_matrix()
+        directions[known] = np.stack([-matrices[..., 1], -matrices[..., 0], matrices[..., 2]], axis=1)
+    return directions
+
+
+def _encoding(protocol: Any, heads: np.ndarray) -> Encoding | None:
+    """None for a Pulseq sequence, unless the scanner was set up to reconstruct just these readouts."""
+    yaps = protocol["MeasYaps"]
+    kspace, slab = yaps["sKSpace"], yaps["sSliceArray"]["asSlice"][0]
+    base, oversampling = kspace["lBaseResolution"], protocol.get("Dicom", {}).get("flReadoutOSFactor") or 2.0
+    samples = round(base * oversampling)
+    if "pulseq" in str(yaps.get("tSequenceFileName", "")).lower():
+        counters = heads["Counter"]
+        found = int(heads["SamplesInScan"].max()), int(counters["Lin"].max()) + 1, int(counters["Par"].max()) + 1
+        if found != (samples, kspace["lPhaseEncodingLines"], 1) or found[1] != protocol["Config"].get("NLinMeas"):
+            return None
+    elif kspace.get("ucTrajectory", 1) != 1:
+        raise InputError(
+            "a non-Cartesian scan, which cannot be reconstructed here; denoise the scanner's images instead"
+        )
+    elif yaps.get("sFastImaging", {}).get("lEPIFactor", 1) > 1:
+        raise InputError("an EPI scan, which needs its own ghost correction; denoise the scanner's images instead")
+    if yaps.get("sSliceAcceleration", {}).get("lMultiBandFactor", 1) > 1:
+        raise InputError("a simultaneous multi-slice scan, whose slices overlap; denoise the scanner's images instead")
+
+    image_fov = np.array([slab["dThickness"], slab["dPhaseFOV"], slab["dReadoutFOV"]], float)
+    image_matrix = np.array([kspace.get("lImagesPerSlab", 1), base * image_fov[1] / image_fov[2], base])
+    extra = (kspace.get(f"d{axis}OversamplingForDialog", 0.0) for axis in ("Slice", "Phase"))
+    factors = np.array([*(1 + share for share in extra), oversampling])
+    return Encoding(
+        matrix=tuple(round(n) for n in image_matrix * factors),
+        fov=tuple((image_fov * factors).tolist()),
+        image_matrix=tuple(round(n) for n in image_matrix),
+        image_fov=tuple(image_fov.tolist()),
+        centre=(int(heads["CenterPar"][0]) or None, int(heads["CenterLin"][0]) or None),
+    )
