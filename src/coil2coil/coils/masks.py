@@ -14,11 +14,12 @@ def object_mask(image: np.ndarray, variance: np.ndarray) -> np.ndarray:
     """The voxels of `image` (rows, cols) that hold tissue, given its complex noise variance."""
     energy = np.abs(image).astype(float) ** 2
     snr = np.divide(energy, variance, out=np.zeros_like(energy), where=variance > 0)
-    mask = ndimage.gaussian_filter(snr, 2) > 2.5
+    local = ndimage.gaussian_filter(np.minimum(snr, 6), 1.5)  # 1 in air; capped, or bright edges would spread into it
+    mask = local > 2.5
     if mask.any():
-        # Smoothing spreads bright edges into the air. A median does not.
-        sharp = ndimage.median_filter(energy, 3)
-        mask &= (sharp > _FAINTEST**2 * np.quantile(energy[mask], 0.95)) & (sharp > 1.5 * variance)
+        bright = energy > _FAINTEST**2 * np.quantile(energy[mask], 0.95)
+        mask &= local > min(0.25 * np.median(snr[mask]), 4)
+        mask &= ndimage.uniform_filter(bright.astype(np.float32), 3) > 0.5
     smallest = max(30, mask.size // 2000)
     mask = _without_specks(ndimage.binary_opening(mask), smallest)
     return ~_without_specks(~mask, smallest) & (energy > 1e-8 * variance)

@@ -24,18 +24,29 @@ def recorrupt(image: np.ndarray, noise: np.ndarray, a: float) -> tuple[np.ndarra
     return image + a * noise, image - noise / a
 
 
-def real_label(input: np.ndarray, label: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The label's part along the smoothed input's phase, which has no Rician bias, and where that loses no signal.
+def real_label(
+    input: np.ndarray, label: np.ndarray, variance: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """The label's part along the input's phase, which has no Rician bias, and where that loses no signal.
 
-    Both are complex, (..., rows, columns).
+    Both are complex, (..., rows, columns). `variance` is that of the input's complex noise; if it is not given, one
+    level is estimated for the whole image.
+
+    The phase is smoothed, since a noisy one shrinks the label. But real scans have fine phase too (veins, fat,
+    ringing), so it follows the input's own as far as that stands out of the noise.
     """
 
     def smooth(image: np.ndarray, width: float) -> np.ndarray:
         return ndimage.gaussian_filter(image, width, axes=(-2, -1))
 
-    phase = np.exp(-1j * np.angle(smooth(input, PHASE_SMOOTHING)))
-    # Where the phase turns quickly, the signal leaves the real axis. Noise alone does so too, but less once smoothed.
-    across = (input * phase).imag
-    noise_power = smooth((across - smooth(across, 1.0)) ** 2, PHASE_SMOOTHING)
-    lost = smooth(smooth(across, 1.0) ** 2, 1.0)
-    return (label * phase).real, lost <= 0.01 * smooth(np.abs(input) ** 2, 1.0) + 0.4 * noise_power
+    turn = np.exp(-1j * np.angle(smooth(input, PHASE_SMOOTHING)))
+    turned = input * turn
+    deviation = np.median(np.abs(turned.imag)) / 0.6745 if variance is None else np.sqrt(variance / 2)
+    turned /= np.maximum(deviation, 1e-6 * np.abs(input).max() or 1)
+    across = smooth(turned.imag**2, 1.5)
+    outlier = (np.abs(turned.imag) > 4) | (turned.real < -4)
+    trust = np.where(outlier, 1, 1 - 1.5 / np.maximum(across, 1.5))
+    turn *= np.exp(-1j * np.angle(trust * turned + (1 - trust) * np.abs(turned)))
+    # Nothing tells a phase that is both rough and faint, nor the sign of faint ringing beside an edge.
+    known = (across < 2.5) | (smooth(turned.real**2, 1.5) + across > 11)
+    return (label * turn).real, known & (outlier | (turned.real > -0.5))

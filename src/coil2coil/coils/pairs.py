@@ -54,7 +54,7 @@ def null_pair(slice: CoilSlice, rng: np.random.Generator, *, a: float = 0.5, com
     ones = np.ones(input.shape, np.float32)
     if complex:
         return Pair(input, label, ones, ones, np.array(slice.mask))
-    label, valid = real_label(input, label)
+    label, valid = real_label(input, label, (1 + a**2) * unfolding.variance)
     return Pair(np.abs(input), label, ones, ones, slice.mask & valid)
 
 

@@ -31,25 +31,27 @@ class Trial:
     """A scan's slices made ready for scoring. Every denoiser meets the same noise, so differences are precise."""
 
     def __init__(self, slices: Iterable[CoilSlice], *, seed: int = 0, draws: int | None = None) -> None:
-        images, variances, masks, noises, levels, errors = [], [], [], [], [], []
+        images, variances, levels, masks, noises, errors = [], [], [], [], [], []
         for slice in slices:
             unfolding = slice.unfolding()
-            level = unfolding.tile(unfolding.null_energy)
             images.append(unfolding.image)
-            variances.append(unfolding.variance * level)
+            variances.append(unfolding.variance)
+            levels.append(unfolding.tile(unfolding.null_energy))
             masks.append(np.array(slice.mask))
             # All slices share a draw's random vector, so that z keeps the noise's correlation between slices too.
             generators = (np.random.default_rng((seed, draw)) for draw in range(draws or _MOST_DRAWS))
             noises.append([draw_noise(unfolding, rng) for rng in generators])
-            levels.append(level[slice.mask].sum(dtype=float))
             errors.append(slice.covariance_error * slice.mask.sum())
         self.n_voxels = int(np.sum(masks))
         if not self.n_voxels:
             raise InputError("no tissue with a null space of pure noise, so nothing to score; see coil2coil inspect")
-        self.image, self.variance, self.mask = np.stack(images), np.stack(variances), np.stack(masks)
+        self.image, self.expected, self.mask = np.stack(images), np.stack(variances), np.stack(masks)
+        self.variance = self.expected * levels  # σ², taken locally from the null space
         self.noises = np.stack(noises, 1)[: draws or math.ceil(_ENOUGH_VOXELS / self.n_voxels)]
         # Where the null space and the covariance disagree about the noise level, the truth may lie with either.
-        self.level_error = math.hypot(sum(errors) / self.n_voxels, (sum(levels) / self.n_voxels - 1) / 2)
+        self.level_error = math.hypot(
+            sum(errors) / self.n_voxels, (np.stack(levels)[self.mask].mean(dtype=float) - 1) / 2
+        )
 
     def score(self, denoise: Denoiser, *, complex: bool = False) -> Score:
         """`denoise` maps a stack (n_slices, rows, cols) of magnitudes, or complex images, to the like."""
@@ -58,7 +60,8 @@ class Trial:
             input, label = recorrupt(self.image, noise, A)
             mask, variance = self.mask, self.variance
             if not complex:
-                (label, noise), valid = real_label(input, np.stack([label, noise]))
+                label, valid = real_label(input, label, (1 + A**2) * self.expected)
+                noise = real_label(self.image, noise, self.expected)[0]  # along a phase that z has no part in
                 input, mask, variance = np.abs(input), mask & valid, variance / 2
             output = denoise(input)
             error = np.abs(output - label).astype(float) ** 2 - np.abs(noise).astype(float) ** 2 / A**2 - variance
