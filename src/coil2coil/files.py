@@ -1,5 +1,6 @@
 """Writing files so that a reader never meets half of one."""
 
+import errno
 import os
 import re
 from collections.abc import Iterable, Iterator
@@ -17,7 +18,8 @@ def atomic_write(path: Path, *, overwrite: bool = True) -> Iterator[BinaryIO]:
     On Linux's local file systems it has no name until then, so not even a kill leaves anything. Elsewhere it is a
     hidden file, which `remove_partials` clears. Without `overwrite`, a file at `path` raises FileExistsError.
     """
-    path.parent.mkdir(parents=True, exist_ok=True)
+    if not path.parent.exists():  # a file there should give "Not a directory", not "File exists"
+        path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     nameless = _open_nameless(path.parent)
     try:
@@ -31,7 +33,7 @@ def atomic_write(path: Path, *, overwrite: bool = True) -> Iterator[BinaryIO]:
                 except FileExistsError:
                     _link(stream, partial)
         if not overwrite and path.exists():
-            raise FileExistsError(17, "File exists", str(path))
+            raise FileExistsError(errno.EEXIST, "File exists", str(path))
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)

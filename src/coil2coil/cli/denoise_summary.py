@@ -61,5 +61,7 @@ def _print_group(status: str, series: dict[str, Any] | None, names: list[str], r
         notes = list(series["notes"])
         if count := series["not_finite_voxels"]:
             notes.append(f"{count} NaN or infinite voxels were left as they were")
+        if series.get("shows_anatomy"):
+            notes.append("the residual shows anatomy; look at the report before using this result")
         for note in notes:
             print(f"{'':<14}note: {note}")

@@ -12,6 +12,7 @@ from coil2coil.images.formats import split_ending
 
 DESCRIPTION = "dataset_description.json"
 MR_DATATYPES = {"anat", "dwi", "fmap", "func", "perf"}
+COMMON_SUFFIXES = {"T1w", "T2w", "T2starw", "PDw", "FLAIR", "UNIT1", "MEGRE", "angio", "asl", "bold", "dwi", "epi"}
 MAX_SIDECAR_BYTES = 2**24
 
 

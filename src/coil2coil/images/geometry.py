@@ -7,6 +7,7 @@ import numpy as np
 
 VoxelSize = tuple[float, float, float]
 StackFunction = Callable[[np.ndarray, VoxelSize | None], np.ndarray]
+Comparison = tuple[np.ndarray, np.ndarray, np.ndarray | None]  # a volume before and after, and its voxel steps
 
 EQUALLY_THICK = 0.965  # an axis this close to the thickest ties with it
 SMALLEST_SIDE = 16  # a thin slab is never cut into strips narrower than this
@@ -45,6 +46,12 @@ def apply_to_slices(function: StackFunction, volume: np.ndarray, steps: np.ndarr
     """Run `function(stack, voxel_size)` on a 3D volume's slices; the result lies as the volume does."""
     slicing = Slicing(volume.shape, steps)
     return slicing.volume(function(slicing.stack(volume), slicing.voxel_size))
+
+
+def spread(count: int, limit: int) -> list[int]:
+    """Up to `limit` indices, each in the middle of an equal share of `count`."""
+    n = min(count, limit)
+    return [(2 * index + 1) * count // (2 * n) for index in range(n)]
 
 
 def _nearest_axes(cosines: np.ndarray) -> tuple[int, ...]:

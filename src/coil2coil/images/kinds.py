@@ -5,6 +5,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from coil2coil.errors import InputError
+
 PHASE, REAL, IMAGINARY = "a phase image", "a real-part image", "an imaginary-part image"
 MAP, COMPUTED = "a field or parameter map", "a projection or subtraction"
 LABELS, COLOUR, NOT_MR = "a mask or label image", "a colour image", "not an MR image"
@@ -35,6 +37,10 @@ _NAME_ENDINGS = {
     r"|e?adc|expadc|fa|colfa|md|qsm|mtr|mtsat|cbf|cbv|[tz]stat\d*",
     LABELS: r"(brain)?mask|(d|a|prob)?seg|segmentation|labels?",
 }
+
+
+class Skip(InputError):
+    """The file is sound, but not something to denoise."""
 
 
 def reason_from_type(terms: Iterable[str]) -> str | None:

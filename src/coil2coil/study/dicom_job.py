@@ -13,9 +13,10 @@ from coil2coil.images import kinds
 from coil2coil.images.dicom import derive, encoding, stacks
 from coil2coil.images.dicom.header import Header, Slice
 from coil2coil.images.dicom.pixels import Pixels
-from coil2coil.images.geometry import apply_to_slices
+from coil2coil.images.geometry import Comparison, apply_to_slices, spread
+from coil2coil.images.kinds import Skip
 from coil2coil.images.limits import check_size
-from coil2coil.study.job import DYNAMIC, Comparison, Entry, Job, Skip, Status, explain, is_needed, spread
+from coil2coil.study.job import DYNAMIC, Entry, Job, Status, explain, is_needed
 from coil2coil.study.settings import Settings
 
 PASSED_THROUGH = "frames that are not magnitude images were passed through unchanged"
@@ -46,6 +47,10 @@ class DicomJob(Job):
         self.may_be_shown &= not header.has_burned_in_text
         if header.is_dynamic:
             self.notes.add(DYNAMIC)
+
+    @property
+    def label(self) -> str:
+        return " ".join(str(part) for part in ("Series", self.number, self.description) if part not in (None, ""))
 
     def run(self, settings: Settings) -> Iterator[Entry]:
         entries = {entry.source: entry for entry in self.entries}

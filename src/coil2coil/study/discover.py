@@ -4,16 +4,16 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from coil2coil.errors import InputError
-from coil2coil.images.formats import DICOM_ENDINGS
+from coil2coil.images.formats import DICOM_ENDINGS, is_dicom, is_nifti
 
 CONVERTIBLE = (".hdr", ".img", ".mgz", ".mgh", ".mnc", ".nrrd", ".mha", ".mhd", ".par", ".rec")
 ARCHIVES = (".zip", ".tar", ".tgz", ".gz", ".bz2", ".7z", ".rar")
 
 
-def walk(folder: Path, leave_out: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:
+def walk(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:
     """Every file in order, through links but round no loop. A folder that is hidden or closed is given as it is."""
     real = folder.resolve()
-    if real == leave_out or real in above:
+    if real in above:
         return
     try:
         children = sorted(folder.iterdir())
@@ -22,9 +22,25 @@ def walk(folder: Path, leave_out: Path, above: frozenset[Path] = frozenset()) ->
         return
     for path in children:
         if path.is_dir() and not path.name.startswith("."):
-            yield from walk(path, leave_out, above | {real})
+            yield from walk(path, above | {real})
         else:
             yield path
+
+
+def is_original_image(path: Path) -> bool:
+    """Whether this is a readable NIfTI or DICOM file that coil2coil did not write."""
+    from coil2coil.images import nifti
+    from coil2coil.images.dicom import kinds, reading
+
+    try:
+        if not path.is_file():
+            return False
+        if is_nifti(path):
+            return not nifti.is_ours(nifti.read_header(path))
+        with reading.tolerant():
+            return is_dicom(path) and not kinds.is_ours(reading.read(path, pixels=False))
+    except InputError:
+        return False
 
 
 def reason_to_pass_over(path: Path) -> str | None:

@@ -8,16 +8,14 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
 
-import numpy as np
-
 from coil2coil.errors import InputError
+from coil2coil.images.geometry import Comparison
+from coil2coil.images.kinds import Skip
 from coil2coil.study.settings import Settings
 
 DYNAMIC = "diffusion, fMRI or other repeated volumes: each is denoised on its own, and their noise statistics change"
 EXISTS = "another file is at the output's place; use --overwrite to replace it, or choose another output"
 DISK_FULL = "the disk is full; free some space and run the same command again"
-
-Comparison = tuple[np.ndarray, np.ndarray, np.ndarray | None]  # a volume before and after, and its voxel steps
 
 
 class Status(StrEnum):
@@ -27,10 +25,6 @@ class Status(StrEnum):
     WOULD_DENOISE = "would_denoise"
     SKIPPED = "skipped"
     FAILED = "failed"
-
-
-class Skip(Exception):
-    """The file is sound, but not something to denoise."""
 
 
 @dataclass(slots=True)
@@ -72,6 +66,11 @@ class Job(ABC):
     n_not_finite: int = 0
     may_be_shown: bool = True
 
+    @property
+    @abstractmethod
+    def label(self) -> str:
+        """What to call the job without using a file's name."""
+
     @abstractmethod
     def run(self, settings: Settings) -> Iterator[Entry]:
         """Settle every pending entry, yielding each in turn."""
@@ -94,11 +93,6 @@ def is_needed(path: Path, is_done: Callable[[Path], bool], settings: Settings) -
     if not settings.overwrite:
         raise InputError(EXISTS)
     return True
-
-
-def spread(count: int, limit: int) -> list[int]:
-    """Up to `limit` indices, evenly spaced from the first of `count` to the last."""
-    return np.linspace(0, count - 1, min(count, limit)).round().astype(int).tolist()
 
 
 def explain(error: Exception) -> str:

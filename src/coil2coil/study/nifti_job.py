@@ -10,8 +10,9 @@ import numpy as np
 from coil2coil.files import atomic_write
 from coil2coil.images import bids, kinds, nifti, nifti_kinds
 from coil2coil.images.formats import split_ending
-from coil2coil.images.geometry import apply_to_slices
-from coil2coil.study.job import DYNAMIC, Comparison, Entry, Job, Skip, Status, is_needed, spread
+from coil2coil.images.geometry import Comparison, apply_to_slices, spread
+from coil2coil.images.kinds import Skip
+from coil2coil.study.job import DYNAMIC, Entry, Job, Status, is_needed
 from coil2coil.study.settings import Settings
 
 PATIENT_FIELDS = ("PatientName", "PatientID", "PatientBirthDate", "AccessionNumber")
@@ -35,6 +36,12 @@ class NiftiJob(Job):
                 self.companions = bids.companions(entry.source, entry.target, bids_root)
             if nifti.n_volumes(self.header) > 1:
                 self.notes.add(DYNAMIC)
+
+    @property
+    def label(self) -> str:
+        suffix = bids.entities(self.entry.source.name)["suffix"]
+        shape = " × ".join(map(str, self.header.get_data_shape()))
+        return f"{suffix if suffix in bids.COMMON_SUFFIXES else 'NIfTI'} image, {shape}"
 
     @property
     def outputs(self) -> list[Path]:

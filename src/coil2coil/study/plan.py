@@ -4,14 +4,16 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from coil2coil.errors import InputError
 from coil2coil.images import bids, kinds
 from coil2coil.images.formats import is_dicom, is_nifti, split_ending
+from coil2coil.images.kinds import Skip
 from coil2coil.study import discover
-from coil2coil.study.job import Entry, Job, Skip, Status
+from coil2coil.study.job import Entry, Job, Status
 from coil2coil.study.settings import Settings
 
 if TYPE_CHECKING:
@@ -44,6 +46,7 @@ class Plan:
     jobs: list[Job] = field(default_factory=list)
     identifiers: set[str] = field(default_factory=set)
     description: bytes | None = None  # of a BIDS derivative
+    command: tuple[object, ...] = ()  # tells this run from one on other files
 
     @property
     def pending(self) -> list[Entry]:
@@ -71,6 +74,7 @@ def make_plan(
             f"--participant-label needs a BIDS data set: a folder with {bids.DESCRIPTION} and sub-* folders"
         )
     plan = _folder_plan(source, output, root, settings) if source.is_dir() else _file_plan(source, output, settings)
+    plan.command = (source.resolve(), output.resolve(), selection)
     if root:
         plan.description = bids.derived_description(root, settings.description)
         _select_bids(plan, selection.participants)
@@ -104,7 +108,12 @@ def _folder_plan(source: Path, output: Path, root: Path | None, settings: Settin
         raise InputError("the input is a folder, so the output must be a folder too")
     plan = Plan(source, output)
     tops = [top for top in sorted(source.glob("sub-*")) if top.is_dir()] if root else [source]
-    for path in (path for top in tops for path in discover.walk(top, output.resolve())):
+    is_output = cache(lambda folder: folder.resolve().is_relative_to(output.resolve()))
+    for path in (path for top in tops for path in discover.walk(top)):
+        if is_output(path.parent) and not is_output(source):
+            if discover.is_original_image(path):
+                raise InputError("the output folder holds some of the input's images; choose another output")
+            continue
         relative = path.relative_to(source)
         target, residual = output / relative, output / "residual" / relative
         if root:
@@ -152,10 +161,8 @@ def _identify(
                 series[header.series] = DicomJob(header)
                 plan.jobs.append(series[header.series])
             series[header.series].add(entry, header)
-        if header.fault:
-            raise InputError(header.fault)
-        if header.reason_to_skip:
-            raise Skip(header.reason_to_skip)
+        if header.objection:
+            raise header.objection
     else:
         raise Skip(discover.reason_for_other(entry.source))
 

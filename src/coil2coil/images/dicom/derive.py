@@ -21,6 +21,7 @@ from coil2coil.images.dicom.kinds import ENHANCED, FRAME_TYPE
 from coil2coil.images.dicom.pixels import n_frames
 from coil2coil.images.dicom.reading import FrameAttributes, numbers, tolerant, values
 
+SERIES_NUMBERS = 100_000  # from here on, dcm2niix splits a Philips diffusion series by b-value
 STALE = (
     *("SmallestImagePixelValue", "LargestImagePixelValue", "SmallestPixelValueInSeries", "LargestPixelValueInSeries"),
     *("IconImageSequence", "DigitalSignaturesSequence", "MACParametersSequence", "DataSetTrailingPadding"),
@@ -38,8 +39,8 @@ class Product:
     code: tuple[str, str]
 
 
-DENOISED = Product("denoised", 500_000, ("113087", "Smoothing"))
-RESIDUAL = Product("residual", 600_000, ("113062", "Pixel by pixel subtraction"))
+DENOISED = Product("denoised", 50_000, ("113087", "Smoothing"))
+RESIDUAL = Product("residual", 60_000, ("113062", "Pixel by pixel subtraction"))
 
 
 def derive(source: Dataset, product: Product, frames: set[int], settings: str, fingerprint: str) -> Dataset:
@@ -48,16 +49,15 @@ def derive(source: Dataset, product: Product, frames: set[int], settings: str, f
     UIDs follow from the source and the settings, so a second run continues the series that the first began.
     """
     with tolerant():
-        dataset = explicit_little(deepcopy(source))
+        dataset = explicit_little(source)
         for keyword in STALE:
             dataset.pop(keyword, None)
         text = f"{product.suffix.capitalize()}: {settings}"
         _set(
             dataset,
-            SOPClassUID=source.get("SOPClassUID") or source.file_meta.MediaStorageSOPClassUID,
             SOPInstanceUID=_uid(product, fingerprint),
             SeriesInstanceUID=_uid(product, settings, *series_key(source)),
-            SeriesNumber=(int((*numbers(source.get("SeriesNumber")), 0)[0]) + product.number_offset) % 2**31,
+            SeriesNumber=(int((*numbers(source.get("SeriesNumber")), 0)[0]) + product.number_offset) % SERIES_NUMBERS,
             SeriesDescription=_description(source, product.suffix),
             DerivationDescription="; ".join([*values(source.get("DerivationDescription")), text])[-1024:],
             ContributingEquipmentSequence=[*dataset.get("ContributingEquipmentSequence", []), _equipment(text)],
@@ -67,12 +67,15 @@ def derive(source: Dataset, product: Product, frames: set[int], settings: str, f
                 setattr(dataset, keyword, _uid(product, settings, source.get(keyword)))
         if source.file_meta.TransferSyntaxUID in (uid.JPEGLSNearLossless, uid.JPEG2000):
             dataset.LossyImageCompression = source.get("LossyImageCompression") or "01"
+        if dataset.get("PerFrameFunctionalGroupsSequence"):
+            _derive_frames(dataset, source, product, frames, text)
+        else:  # classic, or an Enhanced MR image that has lost its functional groups
+            dataset.DerivationCodeSequence = [*dataset.get("DerivationCodeSequence", []), _code(*product.code)]
+            dataset.SourceImageSequence = [_source_image(source)]
         if dataset.SOPClassUID in ENHANCED:
-            _derive_enhanced(dataset, source, product, frames, text)
+            _derive_enhanced(dataset, source, "DERIVED" if len(frames) == n_frames(source) else "MIXED")
         else:
             dataset.ImageType = ["DERIVED", "SECONDARY", *_type_values(source.get("ImageType"))[2:]]
-            dataset.DerivationCodeSequence = [*dataset.get("DerivationCodeSequence", []), _code(*product.code)]
-            dataset.SourceImageSequence = [_source_image(dataset, source)]
     return dataset
 
 
@@ -110,10 +113,8 @@ def is_done(path: Path, product: Product, fingerprint: str) -> bool:
         return False
 
 
-def _derive_enhanced(dataset: Dataset, source: Dataset, product: Product, frames: set[int], text: str) -> None:
+def _derive_frames(dataset: Dataset, source: Dataset, product: Product, frames: set[int], text: str) -> None:
     count = n_frames(source)
-    if not dataset.get("PerFrameFunctionalGroupsSequence"):
-        dataset.PerFrameFunctionalGroupsSequence = [Dataset() for _ in range(count)]
     for shared in dataset.get("SharedFunctionalGroupsSequence", []):
         shared.pop("DerivationImageSequence", None)
         if len(frames) < count and FRAME_TYPE in shared:  # frames now differ in type
@@ -124,20 +125,21 @@ def _derive_enhanced(dataset: Dataset, source: Dataset, product: Product, frames
         if index not in frames:
             group.setdefault("DerivationImageSequence", [])
             continue
-        image = _source_image(dataset, source, **({"ReferencedFrameNumber": index + 1} if count > 1 else {}))
+        image = _source_image(source, **({"ReferencedFrameNumber": index + 1} if count > 1 else {}))
         code = _code(*product.code)
         derivation = _item(DerivationDescription=text, DerivationCodeSequence=[code], SourceImageSequence=[image])
         group.DerivationImageSequence = [derivation]
         if (kind := FrameAttributes(dataset, index).item(FRAME_TYPE)) and kind.get("FrameType"):
             kind.FrameType = ["DERIVED", *_type_values(kind.FrameType)[1:]]
-    flavour, contrast = [*_type_values(source.get("ImageType")), *["NONE"] * 4][2:4]
-    dataset.ImageType = ["DERIVED" if len(frames) == count else "MIXED", "PRIMARY", flavour, contrast]
-    dataset.ContentQualification = "RESEARCH"
-    series = _item(
-        SeriesInstanceUID=source.get("SeriesInstanceUID"), ReferencedSOPSequence=[_reference(dataset, source)]
-    )
+    series = _item(SeriesInstanceUID=source.get("SeriesInstanceUID"), ReferencedSOPSequence=[_reference(source)])
     evidence = _item(StudyInstanceUID=source.get("StudyInstanceUID"), ReferencedSeriesSequence=[series])
     dataset.SourceImageEvidenceSequence = [*dataset.get("SourceImageEvidenceSequence", []), evidence]
+
+
+def _derive_enhanced(dataset: Dataset, source: Dataset, origin: str) -> None:
+    flavour, contrast = [*_type_values(source.get("ImageType")), *["NONE"] * 4][2:4]
+    dataset.ImageType = [origin, "PRIMARY", flavour, contrast]
+    dataset.ContentQualification = "RESEARCH"
 
 
 def _type_values(value: Any) -> list[str]:
@@ -163,13 +165,13 @@ def _equipment(text: str) -> Dataset:
     )
 
 
-def _reference(dataset: Dataset, source: Dataset) -> Dataset:
-    return _item(ReferencedSOPClassUID=dataset.SOPClassUID, ReferencedSOPInstanceUID=source.SOPInstanceUID)
+def _reference(source: Dataset) -> Dataset:
+    return _item(ReferencedSOPClassUID=source.SOPClassUID, ReferencedSOPInstanceUID=source.SOPInstanceUID)
 
 
-def _source_image(dataset: Dataset, source: Dataset, **more: Any) -> Dataset:
+def _source_image(source: Dataset, **more: Any) -> Dataset:
     purpose = _code("121322", "Source image for image processing operation")
-    reference = _reference(dataset, source)
+    reference = _reference(source)
     return _set(reference, PurposeOfReferenceCodeSequence=[purpose], SpatialLocationsPreserved="YES", **more)
 
 

@@ -1,5 +1,6 @@
 """Writing a data set as Explicit VR Little Endian without disturbing its values."""
 
+from copy import deepcopy
 from io import BytesIO
 from pathlib import Path
 
@@ -19,13 +20,19 @@ WORD_SIZES = {"OW": 2, "OF": 4, "OL": 4, "OD": 8, "OV": 8}
 
 
 def explicit_little(dataset: Dataset) -> Dataset:
-    """A shallow copy in the output's encoding. Text keeps its bytes, so even a misdeclared character set survives."""
-    elements = {raw.tag: raw for raw in dataset.elements()}
-    if dataset.original_encoding != (False, True):
-        elements = {tag: _converted(dataset, raw) for tag, raw in elements.items()}
-    result = Dataset(elements, parent_encoding=dataset.original_character_set)
-    result.set_original_encoding(False, True, dataset.original_character_set)
-    return result
+    """A copy in the output's encoding. Text keeps its bytes, so even a misdeclared character set survives."""
+
+    def like(elements: list[DataElement | RawDataElement], implicit: bool | None, little: bool | None) -> Dataset:
+        result = Dataset({one.tag: one for one in elements}, parent_encoding=dataset.original_character_set)
+        result.set_original_encoding(implicit, little, dataset.original_character_set)
+        return result
+
+    elements = [one if one.is_raw else deepcopy(one) for one in dataset.values()]  # unparsed ones are immutable
+    mislabelled = any(isinstance(one, RawDataElement) and one.is_implicit_VR for one in elements)
+    if mislabelled or dataset.original_encoding != (False, True):
+        scratch = like(elements, *dataset.original_encoding)
+        elements = [_converted(scratch, one) for one in elements]
+    return like(elements, False, True)
 
 
 def write(path: Path, dataset: Dataset, stored: np.ndarray, *, overwrite: bool) -> None:

@@ -11,13 +11,14 @@ from pydicom.filereader import read_file_meta_info
 from coil2coil.errors import InputError
 from coil2coil.images.dicom import kinds, mosaic, pixels
 from coil2coil.images.dicom.reading import DAMAGED, FrameAttributes, numbers, private, read, terms, tolerant, values
-from coil2coil.images.kinds import MAGNITUDE_TERMS
+from coil2coil.images.kinds import MAGNITUDE_TERMS, Skip
 from coil2coil.images.limits import check_size
 
 IDENTIFYING = (
     *("PatientName", "OtherPatientNames", "PatientBirthName", "PatientMotherBirthName", "PatientBirthDate"),
-    *("PatientID", "OtherPatientIDs", "AccessionNumber", "StudyDate", "ReferringPhysicianName", "OperatorsName"),
+    *("PatientID", "OtherPatientIDs", "AccessionNumber", "ReferringPhysicianName"),
 )
+ALSO_PER_SERIES = ("SeriesNumber", "FrameOfReferenceUID", "PatientID")  # in case UIDs were blanked or reused
 CONTENT = "FrameContentSequence"
 
 
@@ -47,21 +48,20 @@ class Header:
     number: int | None = None
     description: str = ""
     identifiers: set[str] = field(default_factory=set)
-    reason_to_skip: str | None = None
-    fault: str | None = None
+    objection: InputError | None = None  # why the file is skipped, or has failed
     slices: list[Slice] = field(default_factory=list)
-    is_dynamic: bool = False  # diffusion or fMRI, by its own account
+    is_dynamic: bool = False  # diffusion, fMRI or other echo-planar imaging, by its own account
     has_burned_in_text: bool = False
 
 
 def read_header(path: Path, *, force: bool = False) -> Header:
-    """What a file is. A file with a fault still names its series and identifiers, as far as they could be read."""
+    """What a file is. One that is skipped or damaged still gives its series and identifiers, if it can."""
     header = Header()
     try:
         with tolerant():
             _fill(header, path, force)
     except InputError as error:
-        header.fault = str(error)
+        header.objection = error
     return header
 
 
@@ -74,26 +74,26 @@ def _fill(header: Header, path: Path, force: bool) -> None:
     with path.open("rb") as stream:
         meta = read_file_meta_info(path) if stream.read(132).endswith(b"DICM") else Dataset()
     if meta.get("TransferSyntaxUID") == uid.DeflatedExplicitVRLittleEndian:  # even its header means inflating it all
-        header.reason_to_skip = kinds.reason_from_class(meta.MediaStorageSOPClassUID)
-        if header.reason_to_skip:
-            return
+        if reason := kinds.reason_from_class(meta.MediaStorageSOPClassUID):
+            raise Skip(reason)
         pixels.check_encoding(meta.TransferSyntaxUID)
     dataset = read(path, pixels=False)
     header.identifiers = {str(value) for keyword in IDENTIFYING for value in values(dataset.get(keyword))}
-    header.series = (*series_key(dataset), str(dataset.get("SeriesNumber")))
+    header.series = (*series_key(dataset), *(str(dataset.get(keyword)) for keyword in ALSO_PER_SERIES))
     header.number = next(map(int, numbers(dataset.get("SeriesNumber"))), None)
     header.description = "\\".join(map(str, values(dataset.get("SeriesDescription"))))
     header.has_burned_in_text = dataset.get("BurnedInAnnotation") == "YES"
-    sop_class = dataset.get("SOPClassUID") or meta.MediaStorageSOPClassUID
-    if sop_class != meta.get("MediaStorageSOPClassUID", sop_class) and "Modality" not in dataset:
-        raise InputError(DAMAGED)  # cut off within the class's UID
-    header.reason_to_skip = kinds.reason_from_class(sop_class) or kinds.reason_from_header(dataset, force=force)
-    if header.reason_to_skip:
-        return
+    if "Modality" not in dataset and "Rows" not in dataset and dataset.SOPClassUID != uid.MediaStorageDirectoryStorage:
+        raise InputError(DAMAGED)  # its class may be cut short too
+    if reason := kinds.reason_from_class(dataset.SOPClassUID):
+        raise Skip(reason)
     n_frames = pixels.n_frames(dataset)
     check_size((dataset.Rows, dataset.Columns, n_frames))
     pixels.check_frame_count(dataset, path)
-    slices, reason = [], None
+    if reason := kinds.reason_from_header(dataset, force=force):
+        raise Skip(reason)
+    header.is_dynamic = "EP" in terms(dataset.get("ScanningSequence"))
+    slices = []
     for index in range(n_frames):
         frame = FrameAttributes(dataset, index)
         found = kinds.frame_terms(frame)
@@ -103,9 +103,10 @@ def _fill(header: Header, path: Path, force: bool) -> None:
         whole = _slice(path, index, frame, found)
         slices += _tiles(whole, dataset) if "MOSAIC" in found else [whole]
         header.is_dynamic |= bool({"DIFFUSION", "FMRI"}.intersection(found)) or any(_b_value(frame))
-    if slices:
-        pixels.check_encoding(dataset.file_meta.TransferSyntaxUID)
-    header.slices, header.reason_to_skip = slices, None if slices else reason
+    if not slices:
+        raise Skip(reason)
+    pixels.check_encoding(dataset.file_meta.TransferSyntaxUID)
+    header.slices = slices
 
 
 def _slice(path: Path, index: int, frame: FrameAttributes, found: list[str]) -> Slice:
@@ -138,6 +139,7 @@ def _slice(path: Path, index: int, frame: FrameAttributes, found: list[str]) -> 
         labels=(
             str(frame.get(CONTENT, "StackID")),
             numbers(gradient[0].get("DiffusionGradientOrientation")),
+            numbers(private(dataset, 0x0043, "GEMS_PARM_01", 0x39))[:1],  # the b-value, in diffusion scans
             "".join(terms(dataset.get("SequenceName"))),
             frame.numbers("MRTimingAndRelatedParametersSequence", "FlipAngle"),
             numbers(dataset.get("AcquisitionNumber")),
@@ -155,10 +157,8 @@ def _slice(path: Path, index: int, frame: FrameAttributes, found: list[str]) -> 
 
 
 def _b_value(frame: FrameAttributes) -> tuple[float, ...]:
-    return (
-        frame.numbers("MRDiffusionSequence", "DiffusionBValue")
-        or numbers(private(frame.dataset, 0x0019, "SIEMENS MR HEADER", 0x0C))
-        or numbers(private(frame.dataset, 0x0043, "GEMS_PARM_01", 0x39))[:1]
+    return frame.numbers("MRDiffusionSequence", "DiffusionBValue") or numbers(
+        private(frame.dataset, 0x0019, "SIEMENS MR HEADER", 0x0C)
     )
 
 

@@ -33,11 +33,15 @@ def reason_from_header(dataset: Dataset, *, force: bool) -> str | None:
         return "its values pass through a look-up table, so they are not linear"
     if force:
         return None
-    makers = [item.get("Manufacturer") for item in dataset.get("ContributingEquipmentSequence") or []]
-    if "coil2coil" in makers or "coil2coil" in str(dataset.get("DerivationDescription")):
+    if is_ours(dataset):
         return kinds.OURS
     ge_network = terms(private(dataset, 0x0043, "GEMS_PARM_01", 0xCA))  # its strength, such as 0.75\High
     return kinds.VENDOR if ge_network and numbers(ge_network[0]) != (0,) and "OFF" not in ge_network else None
+
+
+def is_ours(dataset: Dataset) -> bool:
+    makers = [item.get("Manufacturer") for item in dataset.get("ContributingEquipmentSequence") or []]
+    return "coil2coil" in makers or "coil2coil" in str(dataset.get("DerivationDescription"))
 
 
 def frame_terms(frame: FrameAttributes) -> list[str]:

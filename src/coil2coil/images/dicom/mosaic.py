@@ -8,6 +8,8 @@ from pydicom.dataset import Dataset
 from coil2coil.errors import InputError
 from coil2coil.images.dicom.reading import numbers, private
 
+MAX_TILES = 4096
+
 
 def tiles(dataset: Dataset) -> list[tuple[slice, slice]]:
     """The (rows, columns) of each tile that holds a slice, in order."""
@@ -17,7 +19,7 @@ def tiles(dataset: Dataset) -> list[tuple[slice, slice]]:
     if n_tiles < 1:
         raise InputError("a mosaic whose number of slices was removed; export it again with its private tags")
     across = ceil(sqrt(n_tiles))
-    if dataset.Rows % across or dataset.Columns % across:
+    if n_tiles > MAX_TILES or dataset.Rows % across or dataset.Columns % across:
         raise InputError(f"a mosaic whose size does not fit its {n_tiles} slices; export it again")
     height, width = dataset.Rows // across, dataset.Columns // across
     corners = (divmod(index, across) for index in range(n_tiles))

@@ -9,11 +9,13 @@ from pydicom.dataset import Dataset
 from pydicom.pixels import pixel_array
 
 from coil2coil.errors import InputError
+from coil2coil.images.dicom import jpeg
 from coil2coil.images.dicom.reading import DAMAGED, numbers, read, tolerant
 
 UNCOMPRESSED = {uid.ImplicitVRLittleEndian, uid.ExplicitVRLittleEndian, uid.ExplicitVRBigEndian}
 JPEG = {uid.JPEGLossless, uid.JPEGLosslessSV1, uid.JPEGLSLossless, uid.JPEGLSNearLossless}
 JPEG |= {uid.JPEG2000Lossless, uid.JPEG2000}
+MAX_FRAMES = 2**18
 MAX_BYTES = 2**32 - 2  # of uncompressed pixel data in one file
 
 
@@ -29,8 +31,8 @@ def n_frames(dataset: Dataset) -> int:
 def check_frame_count(dataset: Dataset, path: Path) -> None:
     """Refuse a number of frames that the file cannot hold."""
     n_bytes = dataset.Rows * dataset.Columns * n_frames(dataset) * dataset.BitsAllocated // 8
-    if n_bytes > MAX_BYTES:
-        raise InputError("its pixels would be over DICOM's limit of 4 GiB uncompressed; export it as several files")
+    if n_bytes > MAX_BYTES or n_frames(dataset) > MAX_FRAMES:
+        raise InputError(f"it is over the limit of {MAX_FRAMES} frames or 4 GiB in a file; export it as several files")
     least = n_bytes if dataset.file_meta.TransferSyntaxUID in UNCOMPRESSED else 16 * n_frames(dataset)
     described = len(dataset.get("PerFrameFunctionalGroupsSequence") or [])
     if least > path.stat().st_size or described not in (0, n_frames(dataset)):
@@ -50,12 +52,11 @@ class Pixels:
             dataset = read(path)
             if dataset.BitsAllocated not in (8, 16, 32) or dataset.get("HighBit") not in (None, dataset.BitsStored - 1):
                 raise InputError("its pixels are packed in a way that DICOM does not allow for MR; export it again")
-            plugin = "gdcm" if dataset.file_meta.TransferSyntaxUID in JPEG else ""
-            stored = pixel_array(dataset, decoding_plugin=plugin)
+            dtype = f"<{'i' if dataset.PixelRepresentation else 'u'}{dataset.BitsAllocated // 8}"
+            stored = jpeg.decode(path, dtype) if dataset.file_meta.TransferSyntaxUID in JPEG else pixel_array(dataset)
             del dataset.PixelData
-            stored = stored.reshape(n_frames(dataset), dataset.Rows, dataset.Columns)
-            kind = "i" if dataset.PixelRepresentation else "u"
-            return cls(dataset, stored.astype(f"<{kind}{dataset.BitsAllocated // 8}", copy=False))
+            shape = (n_frames(dataset), dataset.Rows, dataset.Columns)
+            return cls(dataset, stored.astype(dtype, copy=False).reshape(shape))
 
     def real(self, stored: np.ndarray, rescale: tuple[float, float]) -> np.ndarray:
         """The real values of some stored pixels, as float32, with NaN for padding."""

@@ -40,6 +40,9 @@ def read(path: Path, *, pixels: bool = True) -> Dataset:
         implicit, little = dataset.original_encoding
         explicit = uid.ExplicitVRLittleEndian if little else uid.ExplicitVRBigEndian
         dataset.file_meta.TransferSyntaxUID = uid.ImplicitVRLittleEndian if implicit else explicit
+    for keyword in ("SOPClassUID", "SOPInstanceUID"):  # anonymisers remove them, and a DICOMDIR has none
+        if not dataset.get(keyword):
+            setattr(dataset, keyword, dataset.file_meta.get(f"MediaStorage{keyword}", ""))
     return dataset
 
 
@@ -65,11 +68,15 @@ def numbers(value: Any) -> tuple[float, ...]:
 
 def private(dataset: Dataset, group: int, creator: str, element: int) -> Any:
     """A private attribute's value, wherever its creator's block lies; in the first block if creators were removed."""
-    try:
-        return dataset.private_block(group, creator)[element].value
-    except KeyError:
-        tag = group << 16 | 0x1000 | element
-        return dataset[tag].value if tag in dataset and (group, 0x10) not in dataset else None
+    owners = {
+        tag.element: terms(dataset[tag].value)
+        for tag in list(dataset.keys())
+        if tag >> 8 == group << 8 and tag.is_private_creator
+    }
+    for block, owner in owners.items() or [(0x10, [creator.upper()])]:
+        if owner == [creator.upper()] and (found := dataset.get(group << 16 | block << 8 | element)):
+            return found.value
+    return None
 
 
 class FrameAttributes:
