@@ -88,8 +88,7 @@ def _pictures(series: Series, allowance: int) -> list[dict[str, Any]]:
     for sample in _samples(series):
         step = ceil(max(sample.before.shape[1:]) / side)
         before, after = (
-            np.nan_to_num(stack[:, ::step, ::step], posinf=0, neginf=0).astype(np.float64)
-            for stack in (sample.before, sample.after)
+            np.nan_to_num(stack[:, ::step, ::step], posinf=0, neginf=0) for stack in (sample.before, sample.after)
         )
         values = before[before != 0] if before.any() else before
         window = (min(0.0, np.percentile(values, 0.5)), np.percentile(values, 99.5))

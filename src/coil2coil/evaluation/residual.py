@@ -5,8 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
+from coil2coil.images.geometry import spread
+
 ANATOMY_THRESHOLD = 0.2  # of `edge_loss`
 EDGE_PERCENTILE = 98
+MAX_PIXELS = 2**20  # of a larger stack, only some slices are measured
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,8 @@ class Residual:
 
 def measure_residual(before: np.ndarray, after: np.ndarray) -> Residual:
     """Compare two (n_slices, rows, columns) stacks of real values. Zeros and NaN take no part."""
+    chosen = spread(len(before), max(1, MAX_PIXELS // before[0].size))
+    before, after = before[chosen], after[chosen]
     valid = np.isfinite(before) & np.isfinite(after) & (before != 0)
     before, after = (np.where(valid, stack, 0).astype(np.float64) for stack in (before, after))
     if not valid.any():
