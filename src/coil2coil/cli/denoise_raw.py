@@ -12,13 +12,17 @@ if TYPE_CHECKING:
     from coil2coil.raw.scan import Scan
 
 
+def tell(path: Path, note: str) -> None:
+    print(f"{path.name}: {note}", file=sys.stderr)
+
+
 def open_scan(path: Path, layout: Layout | None) -> "Scan":
     """Read a scan, and say what was inferred about it."""
     from coil2coil.raw.formats import read_scan
 
     scan = read_scan(path, layout)
     for note in scan.notes:
-        print(f"{path.name}: {note}", file=sys.stderr)
+        tell(path, note)
     return scan
 
 

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
-from coil2coil.cli.denoise_raw import open_scan
+from coil2coil.cli.denoise_raw import open_scan, tell
 from coil2coil.cli.raw_options import Axes, Domain, Mask, Variable, make_layout
 from coil2coil.errors import InputError
 
@@ -42,9 +42,9 @@ def evaluate(
         try:
             with naming(path):
                 scan = open_scan(path, layout)
-                trial = Trial(calibrate(scan, mask, volume=volume), seed=seed)
+                trial = Trial(calibrate(scan, mask, volume=volume, tell=partial(tell, path)), seed=seed)
                 for name, network in models.items():
-                    print(f"{path.name}: scoring {name}", file=sys.stderr)
+                    tell(path, f"scoring {name}" + f" on volume {volume} of {scan.n_volumes}" * (scan.n_volumes > 1))
                     denoise = partial(denoise_stack, model=network, voxel_size=scan.spacing)
                     score = trial.score(denoise, complex=network.info.complex)
                     about = {

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import ndimage
 
 from coil2coil.coils.fourier import power
-from coil2coil.coils.masks import leaking
+from coil2coil.coils.masks import DETECTABLE, leaking
 from coil2coil.coils.sampling import nonzero
 from coil2coil.coils.slices import CoilSlice
 
@@ -22,7 +22,7 @@ def combine(slice: CoilSlice) -> np.ndarray:
     images, image = slice.images / unit, unfolding.image / unit
     floor = np.maximum(np.trace(slice.covariance).real - unfolding.variance, 0) / float(unit) ** 2
     unexplained = ndimage.uniform_filter(power(images - slice.maps * image).sum(0) - floor, 3)
-    lossy = leaking(unfolding) & (unexplained > _NEGLIGIBLE * ndimage.minimum_filter(power(image), 3))
+    lossy = leaking(unfolding, DETECTABLE) & (unexplained > _NEGLIGIBLE * ndimage.minimum_filter(power(image), 3))
     weight = np.minimum(2 * ndimage.uniform_filter(ndimage.maximum_filter(lossy, 3).astype(float), 3), 1)
     energy = (1 - weight) * power(image) + weight * np.maximum(power(images).sum(0) - floor, 0)
     combined = np.sqrt(np.maximum(energy, 0)) * np.exp(1j * np.angle(image)) * unit

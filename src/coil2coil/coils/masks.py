@@ -6,7 +6,9 @@ from scipy import ndimage, special
 from coil2coil.coils.fourier import power
 from coil2coil.coils.sense import Unfolding, inner
 
-_TOLERATED = 1.3  # null energy over noise; real brains sit between 1.0 and 1.4
+# Tests of the null space: a window's width, the energy over noise that is tolerated, and the chance of a false alarm.
+HARMFUL = ((3, 2.6, 1e-5), (9, 1.3, 1e-3))  # to a pair; the null space of real brains sits between 1.0 and 1.4
+DETECTABLE = ((1, 1.05, 1e-5), (3, 1.05, 1e-5), (9, 1.1, 1e-4))
 _FAINTEST = 0.06  # of the bright tissue: below it lie ghosts and ringing
 
 
@@ -18,18 +20,20 @@ def object_mask(image: np.ndarray, variance: np.ndarray) -> np.ndarray:
     mask = local > 2.5
     if mask.any():
         bright = energy > _FAINTEST**2 * np.quantile(energy[mask], 0.95)
-        mask &= local > min(0.25 * np.median(snr[mask]), 4)
+        mask &= local > np.interp(
+            np.median(snr[mask]), (6, 12, 150), (2.5, 3.1, 4)
+        )  # stricter where it can afford to be
         mask &= ndimage.uniform_filter(bright.astype(np.float32), 3) > 0.5
     smallest = max(30, mask.size // 2000)
     mask = _without_specks(ndimage.binary_opening(mask), smallest)
     return ~_without_specks(~mask, smallest) & (energy > 1e-8 * variance)
 
 
-def leaking(unfolding: Unfolding) -> np.ndarray:
+def leaking(unfolding: Unfolding, tests: tuple[tuple[int, float, float], ...] = HARMFUL) -> np.ndarray:
     """Where ghosts, flow or wrapped anatomy reach the null space: (rows, cols) bool."""
     energy, area = unfolding.null_energy.astype(float), _correlation_area(unfolding)
     leaks = np.zeros(energy.shape, bool)
-    for width, tolerated, chance in ((3, 2 * _TOLERATED, 1e-5), (9, _TOLERATED, 1e-3)):
+    for width, tolerated, chance in tests:
         freedom = max(width**2 / area, 1) * unfolding.n_null
         leaks |= ndimage.uniform_filter(energy, width) > tolerated * special.gammainccinv(freedom, chance) / freedom
     return unfolding.tile(ndimage.binary_dilation(leaks))

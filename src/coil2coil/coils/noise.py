@@ -3,7 +3,7 @@
 The corners of an image lie, because the receiver's filter damps both ends of the readout (the columns).
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import ndimage
@@ -23,9 +23,10 @@ class Noise:
     covariance: np.ndarray  # (n_coils, n_coils)
     error: float  # relative standard error of the variance along one direction
     source: str
+    is_fallback: bool = False  # whether a noise scan had to be set aside
 
     def scaled(self, factor: float) -> "Noise":
-        return Noise(self.covariance * factor, self.error, self.source)
+        return replace(self, covariance=self.covariance * factor)
 
 
 def from_noise_scan(readouts: np.ndarray, source: str) -> Noise | None:
@@ -52,23 +53,26 @@ def estimate_noise(
     images: np.ndarray, maps: np.ndarray, rough: np.ndarray, acceleration: int = 1, scanned: Noise | None = None
 ) -> Noise:
     """The noise of one voxel of `images` (n_coils, rows, cols). `scanned` is used if the data bear it out."""
-    n_coils = len(images)
-    covariance = rough
     valid = ndimage.minimum_filter(nonzero(images)[: images.shape[1] // acceleration], 3)
     valid = valid if valid.any() else ~valid
+    covariance, enough = rough, _AIR_PER_COIL * len(images)
     for _ in range(2):
-        inside, air = _object_and_air(Unfolding(images, maps, covariance, acceleration), valid)
-        if air.sum() < 10 * n_coils:
+        inside, beside, anywhere = _object_and_air(Unfolding(images, maps, covariance, acceleration), valid)
+        air = beside if beside.sum() >= enough else anywhere
+        if air.sum() < enough / 10:
             break
         covariance = sample_covariance(images[:, : len(air)][:, air])
-    level = _local(Unfolding(images, maps, covariance, acceleration).null_energy)
+    energy = Unfolding(images, maps, covariance, acceleration).null_energy
+    level = _local(energy)
+    quiet = inside & (level <= 1.4 * np.quantile(level[inside], 0.25))
 
     # Air that is louder than the null space inside the object holds ghosts or ringing.
-    if air.sum() >= _AIR_PER_COIL * n_coils and np.median(level[inside]) > 0.85:
-        found = Noise(covariance, air.sum() ** -0.5, "air beside the object")
-    else:
-        quiet = inside & (level <= 1.4 * np.quantile(level[inside], 0.25))
+    if air.sum() < enough or np.median(level[inside]) < 0.85:
         found = Noise(_fit_null_space(images, maps, covariance, quiet), _NULL_SPACE_ERROR, "the coils' null space")
+    elif air is beside:
+        found = Noise(covariance, air.sum() ** -0.5, "air beside the object")
+    else:  # the receiver damps all channels alike, so any air tells their correlation
+        found = Noise(covariance * float(energy[quiet].mean()), air.sum() ** -0.5, "air, scaled to the null space")
     return found if scanned is None else _reconcile(scanned, found)
 
 
@@ -76,20 +80,25 @@ def _local(energy: np.ndarray) -> np.ndarray:
     return ndimage.uniform_filter(energy.astype(float), _WINDOW)
 
 
-def _object_and_air(unfolding: Unfolding, valid: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Folded masks. In air no direction holds more energy than another, whatever the noise level."""
+def _object_and_air(unfolding: Unfolding, valid: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Folded masks: the object, the air at its readout positions, and all air.
+
+    In air no direction holds more energy than another, whatever the noise level.
+    """
     signal, null = _local(np.mean([power(c) for c in unfolding.coefficients], 0)), _local(unfolding.null_energy)
     bright = (signal > 1.7 * null) & valid
     inside = ndimage.minimum_filter(bright, 5)
     if inside.mean() < 0.005:  # a slice with no anatomy: take the middle of the readout
         inside[:, centred(inside.shape[1], inside.shape[1] // 2)] = True
         inside = inside & valid if (inside & valid).any() else valid
-    beside = inside.sum(0) > 0.15 * inside.sum(0).max()
-    air = ~ndimage.maximum_filter(bright, 3) & valid & beside
-    if air.any():
-        total = signal * unfolding.acceleration + null * unfolding.n_null
-        air &= total < 1.6 * np.quantile(total[air], 0.2)
-    return inside, air
+    total = signal * unfolding.acceleration + null * unfolding.n_null
+
+    def without_ghosts(air: np.ndarray, quantile: float) -> np.ndarray:
+        return air & (total < 1.6 * np.quantile(total[air], quantile)) if air.any() else air
+
+    air = ~ndimage.maximum_filter(bright, 3) & valid
+    columns = inside.sum(0) > 0.15 * inside.sum(0).max()
+    return inside, without_ghosts(air & columns, 0.2), without_ghosts(air, 0.5)
 
 
 def _fit_null_space(images: np.ndarray, maps: np.ndarray, covariance: np.ndarray, where: np.ndarray) -> np.ndarray:
@@ -114,7 +123,9 @@ def _reconcile(scanned: Noise, found: Noise) -> Noise:
     ratios = np.diag(found.covariance).real / np.maximum(np.diag(scanned.covariance).real, np.finfo(float).tiny)
     ratio = float(np.median(ratios))
     if not 0.75 < ratio < 1.4 or ratios.max() > 2.5 * ratios.min():
-        return Noise(found.covariance, found.error, f"{found.source}, since {scanned.source} does not match the data")
+        return replace(
+            found, source=f"{found.source}, since {scanned.source} does not match the data", is_fallback=True
+        )
     if scanned.error < max(found.error, 0.01):
         return scanned
     weight = found.error**2 / (found.error**2 + scanned.error**2)

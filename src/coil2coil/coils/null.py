@@ -48,5 +48,6 @@ def real_label(
     trust = np.where(outlier, 1, 1 - 1.5 / np.maximum(across, 1.5))
     turn *= np.exp(-1j * np.angle(trust * turned + (1 - trust) * np.abs(turned)))
     # Nothing tells a phase that is both rough and faint, nor the sign of faint ringing beside an edge.
-    known = (across < 2.5) | (smooth(turned.real**2, 1.5) + across > 11)
-    return (label * turn).real, known & (outlier | (turned.real > -0.5))
+    energy = smooth(turned.real**2, 1.5) + across
+    unknown = ((across > 2.5) & (energy < 11)) | ((turned.real < -0.5) & (energy > 25) & ~outlier)
+    return (label * turn).real, ~unknown

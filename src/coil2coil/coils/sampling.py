@@ -61,8 +61,9 @@ def find_sampling(kspace: np.ndarray) -> Sampling:
     share = f"{measured.mean():.0%} of k-space is sampled"
     if has_holes(measured, 1) or len(rows) < 2:
         raise InputError(f"undersampled along two axes or at random ({share}); {_REMEDY}")
-    if _every_row_crosses_the_centre(relative_power(kspace)[rows]):
-        raise InputError(f"non-Cartesian, or not phase-encoded: every line crosses the centre of k-space; {_REMEDY}")
+    energy = relative_power(kspace)[rows]
+    if _has_many_centres(energy) or _has_many_centres(energy.T):
+        raise InputError(f"non-Cartesian, or several images in one: many lines cross the centre of k-space; {_REMEDY}")
 
     steps = np.diff(rows)
     acceleration = int(steps.max())
@@ -100,7 +101,9 @@ def lattice_kspace(kspace: np.ndarray, sampling: Sampling) -> np.ndarray:
     return lattice
 
 
-def _every_row_crosses_the_centre(energy: np.ndarray) -> bool:
-    """Radial spokes all hold the same echo; Cartesian lines fade away from the centre."""
+def _has_many_centres(energy: np.ndarray) -> bool:
+    """Cartesian rows fade away from one echo. Spokes and spirals all hold it, and unlabelled repeats hold several."""
     peaks = energy.max(1)
-    return bool(np.quantile(peaks, 0.1) > max(0.25 * peaks.max(), 10 * energy.mean()))
+    echoes = np.flatnonzero(peaks > max(0.7 * peaks.max(), 100 * energy.mean()))
+    far_apart = len(echoes) > 1 and np.ptp(echoes) > 0.4 * len(peaks)
+    return bool(far_apart or np.quantile(peaks, 0.1) > max(0.25 * peaks.max(), 10 * energy.mean()))

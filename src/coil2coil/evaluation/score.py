@@ -78,7 +78,9 @@ class Trial:
         uncertainty = math.hypot(scatter, self.level_error)
         measurable = max(ratio, uncertainty)
         gain = 10 * math.log10((1 + A**2) / measurable)
-        return Score(gain, 10 / math.log(10) * uncertainty / measurable, self.n_voxels, bool(ratio < uncertainty))
+        return Score(
+            gain, float(10 / math.log(10) * uncertainty / measurable), self.n_voxels, bool(ratio < uncertainty)
+        )
 
 
 def score(

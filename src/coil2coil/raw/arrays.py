@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from coil2coil.coils.fourier import centred, to_images, to_kspace
-from coil2coil.coils.sampling import has_holes, nonzero, relative_power
+from coil2coil.coils.espirit import calibration_region
+from coil2coil.coils.fourier import to_images, to_kspace
+from coil2coil.coils.sampling import echo_centre, has_holes, nonzero, relative_power
 from coil2coil.errors import InputError
 from coil2coil.raw.layout import Layout
 from coil2coil.raw.scan import Geometry, RawSlice, Scan, check_memory, check_size
@@ -55,9 +56,10 @@ def scan_from_array(
     )
     domain = layout.domain or _infer_domain(sample)
     kspace = to_kspace(sample) if domain == "images" else sample
-    ramp = _origin_ramp(kspace) if domain == "kspace" else None
     shift = _centring_shift(kspace) if domain == "kspace" else (0, 0)
-    x_is_readout = _x_is_readout(np.roll(kspace if ramp is None else kspace * ramp, shift, (1, 2)))
+    kspace = np.roll(kspace, shift, (1, 2))
+    ramp = _origin_ramp(kspace) if domain == "kspace" else None
+    x_is_readout = _x_is_readout(kspace if ramp is None else kspace * ramp)
 
     @lru_cache(maxsize=1)
     def load_slab(volume: int, index: int) -> list[RawSlice]:
@@ -114,27 +116,18 @@ def _infer_domain(sample: np.ndarray) -> str:
     return "kspace" if as_given > transformed else "images"
 
 
-def _at_the_ends(energy: np.ndarray, axis: int, margin: float) -> bool:
-    """Whether an axis's outer half holds `margin` times the energy of its inner half."""
-    profile = energy.sum(1 - axis)
-    inner = profile[centred(len(profile), len(profile) // 2)].sum()
-    return bool(profile.sum() - inner > margin * inner)
-
-
-def _centring_shift(kspace: np.ndarray) -> tuple[int, int]:
-    """The roll that brings the echo from the corner, where a plain FFT leaves it, to the middle."""
-    energy = relative_power(kspace)
-    in_corner = _at_the_ends(energy, 0, 2) and _at_the_ends(energy, 1, 2)
-    return (energy.shape[0] // 2, energy.shape[1] // 2) if in_corner else (0, 0)
+def _centring_shift(kspace: np.ndarray) -> tuple[int, ...]:
+    """The roll that brings the echo from the ends, where a plain FFT leaves it, to the middle."""
+    places = zip(echo_centre(kspace), kspace.shape[1:], strict=True)
+    return tuple(n // 2 if min(centre, n - centre) <= n // 16 else 0 for centre, n in places)
 
 
 def _origin_ramp(kspace: np.ndarray) -> np.ndarray | None:
-    """The phase that moves the image by half its size, if the object lies torn apart in its four corners."""
-    energy = np.sqrt(relative_power(to_images(kspace)))
-    energy = np.maximum(energy - np.quantile(energy, 0.1), 0)
-    if not (_at_the_ends(energy, 0, 1.2) and _at_the_ends(energy, 1, 1.2)):
+    """The phase that moves the image by half its size, if a cross of air tears the object into four corners."""
+    coarse = np.sqrt(relative_power(to_images(calibration_region(kspace))))
+    if not all(np.median(view[len(view) // 2]) < 0.2 * np.quantile(view[0], 0.75) for view in (coarse, coarse.T)):
         return None
-    x, y = (np.exp(2j * np.pi * (np.arange(n) - n // 2) * (n // 2) / n) for n in energy.shape)
+    x, y = (np.exp(2j * np.pi * (np.arange(n) - n // 2) * (n // 2) / n) for n in kspace.shape[1:])
     return np.outer(x, y).astype(np.complex64)
 
 

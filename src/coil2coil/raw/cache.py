@@ -19,7 +19,7 @@ from coil2coil.raw.formats import data_file, is_raw, read_scan
 from coil2coil.raw.layout import Layout
 from coil2coil.raw.nifti import read_first_volume
 
-_FORMAT = 1
+_FORMAT = 2
 _MOST_WORKERS = 16  # unless told: each holds a scan in memory
 
 
@@ -27,6 +27,7 @@ _MOST_WORKERS = 16  # unless told: each holds a scan in memory
 class Prepared:
     scans: list[CachedScan]
     skipped: list[tuple[Path, str]]  # each file with the reason
+    notes: list[tuple[Path, str]]  # what was inferred or set aside in the files that were prepared just now
 
 
 @dataclass(frozen=True)
@@ -75,8 +76,12 @@ def prepare(
     results: dict[Path, Path | str] = {job.path: entry for job in jobs if (entry := job.known())}
     pending = [job for job in jobs if job.path not in results]
     n_jobs = max(1, min(workers or min(joblib.cpu_count(), _MOST_WORKERS), len(pending)))
-    for path, result in joblib.Parallel(n_jobs, return_as="generator_unordered")(map(joblib.delayed(_run), pending)):
+    notes = []
+    for path, result, told in joblib.Parallel(n_jobs, return_as="generator_unordered")(
+        map(joblib.delayed(_run), pending)
+    ):
         results[path] = result
+        notes += [(path, note) for note in told]
         if progress:
             progress(len(results), len(jobs))
 
@@ -86,7 +91,7 @@ def prepare(
     if not entries:
         others = f" (nor can any of the other {len(skipped) - 1} files be used)" if len(skipped) > 1 else ""
         raise InputError(f"{skipped[0][0]}: {skipped[0][1]}{others}")
-    return Prepared([scan for entry in entries for scan in read_entry(entry)], skipped)
+    return Prepared([scan for entry in entries for scan in read_entry(entry)], skipped, sorted(set(notes)))
 
 
 def find_raw_files(paths: Iterable[Path | str]) -> list[Path]:
@@ -104,18 +109,19 @@ def find_raw_files(paths: Iterable[Path | str]) -> list[Path]:
     return list(dict.fromkeys(found))
 
 
-def _run(job: _Job) -> tuple[Path, Path | str]:
-    """The file's entry, or why it has none. Trouble with the cache itself, such as a full disk, is raised."""
+def _run(job: _Job) -> tuple[Path, Path | str, list[str]]:
+    """The file's entry or why it has none, and notes. Trouble with the cache itself, such as a full disk, is raised."""
     stamp = job.stamp()
+    notes: list[str] = []
     try:
         entry = job.cache_dir / fingerprint(job.files, job.settings)
     except OSError as error:
-        return job.path, f"cannot be read: {error.strerror}"
+        return job.path, f"cannot be read: {error.strerror}", notes
     try:
         if not entry.is_dir():
-            _build(job, entry)
+            _build(job, entry, notes)
     except InputError as error:
-        return job.path, str(error)
+        return job.path, str(error), notes
     except OSError:
         if not entry.is_dir():  # else another process finished first
             raise
@@ -123,14 +129,18 @@ def _run(job: _Job) -> tuple[Path, Path | str]:
         shutil.rmtree(leftover, ignore_errors=True)
     with atomic_write(stamp) as stream:
         stream.write(entry.name.encode())
-    return job.path, entry
+    return job.path, entry, notes
 
 
-def _build(job: _Job, entry: Path) -> None:
+def _build(job: _Job, entry: Path, notes: list[str]) -> None:
     scan = read_scan(job.path, job.layout)
+    notes += scan.notes
     folder = Path(tempfile.mkdtemp(prefix=f".{entry.name}.", dir=job.cache_dir))
     try:
-        volumes = [write_volume(folder, v, calibrate(scan, job.mask, volume=v)) for v in range(scan.n_volumes)]
+        volumes = [
+            write_volume(folder, v, calibrate(scan, job.mask, volume=v, tell=notes.append))
+            for v in range(scan.n_volumes)
+        ]
         if sum(sum(volume["usable"]) for volume in volumes) < FEWEST_VOXELS:
             raise InputError(NOTHING_USABLE)
         for name, path in truth_files(job.path).items():

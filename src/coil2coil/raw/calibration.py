@@ -1,6 +1,6 @@
 """From a scan to calibrated slices: sampling, maps, noise and mask."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -127,6 +127,8 @@ class Calibrator:
         return Calibrated(CoilSlice(images, maps, noise.covariance, nowhere, acceleration, noise.error), nowhere, noise)
 
     def _select(self, raw: RawSlice) -> RawSlice:
+        if np.delete(raw.kspace, self.live, 0).any():
+            raise InputError("the active coils change from slice to slice; export each group of slices on its own")
         reference = None if raw.reference is None else raw.reference[self.live]
         return RawSlice(raw.kspace[self.live], reference, raw.noise_gain)
 
@@ -140,10 +142,13 @@ class Calibrator:
         return Calibrated(CoilSlice(images, maps, noise.covariance, nowhere, step), nowhere, noise)
 
 
-def calibrate(scan: Scan, mask: str | Path = "object", *, volume: int | None = None) -> Iterator[CoilSlice]:
+def calibrate(
+    scan: Scan, mask: str | Path = "object", *, volume: int | None = None, tell: Callable[[str], None] | None = None
+) -> Iterator[CoilSlice]:
     """Every slice in spatial order, volume after volume or of one `volume`. Those without anatomy have an empty mask.
 
-    `mask` is "object", "brain" or a NIfTI file on the grid of the scan's reconstruction.
+    `mask` is "object", "brain" or a NIfTI file on the grid of the scan's reconstruction. `tell` hears, once, if
+    the scan's noise scan had to be set aside.
     """
     if volume is not None and not 0 <= volume < scan.n_volumes:
         raise InputError(f"there is no volume {volume}; the last is {scan.n_volumes - 1}")
@@ -156,7 +161,11 @@ def calibrate(scan: Scan, mask: str | Path = "object", *, volume: int | None = N
         region = brain_mask(np.stack([np.linalg.norm(to_images(k), axis=0) for k in kspaces]), scan.spacing)
     for v in range(scan.n_volumes) if volume is None else [volume]:
         for index in range(scan.n_slices):
-            slice = calibrator.calibrate(v, index).slice
+            found = calibrator.calibrate(v, index)
+            if tell and found.noise.is_fallback:
+                tell(f"the noise was estimated from {found.noise.source}")
+                tell = None
+            slice = found.slice
             if region is not None:  # an accelerated slice may have a few more rows
                 rows = np.linspace(0, region.shape[1] - 1, len(slice.mask)).round().astype(int)
                 slice = replace(slice, mask=slice.mask & region[index, rows])

@@ -1,8 +1,6 @@
 """Choosing the reader for a file. A new format is one module with a `read(path, layout) -> Scan`."""
 
 import re
-import zipfile
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
@@ -62,8 +60,9 @@ def read_scan(path: Path | str, layout: Layout | None = None) -> "Scan":
         raise InputError(f"by its name this is {converter} (github.com/ismrmrd), and give the result")
     if reader is None:
         raise InputError(f"not a multi-coil raw file; give one of {', '.join(_READERS)}")
+    module = import_module(f"coil2coil.raw.{reader}")
     with parsing():
-        return import_module(f"coil2coil.raw.{reader}").read(path, layout or Layout())
+        return module.read(path, layout or Layout())
 
 
 @contextmanager
@@ -71,18 +70,9 @@ def parsing() -> Iterator[None]:
     """Turn what the parsers raise on a broken file into one line, without their words, which may quote the header."""
     try:
         yield
-    except (InputError, PermissionError):
+    except (InputError, PermissionError, MemoryError):
         raise
-    except (
-        ValueError,
-        LookupError,
-        TypeError,
-        EOFError,
-        OSError,
-        RuntimeError,
-        zipfile.BadZipFile,
-        zlib.error,
-    ) as error:
+    except Exception as error:  # five libraries parse these files, and each has errors of its own
         raise InputError("the file is truncated or damaged, or not what its name says; copy it again") from error
 
 

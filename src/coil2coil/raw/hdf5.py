@@ -15,7 +15,7 @@ from coil2coil.raw.scan import Scan
 def read(path: Path, layout: Layout) -> Scan:
     with h5py.File(path) as file:
         group = mrd.find_group(file)
-        is_fastmri = fastmri.matches(file)
+        is_fastmri = fastmri.matches(file) and layout.axes is None and layout.variable in (None, "kspace")
     if group is not None:
         return mrd.read(path, group)
     return fastmri.read(path) if is_fastmri else read_array(path, layout)

@@ -81,6 +81,7 @@ def _read_group(path: Path, group: str) -> tuple[Header, Readouts, int]:
         partition=counters["kspace_encode_step_2"].astype(int),
         slice=counters["slice"].astype(int),
         volume=np.column_stack([counters[name] for name in _VOLUME_COUNTERS]),
+        repeat=np.column_stack([counters["average"], counters["segment"]]),
         n_coils=heads["active_channels"].astype(int),
         n_samples=heads["number_of_samples"].astype(int),
         centre_sample=heads["center_sample"].astype(int),

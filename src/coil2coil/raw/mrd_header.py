@@ -1,5 +1,6 @@
 """ISMRMRD's XML header, read leniently: M4Raw's and many converters' are not valid against the schema."""
 
+import re
 from xml.etree import ElementTree
 
 import h5py
@@ -14,7 +15,8 @@ _REMEDY = "denoise the scanner's images instead"
 class Header:
     def __init__(self, dataset: h5py.Dataset | None) -> None:
         try:
-            self.root = ElementTree.fromstring(b"" if dataset is None else np.ravel(dataset[()])[0])
+            xml = b"" if dataset is None else np.ravel(dataset[()])[0]
+            self.root = ElementTree.fromstring(re.sub(rb"(</?)\w+:", rb"\1", xml))  # prefixes may be undeclared
         except (ElementTree.ParseError, TypeError, IndexError):
             self.root = ElementTree.Element("unreadable")
         for element in self.root.iter():

@@ -29,6 +29,7 @@ class Readouts:
     partition: np.ndarray
     slice: np.ndarray
     volume: np.ndarray  # (n, k): the counters that tell volumes apart, the slowest first
+    repeat: np.ndarray  # (n, 2): average and segment, the counters that may tell apart readouts of one line
     n_coils: np.ndarray
     n_samples: np.ndarray
     centre_sample: np.ndarray
@@ -63,7 +64,7 @@ class Readouts:
 
 
 def assemble(format: str, readouts: Readouts, encoding: Encoding, notes: tuple[str, ...] = ()) -> Scan:
-    """Place every readout by its counters. Averages, and any other readouts with equal counters, are averaged."""
+    """Place every readout by its counters. Readouts of the same line are averaged."""
     image = np.flatnonzero(readouts.is_image)
     _refuse_other_sequences(readouts, image)
     n_coils = int(readouts.n_coils[image[0]])
@@ -114,6 +115,12 @@ def _refuse_other_sequences(readouts: Readouts, image: np.ndarray) -> None:
     if len(np.unique(readouts.line[image])) < SMALLEST_MATRIX // 2:
         raise InputError(
             "the readouts carry no line counters, so this is non-Cartesian, unlabelled or no image; "
+            "sort it into a k-space array and give that"
+        )
+    counters = np.column_stack([readouts.volume, readouts.slice, readouts.partition, readouts.line, readouts.repeat])
+    if len(np.unique(counters[image], axis=0)) < 0.6 * len(image):
+        raise InputError(
+            "most readouts share their counters with others, so slices or echoes cannot be told apart; "
             "sort it into a k-space array and give that"
         )
     if readouts.n_kept[image].min() < 1:

@@ -22,6 +22,7 @@ _NOT_IMAGE = (
     *("RTFEEDBACK", "HPFEEDBACK", "REFPHASESTABSCAN", "PHASESTABSCAN", "PHASCOR", "NOISEADJSCAN"),
     *("RETRO_DUMMYSCAN", "B1_CONTROLLOOP", "MDH_VOP", "noname60"),
 )
+_NOISE_READOUT_NS = 7.68e6  # how long the noise readout that opens a scan lasts, whatever the protocol
 _VOLUME_COUNTERS = ("Ide", "Idd", "Idc", "Idb", "Ida", "Rep", "Set", "Phs", "Eco")
 
 
@@ -30,6 +31,8 @@ def read(path: Path, layout: Layout) -> Scan:
     with path.open("rb") as stream:
         starts, is_vb = _measurements(stream)
         protocol, heads, readouts = _read_measurement(path, stream, starts[-1], is_vb)
+        built_in = _NOISE_READOUT_NS / np.maximum(readouts.n_samples, 1)
+        readouts = replace(readouts, dwell=np.where(readouts.is_noise, built_in, readouts.dwell))
         notes: tuple[str, ...] = ()
         encoding = _encoding(protocol, heads[readouts.is_image]) if readouts.is_image.any() else None
         if encoding is None:
@@ -101,6 +104,7 @@ def _read_measurement(path: Path, stream: BinaryIO, start: int, is_vb: bool) -> 
         partition=counters["Par"].astype(int),
         slice=counters["Sli"].astype(int),
         volume=np.column_stack([counters[name] for name in _VOLUME_COUNTERS]),
+        repeat=np.column_stack([counters["Ave"], counters["Seg"]]),
         n_coils=heads["UsedChannels"].astype(int),
         n_samples=heads["SamplesInScan"].astype(int),
         centre_sample=heads["CenterCol"].astype(int),

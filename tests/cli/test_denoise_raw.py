@@ -1,0 +1,61 @@
+from types import SimpleNamespace
+
+import nibabel as nib
+import numpy as np
+import pytest
+from scans import error, lines, mrd_xml, phantom, run, write_mrd
+
+from coil2coil.cli.denoise_raw import denoise_raw
+from coil2coil.raw.layout import Layout
+
+CASE = phantom(4, 64, 48, snr=12)
+
+
+@pytest.fixture
+def raw(tmp_path):
+    axial = {"read_dir": (1, 0, 0), "phase_dir": (0, 1, 0), "slice_dir": (0, 0, 1)}
+    readouts = lines(CASE.kspace, **axial) + lines(CASE.kspace / 4, contrast=1, **axial)
+    return write_mrd(tmp_path / "scan.h5", readouts, mrd_xml((48, 64, 1)))
+
+
+def test_strength_zero_is_the_plain_reconstruction_and_one_is_cleaner(raw, tmp_path):
+    run("denoise", raw, "-o", tmp_path / "plain.nii", "--strength", 0)
+    run("denoise", raw, "-o", tmp_path / "clean.nii.gz")
+    plain, clean = nib.load(tmp_path / "plain.nii"), nib.load(tmp_path / "clean.nii.gz")
+    assert (plain.shape, plain.get_data_dtype(), nib.aff2axcodes(plain.affine)) == ((48, 64, 1, 2), "f4", tuple("LPS"))
+    first, second = plain.get_fdata()[:, :, 0].T
+    assert 4 * second == pytest.approx(first, abs=1e-3)
+    assert error(first, np.abs(np.sum(CASE.maps.conj() * CASE.images, 0))) < 0.05
+    assert error(clean.get_fdata()[:, :, 0, 0].T, CASE.truth) < error(first, CASE.truth)
+
+
+def test_an_output_is_done_or_left_alone(raw, tmp_path):
+    output = tmp_path / "out.nii"
+    run("denoise", raw, "-o", output, "--strength", 0)
+    before = output.read_bytes()
+    assert "already done" in run("denoise", raw, "-o", output, "--strength", 0)
+    assert "--overwrite" in run("denoise", raw, "-o", output, fails=True)
+    assert output.read_bytes() == before
+    run("denoise", raw, "-o", output, "--overwrite")
+    assert output.read_bytes() != before
+
+
+def test_a_refusal_leaves_nothing(tmp_path):
+    np.save(tmp_path / "scan.npy", CASE.kspace * (np.random.default_rng(0).random((64, 48)) < 0.5))
+    assert "scan.npy: undersampled" in run("denoise", tmp_path / "scan.npy", "-o", tmp_path / "out.nii", fails=True)
+    assert ".nii" in run("denoise", tmp_path / "scan.npy", "-o", tmp_path / "out.npy", fails=True)
+    assert [path.name for path in tmp_path.iterdir()] == ["scan.npy"]
+
+
+def test_a_complex_model_keeps_the_phase_between_echoes(tmp_path, monkeypatch):
+    np.save(tmp_path / "scan.npy", np.stack([CASE.images, 1j * CASE.images]))
+    monkeypatch.setattr("coil2coil.inference.volume.denoise_stack", lambda stack, *_, **__: stack)
+    model, layout = (
+        SimpleNamespace(info=SimpleNamespace(complex=True), sha256="0"),
+        Layout(axes=("volume", "coil", "x", "y")),
+    )
+    denoise_raw(tmp_path / "scan.npy", tmp_path / "out.nii", model=model, strength=1, overwrite=False, layout=layout)
+    image = nib.load(tmp_path / "out.nii")
+    values = np.asarray(image.dataobj)[:, :, 0][CASE.truth > 0.3]
+    assert (image.get_data_dtype(), image.header["sform_code"], image.header["qform_code"]) == ("c8", 0, 0)
+    assert values[:, 1] == pytest.approx(1j * values[:, 0], abs=1e-3)
