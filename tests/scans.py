@@ -13,6 +13,7 @@ import h5py
 import ismrmrd
 import numpy as np
 import pytest
+from scipy import ndimage
 from twixtools import hdr_def, mdh_def
 
 from coil2coil.cli.main import main
@@ -112,6 +113,15 @@ def run(*words, fails=False, stream="out"):
         main()
     assert bool(end.value.code) == fails, end.value.code
     return end.value.code if fails else (out if stream == "out" else err).getvalue()
+
+
+def blur_as_the_model(monkeypatch):
+    """So that a test of the plumbing does not depend on the bundled model."""
+
+    def denoise_stack(stack, model, *, voxel_size, strength=1.0):
+        return stack + strength * (ndimage.gaussian_filter(stack, (0, 0.6, 0.6)) - stack)
+
+    monkeypatch.setattr("coil2coil.inference.volume.denoise_stack", denoise_stack)
 
 
 def write_cfl(stem, array):

@@ -3,7 +3,7 @@ from types import SimpleNamespace
 import nibabel as nib
 import numpy as np
 import pytest
-from scans import error, lines, mrd_xml, phantom, run, write_mrd
+from scans import blur_as_the_model, error, lines, mrd_xml, phantom, run, write_mrd
 
 from coil2coil.cli.denoise_raw import denoise_raw
 from coil2coil.raw.layout import Layout
@@ -18,7 +18,8 @@ def raw(tmp_path):
     return write_mrd(tmp_path / "scan.h5", readouts, mrd_xml((48, 64, 1)))
 
 
-def test_strength_zero_is_the_plain_reconstruction_and_one_is_cleaner(raw, tmp_path):
+def test_strength_zero_is_the_plain_reconstruction_and_one_is_cleaner(raw, tmp_path, monkeypatch):
+    blur_as_the_model(monkeypatch)
     run("denoise", raw, "-o", tmp_path / "plain.nii", "--strength", 0)
     run("denoise", raw, "-o", tmp_path / "clean.nii.gz")
     plain, clean = nib.load(tmp_path / "plain.nii"), nib.load(tmp_path / "clean.nii.gz")

@@ -2,7 +2,7 @@ import json
 
 import numpy as np
 import pytest
-from scans import acquisition, lines, mrd_xml, noise, phantom, run, write_mrd
+from scans import acquisition, blur_as_the_model, lines, mrd_xml, noise, phantom, run, write_mrd
 
 
 @pytest.fixture
@@ -11,7 +11,8 @@ def raw(tmp_path):
     return tmp_path / "scan.npy"
 
 
-def test_one_file_and_one_model_give_one_object(raw):
+def test_one_file_and_one_model_give_one_object(raw, monkeypatch):
+    blur_as_the_model(monkeypatch)
     result = json.loads(run("evaluate", raw, "--json"))
     assert result["gain_db"] > 1
     assert 0 < result["gain_db_error"] < 3

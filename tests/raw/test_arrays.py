@@ -59,6 +59,11 @@ def test_every_habit_of_fftshift_gives_the_same_image(tmp_path, transform, case)
     assert error(written(save(tmp_path, transform(case.images, norm="ortho"))), case.truth) < 0.02
 
 
+def test_an_uncentred_image_is_noticed_at_low_snr(tmp_path):
+    case = phantom(4, 96, 96, snr=3)
+    assert error(written(save(tmp_path, np.fft.fft2(case.images, norm="ortho"))), case.truth) < 0.45
+
+
 def test_an_object_that_is_brightest_at_the_edges_is_not_moved(tmp_path):
     truth = 0.25 + np.add.outer(np.linspace(-1, 1, 64) ** 2, np.linspace(-0.9, 1, 48) ** 2)
     assert error(written(save(tmp_path, phantom(6, snr=200, truth=truth).kspace)), truth) < 0.02

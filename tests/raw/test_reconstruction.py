@@ -101,6 +101,13 @@ def test_dead_channels_are_dropped_and_copied_ones_give_no_pair():
     assert not next(calibrate(copied)).mask.any()
 
 
+def test_channels_of_very_unequal_gain_still_give_a_pair():
+    case, gains = phantom(5, 96, 96, snr=20), np.array([1, 1e-3, 1, 30, 1], "f4")[:, None, None]
+    slice = next(calibrate(scan_of(case.kspace * gains)))
+    assert slice.mask[case.truth > 0.3].mean() > 0.9
+    assert slice.unfolding().null_energy[slice.mask].mean() == pytest.approx(1, abs=0.05)
+
+
 def test_a_channel_that_only_some_slices_use_is_not_dropped_from_them():
     kspace = phantom(4).kspace
     with pytest.raises(InputError, match="active coils change"):
@@ -112,6 +119,7 @@ def test_data_without_noise_are_reconstructed_and_zeros_stay_zero():
     image = magnitudes(scan_of(fft(case.clean)))[0, 0]
     assert error(image, case.truth) < 0.01
     assert not image[case.truth == 0].any()
+    assert not next(calibrate(scan_of(fft(case.clean)))).mask.any()
 
 
 def radial(kspace):

@@ -109,7 +109,11 @@ def test_the_noise_scan_of_an_earlier_measurement_is_scaled(tmp_path):
 )
 def test_other_sequences_are_refused_by_name(scan, setting, cause):
     with pytest.raises(InputError, match=cause):
-        scan(lines(), **{setting: 2})
+        scan(lines(rows=range(0, 64, 2)) + lines(rows=range(1, 64, 2), flags=["REFLECT"]), **{setting: 2})
+
+
+def test_a_leftover_epi_factor_is_no_epi(scan):
+    assert error(magnitudes(scan(lines(), **{"sFastImaging.lEPIFactor": 128}))[0, 0], CASE.truth) < 0.04
 
 
 def test_readouts_without_counters_are_refused(scan):

@@ -4,10 +4,11 @@ import numpy as np
 from scipy import ndimage
 
 from coil2coil.coils.fourier import power
-from coil2coil.coils.masks import DETECTABLE, leaking
+from coil2coil.coils.masks import CERTAIN, LIKELY, leaking
 from coil2coil.coils.sampling import nonzero
 from coil2coil.coils.slices import CoilSlice
 
+_BRIGHT = 10  # SNR
 _NEGLIGIBLE = 0.02  # of the power, so 1% of the signal
 
 
@@ -22,7 +23,10 @@ def combine(slice: CoilSlice) -> np.ndarray:
     images, image = slice.images / unit, unfolding.image / unit
     floor = np.maximum(np.trace(slice.covariance).real - unfolding.variance, 0) / float(unit) ** 2
     unexplained = ndimage.uniform_filter(power(images - slice.maps * image).sum(0) - floor, 3)
-    lossy = leaking(unfolding, DETECTABLE) & (unexplained > _NEGLIGIBLE * ndimage.minimum_filter(power(image), 3))
+    # A false alarm adds the noise that raised it, which would show as a spot where the image is dark.
+    bright = np.abs(unfolding.image) > _BRIGHT * np.sqrt(unfolding.variance / 2)
+    lossy = np.where(bright, leaking(unfolding, LIKELY), leaking(unfolding, CERTAIN))
+    lossy &= unexplained > _NEGLIGIBLE * ndimage.minimum_filter(power(image), 3)
     weight = np.minimum(2 * ndimage.uniform_filter(ndimage.maximum_filter(lossy, 3).astype(float), 3), 1)
     energy = (1 - weight) * power(image) + weight * np.maximum(power(images).sum(0) - floor, 0)
     combined = np.sqrt(np.maximum(energy, 0)) * np.exp(1j * np.angle(image)) * unit

@@ -8,7 +8,8 @@ from coil2coil.coils.sense import Unfolding, inner
 
 # Tests of the null space: a window's width, the energy over noise that is tolerated, and the chance of a false alarm.
 HARMFUL = ((3, 2.6, 1e-5), (9, 1.3, 1e-3))  # to a pair; the null space of real brains sits between 1.0 and 1.4
-DETECTABLE = ((1, 1.05, 1e-5), (3, 1.05, 1e-5), (9, 1.1, 1e-4))
+LIKELY = ((1, 1.05, 1e-5), (3, 1.05, 1e-5), (9, 1.1, 1e-4))
+CERTAIN = ((1, 1.05, 1e-9), (3, 1.05, 1e-8), (9, 1.1, 1e-7))
 _FAINTEST = 0.06  # of the bright tissue: below it lie ghosts and ringing
 
 

@@ -15,7 +15,7 @@ from coil2coil.coils.whitening import covariance_power, sample_covariance
 
 _WINDOW = 9
 _AIR_PER_COIL = 100  # fewer voxels than this give a worse estimate than the null space does
-_NULL_SPACE_ERROR = 0.05  # along the maps the null space sees nothing, so that variance is an extrapolation
+NULL_SPACE_ERROR = 0.05  # along the maps the null space sees nothing, so that variance is an extrapolation
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ def estimate_noise(
 
     # Air that is louder than the null space inside the object holds ghosts or ringing.
     if air.sum() < enough or np.median(level[inside]) < 0.85:
-        found = Noise(_fit_null_space(images, maps, covariance, quiet), _NULL_SPACE_ERROR, "the coils' null space")
+        found = Noise(_fit_null_space(images, maps, covariance, quiet), NULL_SPACE_ERROR, "the coils' null space")
     elif air is beside:
         found = Noise(covariance, air.sum() ** -0.5, "air beside the object")
     else:  # the receiver damps all channels alike, so any air tells their correlation

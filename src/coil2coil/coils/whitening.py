@@ -2,7 +2,7 @@
 
 import numpy as np
 
-_FLOOR = 1e-6  # of the largest eigenvalue: below it, single precision holds no noise
+_FLOOR = 1e-10  # of the largest eigenvalue: below it lies little but rounding error
 
 
 def mix(matrix: np.ndarray, channels: np.ndarray) -> np.ndarray:
@@ -31,5 +31,7 @@ def correlation(covariance: np.ndarray) -> np.ndarray:
 
 def is_singular(covariance: np.ndarray) -> bool:
     """Whether some combination of the channels holds no noise, as when one is a copy of another."""
-    values = np.linalg.eigvalsh(covariance)
-    return bool(values[0] <= _FLOOR * values[-1])
+    variances = np.diag(covariance).real
+    if variances.min() <= _FLOOR * variances.max():
+        return True
+    return bool(np.linalg.eigvalsh(covariance / np.sqrt(np.outer(variances, variances)))[0] < 1e-5)

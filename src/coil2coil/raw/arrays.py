@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from coil2coil.coils.espirit import calibration_region
-from coil2coil.coils.fourier import to_images, to_kspace
+from coil2coil.coils.fourier import power, to_images, to_kspace
 from coil2coil.coils.sampling import echo_centre, has_holes, nonzero, relative_power
 from coil2coil.errors import InputError
 from coil2coil.raw.layout import Layout
@@ -124,7 +124,9 @@ def _centring_shift(kspace: np.ndarray) -> tuple[int, ...]:
 
 def _origin_ramp(kspace: np.ndarray) -> np.ndarray | None:
     """The phase that moves the image by half its size, if a cross of air tears the object into four corners."""
-    coarse = np.sqrt(relative_power(to_images(calibration_region(kspace))))
+    kspace = kspace / np.abs(kspace).max()
+    floor = np.median(power(kspace).sum(0)[nonzero(kspace)])  # most of k-space is noise
+    coarse = np.sqrt(np.maximum(power(to_images(calibration_region(kspace))).sum(0) - floor, 0))
     if not all(np.median(view[len(view) // 2]) < 0.2 * np.quantile(view[0], 0.75) for view in (coarse, coarse.T)):
         return None
     x, y = (np.exp(2j * np.pi * (np.arange(n) - n // 2) * (n // 2) / n) for n in kspace.shape[1:])

@@ -19,7 +19,7 @@ from coil2coil.raw.formats import data_file, is_raw, read_scan
 from coil2coil.raw.layout import Layout
 from coil2coil.raw.nifti import read_first_volume
 
-_FORMAT = 2
+_FORMAT = 3
 _MOST_WORKERS = 16  # unless told: each holds a scan in memory
 
 

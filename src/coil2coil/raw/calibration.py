@@ -12,7 +12,7 @@ from coil2coil.coils.espirit import espirit, virtual_coil
 from coil2coil.coils.fourier import to_images
 from coil2coil.coils.grappa import grappa
 from coil2coil.coils.masks import leaking, object_mask
-from coil2coil.coils.noise import Noise, estimate_noise, rough_covariance
+from coil2coil.coils.noise import NULL_SPACE_ERROR, Noise, estimate_noise, rough_covariance
 from coil2coil.coils.sampling import Sampling, calibration_block, echo_centre, find_sampling, lattice_kspace
 from coil2coil.coils.slices import CoilSlice
 from coil2coil.coils.whitening import is_singular
@@ -107,8 +107,11 @@ class Calibrator:
         calibrated = self.fit(raw, sampling, kspace, step)
         unfolding = calibrated.slice.unfolding()
         tissue = object_mask(unfolding.image, unfolding.variance)
-        usable = tissue & ~leaking(unfolding) & (unfolding.variance < (_WORST_G_FACTOR * unfolding.unit) ** 2)
-        usable &= not is_singular(calibrated.noise.covariance)
+        leaks = leaking(unfolding)
+        usable = tissue & ~leaks & (unfolding.variance < (_WORST_G_FACTOR * unfolding.unit) ** 2)
+        # A covariance fitted to the null space cannot tell a leak from noise, unless the level is the same all over.
+        least = 0.5 if calibrated.noise.error >= NULL_SPACE_ERROR else 0.1
+        usable &= (tissue & ~leaks).sum() > least * tissue.sum() and not is_singular(calibrated.noise.covariance)
         return Calibrated(replace(calibrated.slice, mask=usable), tissue, calibrated.noise)
 
     def fit(self, raw: RawSlice, sampling: Sampling, kspace: np.ndarray, acceleration: int) -> Calibrated:

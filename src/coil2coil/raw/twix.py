@@ -159,7 +159,8 @@ def _encoding(protocol: Any, heads: np.ndarray) -> Encoding | None:
     kspace, slab = yaps["sKSpace"], yaps["sSliceArray"]["asSlice"][0]
     base, oversampling = kspace["lBaseResolution"], protocol.get("Dicom", {}).get("flReadoutOSFactor") or 2.0
     samples = round(base * oversampling)
-    if "pulseq" in str(yaps.get("tSequenceFileName", "")).lower():
+    sequence = str(yaps.get("tSequenceFileName", "")).lower()
+    if "pulseq" in sequence:
         counters = heads["Counter"]
         found = int(heads["SamplesInScan"].max()), int(counters["Lin"].max()) + 1, int(counters["Par"].max()) + 1
         if found != (samples, kspace["lPhaseEncodingLines"], 1) or found[1] != protocol["Config"].get("NLinMeas"):
@@ -168,7 +169,10 @@ def _encoding(protocol: Any, heads: np.ndarray) -> Encoding | None:
         raise InputError(
             "a non-Cartesian scan, which cannot be reconstructed here; denoise the scanner's images instead"
         )
-    elif yaps.get("sFastImaging", {}).get("lEPIFactor", 1) > 1:
+    elif yaps.get("sFastImaging", {}).get("lEPIFactor", 1) > 1 and (
+        _flag(heads, "REFLECT").any() or "\\ep" in sequence
+    ):
+        # The factor alone does not tell: other sequences' protocols may carry a leftover one.
         raise InputError("an EPI scan, which needs its own ghost correction; denoise the scanner's images instead")
     if yaps.get("sSliceAcceleration", {}).get("lMultiBandFactor", 1) > 1:
         raise InputError("a simultaneous multi-slice scan, whose slices overlap; denoise the scanner's images instead")
