@@ -1,0 +1,96 @@
+"""Opening a model file and running its graph."""
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+
+from coil2coil.cores import usable_cores
+from coil2coil.errors import InputError
+from coil2coil.inference.info import FORMAT_VERSION, ModelInfo
+
+BUNDLED_MODEL = Path(__file__).with_name("bundled.onnx")
+MAX_MODEL_BYTES = 1 << 30
+PROVIDERS = {"cpu": "CPUExecutionProvider", "cuda": "CUDAExecutionProvider"}
+
+
+@dataclass(frozen=True)
+class Model:
+    """An open model. Each call runs on one core, and `threads` calls may run side by side."""
+
+    info: ModelInfo
+    sha256: str
+    session: onnxruntime.InferenceSession
+    threads: int
+
+    def __call__(self, batch: np.ndarray) -> np.ndarray:
+        """(batch, input channels, rows, columns) to (batch, output channels, rows, columns)."""
+        return self.session.run(None, {"input": batch})[0]
+
+    def describe(self) -> str:
+        """The model's card, one fact a line."""
+        info = self.info
+        facts = {
+            "sha256": self.sha256,
+            "format version": FORMAT_VERSION,
+            "network": info.network,
+            "images": "complex" if info.complex else "magnitude",
+            "neighbouring slices": f"{info.neighbours} on each side",
+            "receptive field": f"{info.receptive_field} pixels",
+            "normalisation": info.normalisation,
+            **{name.replace("_", " "): value for name, value in info.card.items()},
+        }
+        lines = (f"{name + ':':24} {value}" for name, value in facts.items())
+        return "\n".join("".join(filter(str.isprintable, line)) for line in lines)
+
+
+def read_model_file(path: Path) -> bytes:
+    if not path.is_file():
+        raise InputError(f"the model {path} does not exist; give an .onnx file that `coil2coil train` wrote")
+    if path.stat().st_size > MAX_MODEL_BYTES:
+        raise InputError(f"{path} is over the limit of 1 GiB for a model; give one that `coil2coil train` wrote")
+    return path.read_bytes()
+
+
+def _provider(device: str) -> str:
+    if device not in PROVIDERS:
+        raise InputError(f"unknown device {device!r}; choose cpu or cuda")
+    if PROVIDERS[device] not in onnxruntime.get_available_providers():
+        raise InputError(
+            "cuda needs an NVIDIA GPU and ONNX Runtime's GPU build: "
+            'pip uninstall onnxruntime && pip install "onnxruntime-gpu[cuda,cudnn]"; or use --device cpu'
+        )
+    if device == "cuda":
+        onnxruntime.preload_dlls()
+    return PROVIDERS[device]
+
+
+def open_model(content: bytes, name: str, *, threads: int | None = None, device: str = "cpu") -> Model:
+    """A model from the bytes of its file. `name` is for messages."""
+    if threads is not None and threads < 1:
+        raise InputError(f"threads must be 1 or more, not {threads}")
+    provider = _provider(device)
+    onnxruntime.disable_telemetry_events()
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    options.enable_mem_pattern = False
+    options.log_severity_level = 4
+    try:
+        session = onnxruntime.InferenceSession(content, options, [provider], enable_fallback=False)
+    except Exception as error:  # ONNX Runtime's errors share no narrower base.
+        causes = "is damaged or not an ONNX model" + (", or no GPU is usable" if device == "cuda" else "")
+        raise InputError(f"{name} {causes}; give a whole file that `coil2coil train` wrote") from error
+    if provider not in session.get_providers():
+        raise InputError("no usable NVIDIA GPU was found; check nvidia-smi, or use --device cpu")
+    info = ModelInfo.from_metadata(session.get_modelmeta().custom_metadata_map, name)
+    if [(port.name, port.shape[1:2]) for port in session.get_inputs()] != [("input", [info.n_channels])]:
+        raise InputError(f"the graph in {name} does not fit its card; give the file as `coil2coil train` wrote it")
+    return Model(info, hashlib.sha256(content).hexdigest(), session, threads or usable_cores())
+
+
+def load_model(path: Path | str | None = None, *, threads: int | None = None, device: str = "cpu") -> Model:
+    """Open a model file, or the bundled model. `threads` defaults to the cores that this process may use."""
+    path = BUNDLED_MODEL if path is None else Path(path)
+    return open_model(read_model_file(path), str(path), threads=threads, device=device)

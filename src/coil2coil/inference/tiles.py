@@ -1,0 +1,36 @@
+"""Running a model over a slice of any size in bounded memory."""
+
+from collections.abc import Iterator
+from itertools import product
+
+import numpy as np
+
+from coil2coil.inference.model import Model
+
+TILE = 512
+"""The longest side, in pixels, that the network sees at once."""
+
+
+def _spans(length: int, margin: int, tile: int) -> Iterator[tuple[slice, slice, slice]]:
+    """For each tile along one axis: what it reads, what it fills, and where that lies inside it."""
+    start = 0
+    while start < length:
+        first = max(0, start - margin)
+        last = min(length, first + tile)
+        stop = last if last == length else last - margin
+        yield slice(first, last), slice(start, stop), slice(start - first, stop - first)
+        start = stop
+
+
+def run_tiled(model: Model, channels: np.ndarray, tile: int = TILE) -> np.ndarray:
+    """Apply the model to (channels, rows, columns). Tiles overlap by the receptive field, so they leave no seam."""
+    multiple = model.info.size_multiple
+    margin = -(-(model.info.receptive_field // 2) // multiple) * multiple
+    tile = max(tile // multiple * multiple, 3 * margin)
+    _, rows, columns = channels.shape
+    padded = np.pad(channels, ((0, 0), (0, -rows % multiple), (0, -columns % multiple)))
+    output = np.empty((2 if model.info.complex else 1, *padded.shape[1:]), np.float32)
+    for down, across in product(*(_spans(length, margin, tile) for length in padded.shape[1:])):
+        read, fill, inner = zip(down, across, strict=True)
+        output[:, *fill] = model(np.ascontiguousarray(padded[None, :, *read]))[0][:, *inner]
+    return output[:, :rows, :columns]
