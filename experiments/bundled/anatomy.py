@@ -1,0 +1,113 @@
+"""Slabs of true signal: real anatomy at many resolutions and contrasts."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import nibabel as nib
+import numpy as np
+from scipy import fft
+
+from coil2coil.inference.neighbours import WIDEST_SPACING
+
+HELD_OUT = ("ms12", "px0001", "uiha")
+"""People who are kept for validation."""
+
+
+@dataclass(frozen=True)
+class Volume:
+    name: str
+    image: np.ndarray
+    """(slices, rows, columns), scaled so that tissue averages about 1."""
+    voxel_size: tuple[float, ...]
+    cleaned: bool = False
+
+    @property
+    def is_3d(self) -> bool:
+        return self.voxel_size[0] <= 1.6
+
+
+@dataclass(frozen=True)
+class Slab:
+    image: np.ndarray
+    """(slices, rows, columns)"""
+    related: bool
+    highest_snr: float
+    """Above this, the anatomy's own noise would be learned as signal."""
+
+
+def load_volumes(folder: Path, *, held_out: bool) -> list[Volume]:
+    volumes = []
+    for path in sorted(folder.glob("*.nii.gz")):
+        if path.name.startswith(HELD_OUT) == held_out:
+            source = nib.load(path)
+            image = np.ascontiguousarray(np.moveaxis(source.get_fdata(dtype=np.float32), 2, 0))
+            sample = image[:, ::4, ::4]
+            image /= sample[sample > 0.15 * np.percentile(sample, 99)].mean()
+            rows, columns, spacing = map(float, source.header.get_zooms()[:3])
+            volumes.append(Volume(path.name.split(".")[0], image, (spacing, rows, columns)))
+    return volumes
+
+
+def log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
+    return float(np.exp(rng.uniform(np.log(low), np.log(high))))
+
+
+def crop_kspace(image: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """Lower the in-plane resolution as a scanner does: sharply, with ringing."""
+    kept = fft.dctn(image, axes=(1, 2), norm="forward")[:, : shape[0], : shape[1]]
+    return fft.idctn(kept, axes=(1, 2), norm="forward")
+
+
+def slice_profiles(n_in: int, n_out: int, step: float, thickness: float) -> np.ndarray:
+    """Weights (n_out, n_in) that average thin slices into thicker ones."""
+    starts, edges = step * np.arange(n_out)[:, None], np.arange(n_in)
+    overlap = np.clip(np.minimum(starts + thickness, edges + 1) - np.maximum(starts, edges), 0, None)
+    return (overlap / overlap.sum(axis=1, keepdims=True)).astype(np.float32)
+
+
+def change_contrast(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Bend the grey scale, at times so far that tissues swap places. Air stays dark."""
+    if rng.random() < 0.6:
+        return image ** np.float32(log_uniform(rng, 0.75, 1.4))
+    knots = np.array([0, 0.25, 0.6, 0.9, 1.3, 2, 10])
+    values = knots * np.exp(rng.normal(0, 0.3, len(knots)))
+    return np.interp(image, knots, values).astype(np.float32)
+
+
+def draw_slab(volume: Volume, shape: tuple[int, int, int], coarse: bool, rng: np.random.Generator) -> Slab:
+    """A block of at most `shape` around some tissue, as if scanned with other voxels. `coarse` asks for large ones."""
+    image, voxel = volume.image, volume.voxel_size
+    thin = volume.is_3d and rng.random() < 0.75
+    if volume.is_3d:
+        order = rng.permutation(3)
+        image, voxel = image.transpose(order), tuple(voxel[axis] for axis in order)
+    if coarse:
+        pixel = rng.uniform(2.0, 3.8)
+    elif thin:
+        pixel = max(voxel) * (1.0 if rng.random() < 0.5 else log_uniform(rng, 1, 1.8))
+    else:
+        pixel = max(voxel[1:]) * log_uniform(rng, 1, 2.8)
+
+    related = voxel[0] <= WIDEST_SPACING
+    if thin:
+        step = max(1.0, pixel / voxel[0])
+        step = round(step) if step < 1.3 else step
+    elif volume.is_3d:
+        step = rng.uniform(2, 7) / voxel[0]
+    else:
+        step = 2 if 2 * voxel[0] <= WIDEST_SPACING and rng.random() < 0.55 else 1
+    thickness = step * (rng.uniform(0.7, 1) if step > 2 else 1)
+
+    factors = np.array([step, max(1, pixel / voxel[1]), max(1, pixel / voxel[2])])
+    size = np.minimum(shape, np.array(image.shape) / factors).astype(int)
+    extent = np.minimum(np.ceil(size * factors).astype(int), image.shape)
+    points = rng.integers(0, image.shape, (64, 3))
+    centre = points[np.argmax(image[tuple(points.T)] > 0.4)]
+    start = np.clip(centre - extent // 2, 0, image.shape - extent)
+    block = image[tuple(slice(first, first + n) for first, n in zip(start, extent, strict=True))]
+
+    if rng.random() < 0.5:
+        block = change_contrast(np.maximum(block, 0), rng)
+    block = np.tensordot(slice_profiles(len(block), size[0], step, thickness), block, 1)
+    averaged = thickness * factors[1] * factors[2]
+    return Slab(np.abs(crop_kspace(block, tuple(size[1:]))), related, (40 if volume.cleaned else 10) * averaged**0.5)

@@ -1,0 +1,48 @@
+"""Signal that the anatomy lacks: test objects with no noise of their own, and small lesions."""
+
+import numpy as np
+from anatomy import Slab, crop_kspace, log_uniform
+from scipy import ndimage
+
+
+def draw_phantom(shape: tuple[int, int, int], rng: np.random.Generator) -> Slab:
+    """A vessel of liquid with rods, plates, balls and grids in it."""
+    fine = (2 * shape[1], 2 * shape[2])
+    z = np.linspace(-1, 1, shape[0], dtype=np.float32)[:, None, None] * log_uniform(rng, 0.05, 0.8)
+    y, x = (np.linspace(-1, 1, n, dtype=np.float32) for n in fine)
+
+    def solid(radius: float, spread: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        turn = np.exp(1j * rng.choice([0, rng.uniform(0, np.pi)])).astype(np.complex64)
+        plane = (x + 1j * y[:, None] - complex(*rng.uniform(-spread, spread, 2))) * turn
+        u, v = plane.real / radius, plane.imag / (radius * (1 if rng.random() < 0.5 else log_uniform(rng, 0.15, 2)))
+        distance = u**2 + v**2 if rng.random() < 0.65 else np.maximum(u**2, v**2)
+        depth = 0 * z if rng.random() < 0.4 else ((z - rng.uniform(-0.2, 0.2)) / radius) ** 2
+        return np.clip((1 - distance - depth) * (radius * fine[0] / 4), 0, 1), plane.real, plane.imag
+
+    vessel = solid(log_uniform(rng, 0.55, 2.0), 0.3)[0]
+    image = vessel.copy()
+    for _ in range(rng.choice([0, 1, 3, 6, 12])):
+        inside, u, v = solid(log_uniform(rng, 0.03, 0.5), 0.7)
+        if rng.random() < 0.25:
+            pitch = rng.uniform(20, 90)
+            inside = inside * (np.cos(pitch * u) + rng.integers(2) * np.cos(pitch * v) > rng.uniform(0, 1))
+        image += inside * (vessel * float(rng.choice([0, rng.uniform(0.2, 1.6)])) - image)
+    image = np.abs(crop_kspace(image.astype(np.float32), shape[1:]))
+    return Slab(image, related=True, highest_snr=np.inf)
+
+
+def add_spots(image: np.ndarray, noise: float, density: float, rng: np.random.Generator) -> np.ndarray:
+    """Bright and dark spots, one to five voxels wide, from near the limit of detection to plainly visible."""
+    image = image.copy()
+    for _ in range(rng.poisson(density * image.size)):
+        width = rng.choice([1, 2, 3, 4], p=[0.2, 0.45, 0.25, 0.1])
+        size = (rng.choice([1, 2, 3], p=[0.7, 0.2, 0.1]), width, max(1, width + rng.choice([-1, 0, 0, 1])))
+        spot = np.pad(np.ones(size, np.float32), ((0, 0), (1, 1), (1, 1)))
+        if rng.random() < 0.5:
+            spot = ndimage.gaussian_filter(spot, rng.uniform(0.3, 0.7), axes=(1, 2))
+        spot *= rng.choice([-1, 1]) * log_uniform(rng, 4.5, 14) * noise / np.linalg.norm(spot)
+        start = rng.integers(0, image.shape)
+        place = image[tuple(slice(first, first + n) for first, n in zip(start, spot.shape, strict=True))]
+        if place.shape == spot.shape and place.mean() > 0.3:
+            place[:] = np.maximum(place + spot, 0)
+    return image

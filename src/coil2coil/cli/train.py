@@ -1,0 +1,75 @@
+"""`coil2coil train`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from coil2coil.cli.raw_options import Axes, Domain, Mask, Variable, make_layout
+
+
+def train(
+    raw: Annotated[list[Path], Argument(help="Multi-coil raw files, or folders of them.")],
+    output: Annotated[Path, Option("--output", "-o", metavar="MODEL.onnx", help="The model file to write.")],
+    minutes: Annotated[float | None, Option(help="Time to train for, after preparation.  [default: 10]")] = None,
+    epochs: Annotated[int | None, Option(help="Passes over the data. With --minutes, the first limit ends it.")] = None,
+    method: Annotated[str | None, Option(help="c2c-null, or the paper's c2c.  [default: c2c-null]")] = None,
+    start: Annotated[
+        str | None,
+        Option(
+            "--from", metavar="MODEL|scratch", help="What to start from.  [default: for c2c-null the bundled model]"
+        ),
+    ] = None,
+    network: Annotated[str | None, Option(metavar="unet|dncnn5|dncnn3", help="Train this from scratch.")] = None,
+    preset: Annotated[str | None, Option(metavar="paper", help="The paper's network and training settings.")] = None,
+    complex: Annotated[bool, Option("--complex", help="Learn magnitude and phase together.")] = False,
+    mask: Mask = "object",
+    seed: Annotated[int, Option(help="Seed for the weights, the split and the pairs.")] = 0,
+    learning_rate: Annotated[float | None, Option(help="The highest learning rate.")] = None,
+    batch_size: Annotated[int, Option(help="Examples per step and process.")] = 8,
+    device: Annotated[str, Option(metavar="auto|cpu|cuda", help="auto takes a GPU where there is one.")] = "auto",
+    cache: Annotated[
+        Path | None, Option(help="Folder for prepared scans.  [default: coil2coil-cache beside the model]")
+    ] = None,
+    variable: Variable = None,
+    axes: Axes = None,
+    domain: Domain = None,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace an existing model file.")] = False,
+) -> None:
+    """Learn a denoiser from multi-coil raw data. The same command resumes a killed run."""
+    from coil2coil.cli.progress import progress_bar
+    from coil2coil.training import api
+
+    with progress_bar() as progress:
+        result = api.train(
+            raw,
+            output,
+            method=method,
+            start=start,
+            network=network,
+            preset=preset,
+            complex=complex,
+            minutes=minutes,
+            epochs=epochs,
+            seed=seed,
+            learning_rate=learning_rate,
+            batch_size=batch_size,
+            device=device,
+            mask=mask,
+            layout=make_layout(variable, axes, domain),
+            cache=cache,
+            overwrite=overwrite,
+            progress=progress,
+        )
+    if not result.is_first_process:
+        return
+    for path, reason in result.skipped:
+        print(f"skipped {path}: {reason}", file=sys.stderr)
+    print(
+        f"Held-out gain (split by {result.held_out_by}): {result.start_gain_db:.2f} dB at the start, "
+        f"{result.gain_db:.2f} dB for the result, after {result.steps} steps."
+    )
+    if result.kept_start:
+        print("Training did not beat the starting model, so its weights were kept.")
+    print(f"Wrote {result.model} and {result.plot}")

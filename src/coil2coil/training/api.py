@@ -1,0 +1,66 @@
+"""Training from Python. Importing this needs no PyTorch; calling it does."""
+
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from coil2coil.errors import InputError
+from coil2coil.raw.cache import Prepared, prepare
+from coil2coil.raw.layout import Layout
+
+if TYPE_CHECKING:
+    from coil2coil.training.run import TrainingResult
+
+
+def train(
+    raw: Path | str | Iterable[Path | str],
+    output: Path | str,
+    *,
+    method: str | None = None,
+    start: Path | str | None = None,
+    network: str | None = None,
+    preset: str | None = None,
+    complex: bool = False,
+    minutes: float | None = None,
+    epochs: int | None = None,
+    seed: int = 0,
+    learning_rate: float | None = None,
+    batch_size: int = 8,
+    device: str = "auto",
+    mask: Path | str = "object",
+    layout: Layout | None = None,
+    cache: Path | str | None = None,
+    overwrite: bool = False,
+    progress: Callable[[str, float], None] | None = None,
+) -> "TrainingResult":
+    """Train a denoiser on multi-coil raw files, or folders of them, and write it to the ONNX file `output`.
+
+    The options are those of `coil2coil train`; `start` is its --from. `progress` is called with a line about what is
+    going on and the share of that which is done. The same call resumes a run that was killed.
+    """
+    if not all(map(find_spec, ("torch", "lightning_fabric", "onnx", "safetensors"))):
+        raise InputError('training needs the train extra; in the coil2coil folder, run: pip install ".[train]"')
+    from coil2coil.training.recipe import Recipe
+    from coil2coil.training.run import run
+
+    paths = [raw] if isinstance(raw, str | Path) else list(raw)
+    output = Path(output)
+    folder = Path(cache) if cache else output.parent / "coil2coil-cache"
+    say = progress or (lambda *_: None)
+
+    def prepare_scans() -> Prepared:
+        new_folders = [path for path in (folder, *folder.parents) if not path.exists()]
+        try:
+            return prepare(paths, folder, mask=mask, layout=layout, progress=lambda n, of: say("preparing", n / of))
+        except InputError:
+            with suppress(OSError):
+                for path in new_folders:
+                    path.rmdir()
+            raise
+
+    recipe = Recipe(method, preset, network, start, complex, seed, learning_rate, batch_size)
+    return run(
+        prepare_scans, output, recipe, minutes=minutes, epochs=epochs, device=device, overwrite=overwrite, progress=say
+    )

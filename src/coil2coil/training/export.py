@@ -1,0 +1,71 @@
+"""Networks to model files, and back."""
+
+import copy
+import io
+import warnings
+from pathlib import Path
+from typing import Any
+
+import onnx
+import torch
+from onnx import numpy_helper
+
+from coil2coil.errors import InputError
+from coil2coil.inference.info import METADATA_KEY, ModelInfo, Normalisation
+from coil2coil.inference.model import open_model, read_model_file
+from coil2coil.training.networks import Network, build_network, network_name
+
+
+def export(network: Network, normalisation: Normalisation, card: dict[str, Any]) -> bytes:
+    """The bytes of a model file. The graph's initialisers are the network's weights, under their own names."""
+    network = copy.deepcopy(network).cpu().eval()
+    sample = torch.ones(1, (2 * network.neighbours + 1) * network.components, 32, 32)
+    free = {0: "batch", 2: "rows", 3: "columns"}
+    buffer: Any = io.BytesIO()
+    with warnings.catch_warnings(action="ignore"):  # The tracing exporter announces its successor.
+        torch.onnx.export(
+            network,
+            (sample,),
+            buffer,
+            dynamo=False,
+            opset_version=17,
+            do_constant_folding=False,
+            input_names=["input"],
+            output_names=["output"],
+            dynamic_axes={"input": free, "output": free},
+        )
+    model = onnx.load_from_string(buffer.getvalue())
+    # The exporter leaves out weights that are unused or equal to another.
+    stored = {tensor.name for tensor in model.graph.initializer}
+    aliases = {node.output[0]: node for node in model.graph.node if node.op_type == "Identity"}
+    for name, weight in network.state_dict().items():
+        if name not in stored:
+            if name in aliases:
+                model.graph.node.remove(aliases[name])
+            model.graph.initializer.append(numpy_helper.from_array(weight.numpy(), name))
+    for node in model.graph.node:
+        node.doc_string = ""  # Stack traces, with the paths of the machine that trained it.
+    info = ModelInfo(
+        network=network_name(network),
+        config=network.config,
+        complex=network.complex,
+        neighbours=network.neighbours,
+        size_multiple=network.size_multiple,
+        receptive_field=network.receptive_field,
+        normalisation=normalisation,
+        card={**card, "parameters": sum(weight.numel() for weight in network.parameters())},
+    )
+    onnx.helper.set_model_props(model, {METADATA_KEY: info.to_json()})
+    return model.SerializeToString()
+
+
+def load_network(path: Path) -> tuple[Network, ModelInfo]:
+    """The trainable network inside a model file."""
+    content = read_model_file(path)
+    info = open_model(content, str(path)).info
+    stored = {tensor.name: tensor for tensor in onnx.load_from_string(content).graph.initializer}
+    network = build_network(info.network, info.config)
+    if missing := network.state_dict().keys() - stored.keys():
+        raise InputError(f"{path} lacks the weight {min(missing)}; start from the file as `coil2coil train` wrote it")
+    network.load_state_dict({name: torch.tensor(numpy_helper.to_array(stored[name])) for name in network.state_dict()})
+    return network, info

@@ -1,0 +1,104 @@
+"""The training loop, for one process or many."""
+
+import copy
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+from lightning_fabric import Fabric
+
+from coil2coil.errors import InputError
+from coil2coil.training.checkpoint import History, State
+from coil2coil.training.examples import Example
+from coil2coil.training.networks import Network
+
+Batch = dict[str, torch.Tensor]
+Loss = Callable[[torch.nn.Module, Batch], torch.Tensor]
+
+LOSS_POINTS = 200
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What to train on, and for how long. The run ends at whichever of `steps` and `seconds` comes first."""
+
+    batches: Callable[[int], Example]
+    """This process's batch for a step."""
+    loss: Loss
+    rate: Callable[[int, float], float]
+    """The learning rate, from the step and the share of the run that is done."""
+    validate: Callable[[Network], float]
+    """The gain in dB on held-out data."""
+    checkpoint: Path
+    identity: str
+    steps: float = float("inf")
+    seconds: float = float("inf")
+    validations: int = 8
+    checkpoint_seconds: float = 10.0
+    max_gradient: float | None = 1.0
+
+    def share(self, history: History) -> float:
+        return min(1.0, max(history.step / self.steps, history.seconds / self.seconds))
+
+
+def fit(
+    fabric: Fabric,
+    network: Network,
+    optimiser: torch.optim.Optimizer,
+    plan: Plan,
+    progress: Callable[[float, History], None],
+) -> State:
+    """Train `network` in place, resuming from the plan's checkpoint where there is one."""
+    network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    module, stepper = fabric.setup(network, optimiser)
+    state = State(network, copy.deepcopy(network), optimiser, History())
+    if plan.checkpoint.exists():
+        state.restore(plan.checkpoint, plan.identity)
+    history = state.history
+
+    def validate() -> None:
+        gain = fabric.broadcast(plan.validate(network) if fabric.is_global_zero else 0.0)
+        if all(gain > earlier for _, earlier in history.gains):
+            state.best.load_state_dict(network.state_dict())
+        history.gains.append((history.step, gain))
+
+    if not history.gains:
+        validate()
+    network.train()
+    losses, saved, share = [], history.seconds, plan.share(history)
+    while share < 1:
+        started = time.monotonic()
+        arrays = plan.batches(history.step).arrays()
+        batch = {name: torch.from_numpy(array).to(fabric.device) for name, array in arrays.items()}
+        for group in optimiser.param_groups:
+            group["lr"] = plan.rate(history.step, share)
+        stepper.zero_grad()
+        loss = plan.loss(module, batch)
+        fabric.backward(loss)
+        norm = torch.nn.utils.clip_grad_norm_(network.parameters(), plan.max_gradient or float("inf"))
+        if not norm.isfinite():
+            raise InputError("training diverged; lower --learning-rate, and check the scans with `coil2coil inspect`")
+        stepper.step()
+        losses.append(loss.item())
+
+        # All processes follow the first one's clock, so that they stop together.
+        history.step += 1
+        history.seconds += fabric.broadcast(time.monotonic() - started)
+        before, share = share, plan.share(history)
+        if int(share * LOSS_POINTS) > int(before * LOSS_POINTS):
+            history.losses.append((history.step, sum(losses) / len(losses)))
+            losses.clear()
+        if int(share * plan.validations) > int(before * plan.validations):
+            started = time.monotonic()
+            validate()
+            if share < 1:  # A last step must follow, so that the last validation is of the final weights.
+                history.seconds = min(
+                    history.seconds + fabric.broadcast(time.monotonic() - started), 0.999 * plan.seconds
+                )
+        if fabric.is_global_zero and (share == 1 or history.seconds >= saved + plan.checkpoint_seconds):
+            state.save(plan.checkpoint, plan.identity)
+            saved = history.seconds
+        progress(share, history)
+    return state

@@ -1,0 +1,22 @@
+"""Coil2Coil with noise from the coil null space."""
+
+import numpy as np
+
+from coil2coil.coils.pairs import null_pair
+from coil2coil.inference.neighbours import to_channels
+from coil2coil.raw.cached import CachedScan
+from coil2coil.training.examples import Example
+from coil2coil.training.methods.base import Method
+
+A_RANGE = (0.5, 1.5)
+"""A low a keeps the input near the scan's own noise level; a high one makes the label cleaner."""
+
+
+class C2CNull(Method):
+    """|f(x̂ + a·z) − (x̂ − z/a)|², where z is the scan's own noise in a direction that holds no signal."""
+
+    can_be_complex = True
+
+    def example(self, scan: CachedScan, index: int, rng: np.random.Generator) -> Example:
+        pair = null_pair(scan.slice(index), rng, a=rng.uniform(*A_RANGE), complex=self.complex)
+        return Example(to_channels(pair.input[None]), to_channels(pair.label[None]), pair.mask[None])

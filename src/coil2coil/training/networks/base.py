@@ -1,0 +1,24 @@
+"""What the loop and the exporter need to know of any network."""
+
+from typing import Any
+
+import torch
+from torch import nn
+
+
+class Network(nn.Module):
+    """Maps a slice amid its neighbours, (batch, channels, rows, columns), to the denoised slice."""
+
+    size_multiple = 1
+    receptive_field: int
+    """Side in pixels of the square that an output pixel can depend on."""
+
+    def __init__(self, *, neighbours: int, complex: bool, **config: Any) -> None:
+        super().__init__()
+        self.neighbours, self.complex = neighbours, complex
+        self.components = 2 if complex else 1
+        self.config = {"neighbours": neighbours, "complex": complex, **config}
+
+    def centre(self, slices: torch.Tensor) -> torch.Tensor:
+        first = self.neighbours * self.components
+        return slices[:, first : first + self.components]

@@ -1,0 +1,108 @@
+"""A small U-Net that works in units of the local noise, so that f(kx) = k·f(x)."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any
+
+import torch
+from torch import nn
+from torch.nn import functional
+
+from coil2coil.training.networks.base import Network
+from coil2coil.training.networks.noise_level import CELL, WINDOW, NoiseLevel, box
+
+LARGEST_CHANGE = 5.0
+"""No pixel moves by more than this many estimated noise deviations."""
+N_CONTEXT = 32
+
+
+class GatedBlock(nn.Module):
+    """Learned shrinkage: how much of a filter's response passes depends on the size of the responses around it."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.value = nn.Conv2d(width, width, 3, padding=1)
+        self.gate = nn.Conv2d(width, width, 3, padding=1)
+        self.mix = nn.Conv2d(width, width, 1)
+        self.mix.weight.data *= 0.3
+
+    def forward(self, features: torch.Tensor) -> torch.Tensor:
+        value = self.value(features)
+        return features + self.mix(value * torch.sigmoid(self.gate(value.abs())))
+
+
+class UNet(Network):
+    """Zero pixels count as outside the image, and a zero neighbour as absent.
+
+    `widths`, `down_blocks` and `up_blocks` run from the finest level to the coarsest, which has no way up.
+    """
+
+    size_multiple = CELL
+
+    def __init__(
+        self,
+        *,
+        neighbours: int = 0,
+        complex: bool = False,
+        widths: Sequence[int] = (16, 32, 64),
+        down_blocks: Sequence[int] = (1, 1, 2),
+        up_blocks: Sequence[int] = (1, 2),
+    ) -> None:
+        super().__init__(
+            neighbours=neighbours, complex=complex, widths=widths, down_blocks=down_blocks, up_blocks=up_blocks
+        )
+        n_details = (2 * neighbours + 2) * self.components
+        self.noise = NoiseLevel(n_details, 2 * neighbours + 1, N_CONTEXT)
+        self.stem = nn.Conv2d(n_details + 4, widths[0], 3, padding=1)
+        self.context = nn.ModuleList(nn.Conv2d(N_CONTEXT, width, 1) for width in widths[1:])
+        self.shrink = nn.ModuleList(nn.Conv2d(fine, coarse, 2, 2) for fine, coarse in pairwise(widths))
+        self.grow = nn.ModuleList(nn.Conv2d(coarse, 4 * fine, 1) for fine, coarse in pairwise(widths))
+        self.down, self.up = (
+            nn.ModuleList(
+                nn.Sequential(*(GatedBlock(width) for _ in range(n))) for width, n in zip(widths, counts, strict=False)
+            )
+            for counts in (down_blocks, up_blocks)
+        )
+        self.head = nn.Conv2d(widths[0], self.components, 3, padding=1)
+        self.head.weight.data *= 0.1
+
+        blocks = sum(2 * n << level for counts in (down_blocks, up_blocks) for level, n in enumerate(counts))
+        self.receptive_field = 2 * (CELL * (WINDOW // 2 + 4) + blocks + 12) + 1
+
+    def _size(self, image: torch.Tensor) -> torch.Tensor:
+        return torch.linalg.vector_norm(image, dim=1, keepdim=True) if self.complex else image.abs()
+
+    def forward(self, slices: torch.Tensor, with_noise: bool = False) -> Any:
+        """The denoised slice; `with_noise` adds the log of the estimated noise deviation."""
+        others = list(slices.split(self.components, 1))
+        centre = others.pop(self.neighbours)
+        brightness = self._size(centre)
+        inside = (brightness != 0).float()
+        shared = [(self._size(other) != 0).float() * inside for other in others]
+        means = [box(centre, size) / (box(inside, size) + 1e-6) for size in (3, 9)]
+        differences = [(other - centre) * both for other, both in zip(others, shared, strict=True)]
+        details = torch.cat([(centre - mean) * inside for mean in means] + differences, 1)
+        details = details.contiguous(memory_format=torch.channels_last)
+
+        log_noise, context = self.noise(details, torch.cat([inside, *shared], 1), brightness)
+        log_noise = functional.interpolate(log_noise, scale_factor=float(CELL), mode="bilinear")
+        noise = log_noise.exp()
+        details = details / noise
+        # Strong edges are compressed. Brightness matters only near the noise floor, where magnitudes are biased.
+        details = details * torch.rsqrt(1 + details.abs() / 8)
+        darkness = 2 * inside / (1 + torch.cat([brightness, *map(self._size, means)], 1) * (0.4 / noise))
+        features = torch.cat([details, darkness, inside], 1).contiguous(memory_format=torch.channels_last)
+
+        change = torch.tanh(self._body(features, context) / LARGEST_CHANGE)
+        output = centre + LARGEST_CHANGE * noise * inside * change
+        return (output, log_noise) if with_noise else output
+
+    def _body(self, features: torch.Tensor, context: torch.Tensor) -> torch.Tensor:
+        levels = [self.down[0](self.stem(features))]
+        for level, (shrink, project) in enumerate(zip(self.shrink, self.context, strict=True), 1):
+            told = functional.interpolate(project(context), scale_factor=CELL / 2**level)
+            levels.append(self.down[level](shrink(levels[-1]) + told))
+        features = levels.pop()
+        for level in reversed(range(len(levels))):
+            features = self.up[level](levels[level] + functional.pixel_shuffle(self.grow[level](features), 2))
+        return self.head(features)

@@ -1,0 +1,113 @@
+"""From the user's choices to a network, an optimiser and a schedule."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from coil2coil.errors import InputError
+from coil2coil.inference.info import Normalisation
+from coil2coil.inference.model import BUNDLED_MODEL, load_model
+from coil2coil.training.batches import Sampling
+from coil2coil.training.export import load_network
+from coil2coil.training.networks import Network, build_network
+from coil2coil.training.soap import Soap
+
+DEFAULT_METHOD = "c2c-null"
+NETWORK_CHOICES: dict[str, tuple[str, dict[str, Any]]] = {
+    "unet": ("unet", {}),
+    "dncnn5": ("dncnn", {"kernel": 5}),
+    "dncnn3": ("dncnn", {"kernel": 3}),
+}
+WARM_UP_STEPS = 30
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """All the choices that decide what a run computes, apart from its data and its length."""
+
+    method: str | None = None
+    preset: str | None = None
+    network: str | None = None
+    start: Path | str | None = None
+    complex: bool = False
+    seed: int = 0
+    learning_rate: float | None = None
+    batch_size: int = 8
+
+    def __post_init__(self) -> None:
+        if self.preset not in (None, "paper"):
+            raise InputError(f"unknown preset {self.preset!r}; the only one is paper")
+        if self.network not in (None, *NETWORK_CHOICES):
+            raise InputError(f"unknown network {self.network!r}; choose from {', '.join(NETWORK_CHOICES)}")
+        if self.start not in (None, "scratch") and (self.network or self.preset):
+            raise InputError("--from MODEL keeps that model's network; leave out --network and --preset")
+        if self.complex and self.is_paper:
+            raise InputError("the paper's preset works on magnitudes only; leave out --preset or --complex")
+        if not 0 <= self.seed < 2**63:
+            raise InputError("the seed must be a whole number from 0 to 2**63 - 1")
+        if self.batch_size < 1 or not (self.learning_rate is None or 0 < self.learning_rate < math.inf):
+            raise InputError("the batch size and the learning rate must be above 0")
+
+    @property
+    def is_paper(self) -> bool:
+        return self.preset == "paper"
+
+    @property
+    def method_name(self) -> str:
+        return self.method or ("c2c" if self.is_paper else DEFAULT_METHOD)
+
+    @property
+    def start_file(self) -> Path | None:
+        """The model to fine-tune. Only the default method on the default network starts from the bundled one unasked."""
+        if self.start is not None:
+            return None if self.start == "scratch" else Path(self.start)
+        is_default = self.method_name == DEFAULT_METHOD and not (self.preset or self.network or self.complex)
+        return BUNDLED_MODEL if is_default else None
+
+
+@dataclass(frozen=True)
+class Start:
+    """The network that a run begins with."""
+
+    network: Network
+    normalisation: Normalisation
+    origin: str
+    credits: str | None = None
+
+
+def starting_point(recipe: Recipe, has_neighbours: bool) -> Start:
+    if path := recipe.start_file:
+        network, info = load_network(path)
+        if info.complex != recipe.complex:
+            advice = "add --complex" if info.complex else "with --complex, start from scratch or from a complex model"
+            raise InputError(f"{path} is a {'complex' if info.complex else 'magnitude'} model; {advice}")
+        return Start(network, info.normalisation, f"model {load_model(path).sha256[:12]}", info.card.get("credits"))
+    name, config = NETWORK_CHOICES[recipe.network or ("dncnn5" if recipe.is_paper else "unet")]
+    if name == "unet" and has_neighbours and recipe.method_name == DEFAULT_METHOD and not recipe.is_paper:
+        config = {**config, "neighbours": 3}
+    with torch.random.fork_rng([]):
+        torch.manual_seed(recipe.seed)
+        network = build_network(name, {**config, "complex": recipe.complex})
+    return Start(network, "standardise" if recipe.is_paper else "scale", "scratch")
+
+
+def sampling(recipe: Recipe, start: Start) -> Sampling:
+    return Sampling(recipe.batch_size, None if recipe.is_paper else 64, start.network.neighbours, start.normalisation)
+
+
+def peak_rate(recipe: Recipe) -> float:
+    return recipe.learning_rate or (1e-4 if recipe.is_paper else 5e-4 if recipe.start_file else 3e-3)
+
+
+def optimiser(recipe: Recipe, network: Network) -> torch.optim.Optimizer:
+    return (torch.optim.Adam if recipe.is_paper else Soap)(network.parameters(), lr=peak_rate(recipe))
+
+
+def learning_rate(recipe: Recipe, steps_per_epoch: int, step: int, share: float) -> float:
+    """The paper's falls by 13% an epoch. Ours warms up, holds, and then falls to zero at the end of the run."""
+    if recipe.is_paper:
+        return peak_rate(recipe) * 0.87 ** (step // steps_per_epoch)
+    return peak_rate(recipe) * min((step + 1) / WARM_UP_STEPS, 1, (1 - share) / 0.7)

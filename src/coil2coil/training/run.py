@@ -1,0 +1,151 @@
+"""One training run, from raw files to a model file."""
+
+import hashlib
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from pathlib import Path
+
+import numpy as np
+
+from coil2coil import __version__
+from coil2coil.errors import InputError
+from coil2coil.files import atomic_write
+from coil2coil.inference.neighbours import reach
+from coil2coil.raw.cache import Prepared
+from coil2coil.training import recipe as recipes
+from coil2coil.training.batches import Batches
+from coil2coil.training.cluster import launch
+from coil2coil.training.export import export
+from coil2coil.training.loop import Plan, fit
+from coil2coil.training.methods import build_method
+from coil2coil.training.networks import Network
+from coil2coil.training.plot import plot_history
+from coil2coil.training.split import split
+from coil2coil.training.validation import Validation
+
+DEFAULT_MINUTES = 10
+PAPER_EPOCHS = 100
+
+Progress = Callable[[str, float], None]
+"""Takes a line about what is going on, and the share of that which is done."""
+
+
+@dataclass(frozen=True)
+class TrainingResult:
+    model: Path
+    plot: Path
+    start_gain_db: float
+    gain_db: float
+    """The gain of the written model on the held-out data."""
+    held_out_by: str
+    steps: int
+    kept_start: bool
+    """Fine-tuning found nothing better than the model it began with, so that model's weights were written."""
+    skipped: list[tuple[Path, str]]
+    is_first_process: bool
+
+
+def _check_length(recipe: recipes.Recipe, minutes: float | None, epochs: int | None) -> tuple[float, float]:
+    """The limits in seconds and in epochs."""
+    if not all(limit is None or 0 < limit < math.inf for limit in (minutes, epochs)):
+        raise InputError("--minutes and --epochs must be above 0")
+    if minutes is None and epochs is None:
+        minutes, epochs = (None, PAPER_EPOCHS) if recipe.is_paper else (DEFAULT_MINUTES, None)
+    return 60 * (minutes or math.inf), epochs or math.inf
+
+
+def _check_output(output: Path, others: Sequence[Path], overwrite: bool) -> None:
+    if output.suffix != ".onnx" or output.is_dir():
+        raise InputError(f"the output is one model file; give it a name that ends in .onnx, not {output}")
+    for path in (output, *others):
+        if path.exists() and not overwrite:
+            raise InputError(f"{path} exists; choose another name, or pass --overwrite")
+
+
+def run(
+    prepare: Callable[[], Prepared],
+    output: Path,
+    recipe: recipes.Recipe,
+    *,
+    minutes: float | None,
+    epochs: int | None,
+    device: str,
+    overwrite: bool,
+    progress: Progress,
+) -> TrainingResult:
+    """`prepare` is slow, so it is called once all else has been checked."""
+    plot, checkpoint = output.with_suffix(".loss.png"), output.with_suffix(".checkpoint")
+    seconds, most_epochs = _check_length(recipe, minutes, epochs)
+    _check_output(output, [] if checkpoint.exists() else [plot], overwrite)
+    method = build_method(recipe.method_name, complex=recipe.complex)
+    if recipe.start_file:
+        if output.exists() and recipe.start_file.exists() and output.samefile(recipe.start_file):
+            raise InputError(f"{output} is the model to start from; give the output another name")
+        recipes.starting_point(recipe, has_neighbours=False)
+    fabric = launch(device)
+
+    prepared = prepare()
+    scans = sorted(prepared.scans, key=lambda scan: scan.key)
+    for scan in scans:
+        method.check(scan)
+    parts = split(scans, np.random.default_rng(recipe.seed))
+    start = recipes.starting_point(recipe, any(s.n_slices > 1 and reach(s.voxel_size, 1) for s in scans))
+    sampling = recipes.sampling(recipe, start)
+    batches = Batches(parts.training, method, sampling, recipe.seed, fabric.global_rank, fabric.world_size)
+    validation = cache(lambda: Validation(parts.held_out))
+    about = (replace(recipe, start=None), start.origin, [scan.key for scan in scans])
+    plan = Plan(
+        batches=batches,
+        loss=method.loss,
+        rate=partial(recipes.learning_rate, recipe, batches.steps_per_epoch),
+        validate=lambda network: validation().gain(export(network, start.normalisation, {})),
+        checkpoint=checkpoint,
+        identity=hashlib.sha256(repr(about).encode()).hexdigest(),
+        steps=most_epochs * batches.steps_per_epoch,
+        seconds=seconds,
+        max_gradient=None if recipe.is_paper else 1.0,
+    )
+    say = progress if fabric.is_global_zero else lambda *_: None
+    state = fit(
+        fabric,
+        start.network,
+        recipes.optimiser(recipe, start.network),
+        plan,
+        lambda share, history: say(
+            f"training, step {history.step}, held-out gain {history.gains[-1][1]:.2f} dB", share
+        ),
+    )
+
+    history = state.history
+    fine_tuned = recipe.start_file is not None
+    step, gain = max(history.gains, key=lambda entry: entry[1]) if fine_tuned else history.gains[-1]
+    network: Network = state.best if fine_tuned else state.network
+    if fabric.is_global_zero:
+        card = {
+            "made_by": f"coil2coil {__version__}",
+            "method": recipe.method_name + (", with the paper's preset" if recipe.is_paper else ""),
+            "started_from": start.origin,
+            "data": f"{sum(len(part.indices) for part in parts.training)} slices of {len(parts.training)} volumes",
+            "training": f"{step} steps of {recipe.batch_size * fabric.world_size} on {fabric.device.type}",
+            "seed": recipe.seed,
+            "held-out gain": f"{gain:.2f} dB, from {history.gains[0][1]:.2f} dB; split by {parts.by}",
+            **({"credits": start.credits} if start.credits else {}),
+        }
+        plot_history(history, plot)
+        with atomic_write(output, overwrite=overwrite) as stream:
+            stream.write(export(network, start.normalisation, card))
+        checkpoint.unlink()
+    fabric.barrier()
+    return TrainingResult(
+        output,
+        plot,
+        history.gains[0][1],
+        gain,
+        parts.by,
+        history.step,
+        step == 0,
+        prepared.skipped,
+        fabric.is_global_zero,
+    )

@@ -1,0 +1,154 @@
+import os
+import subprocess
+import sys
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from scans import phantom, run
+
+import coil2coil
+from coil2coil.errors import InputError
+from coil2coil.inference.model import BUNDLED_MODEL
+from coil2coil.inference.volume import denoise_stack
+from coil2coil.training import recipe as recipes
+from coil2coil.training import run as runs
+from coil2coil.training.export import load_network
+from coil2coil.training.loop import Plan
+
+SMALL = {"widths": [8, 8, 8], "down_blocks": [1, 0, 0], "up_blocks": [1, 0]}
+
+
+@pytest.fixture
+def train(site, cache, tmp_path, monkeypatch):
+    """Trains a U-Net small enough to learn something in seconds."""
+    monkeypatch.setitem(recipes.NETWORK_CHOICES, "unet", ("unet", SMALL))
+    monkeypatch.setattr(runs, "Plan", partial(Plan, validations=2, checkpoint_seconds=0))
+    return lambda name="m.onnx", **options: coil2coil.train(site, tmp_path / name, cache=cache, **options)
+
+
+def weights(path):
+    return load_network(path)[0].state_dict()
+
+
+@pytest.mark.parametrize("method", ["c2c", "c2c-null"])
+def test_training_from_scratch_lowers_the_true_error(train, prepared, method):
+    result = train(method=method, start="scratch", epochs=3, batch_size=4)
+    clean, noisy = prepared[0].clean(2), prepared[0].second(2)
+    error = coil2coil.denoise(noisy, model=result.model) - clean
+    assert error[clean > 0.3].std() < 0.9 * (noisy - clean)[clean > 0.3].std()
+    assert result.gain_db > result.start_gain_db + 1
+    assert sorted(path.name for path in result.model.parent.iterdir()) == ["m.loss.png", "m.onnx"]
+    assert method in run("inspect", result.model)
+
+
+def test_a_complex_model_lowers_the_phase_error(train):
+    model = coil2coil.load_model(train(complex=True, epochs=4, batch_size=4).model)
+    scan = phantom(snr=6, correlation=0)
+    truth, noisy = (np.sum(scan.maps.conj() * images, 0) for images in (scan.clean, scan.images))
+    before, after = (
+        np.angle(x / truth.clip(1e-9))[scan.truth > 0] for x in (noisy, denoise_stack(noisy[None], model)[0])
+    )
+    assert after.std() < 0.75 * before.std()
+    with pytest.raises(InputError, match="needs complex images"):
+        coil2coil.denoise(np.abs(noisy), model=model)
+
+
+def test_fine_tuning_that_does_harm_hands_back_its_start(train):
+    result = train(epochs=1, batch_size=40, learning_rate=2.0)
+    assert result.kept_start
+    torch.testing.assert_close(weights(result.model), weights(BUNDLED_MODEL), atol=0, rtol=0)
+
+
+def test_a_stopped_run_ends_as_an_unbroken_one(train, tmp_path):
+    def stop(text, share):
+        if text.startswith("training") and share > 0.5:
+            raise KeyboardInterrupt
+
+    options = {"start": "scratch", "epochs": 1, "batch_size": 16}
+    with pytest.raises(KeyboardInterrupt):
+        train(**options, progress=stop)
+    assert not (tmp_path / "m.onnx").exists()
+    with pytest.raises(InputError, match="other data or settings"):
+        train(**options, seed=1)
+    shares = []
+    resumed = train(**options, progress=lambda text, share: shares.append(share))
+    assert min(shares) > 0.5
+    torch.testing.assert_close(weights(resumed.model), weights(train("whole.onnx", **options).model), atol=1e-4, rtol=0)
+
+
+def test_two_processes_see_other_data_resume_after_a_kill_and_agree(site, cache, tmp_path):
+    script = Path(__file__).with_name("two_ranks.py")
+    command = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
+    command += ["--nproc-per-node=2", script, site, cache, tmp_path]
+    environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo"} if sys.platform == "linux" else None
+    assert subprocess.run([*command, "kill"], capture_output=True, env=environment).returncode != 0
+    assert (tmp_path / "m.checkpoint").exists()
+    subprocess.run([*command, "finish"], check=True, env=environment)
+
+    first, second = (np.load(tmp_path / f"rank{rank}.npz") for rank in range(2))
+    assert first["steps"].min() > 0
+    assert set(first["sums"]).isdisjoint(second["sums"])
+    np.testing.assert_array_equal(first["weights"], second["weights"])
+    assert coil2coil.load_model(tmp_path / "m.onnx").info.card["training"].startswith("8 steps of 20")
+
+
+def test_the_papers_preset():
+    recipe = recipes.Recipe(preset="paper")
+    start = recipes.starting_point(recipe, has_neighbours=True)
+    assert (recipe.method_name, start.origin, start.normalisation) == ("c2c", "scratch", "standardise")
+    assert start.network.config == {"neighbours": 0, "complex": False, "kernel": 5, "layers": 18, "features": 64}
+    assert start.network.layers[2].weight.var().item() == pytest.approx(2 / (2 * 64 * 25), rel=0.05)  # Xavier
+    assert type(recipes.optimiser(recipe, start.network)) is torch.optim.Adam
+    assert [recipes.learning_rate(recipe, 10, step, 0) for step in (9, 25)] == pytest.approx([1e-4, 1e-4 * 0.87**2])
+    assert recipes.sampling(recipe, start).batch_size == 8
+
+
+@pytest.mark.parametrize(
+    ("choices", "start"),
+    [({}, BUNDLED_MODEL), ({"method": "c2c"}, None), ({"start": "scratch"}, None), ({"network": "dncnn3"}, None)],
+)
+def test_only_the_default_method_starts_from_the_bundled_model(choices, start):
+    assert recipes.Recipe(**choices).start_file == start
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        (["--method", "magic"], "unknown method"),
+        (["--minutes", "0"], "above 0"),
+        (["--from", "absent.onnx"], "does not exist"),
+        (["--method", "c2c", "--complex"], "magnitudes only"),
+        (["--from", BUNDLED_MODEL, "--complex"], "is a magnitude model"),
+        (["--device", "abacus"], "unknown device"),
+    ],
+)
+def test_bad_options_leave_nothing(site, tmp_path, options, cause):
+    assert cause in run("train", site, "-o", tmp_path / "m.onnx", *options, fails=True)
+    assert not list(tmp_path.iterdir())
+
+
+def test_one_coil_is_refused(tmp_path):
+    np.save(tmp_path / "one.npy", phantom().images[:1])
+    assert "coil" in run("train", tmp_path / "one.npy", "-o", tmp_path / "out" / "m.onnx", fails=True)
+    assert not (tmp_path / "out").exists()
+
+
+def test_an_existing_model_is_kept(site, tmp_path):
+    (tmp_path / "m.onnx").write_text("mine")
+    assert "--overwrite" in run("train", site, "-o", tmp_path / "m.onnx", fails=True)
+    assert (tmp_path / "m.onnx").read_text() == "mine"
+
+
+def test_without_the_extra_the_remedy_is_named(site, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "lightning_fabric", None)
+    assert ".[train]" in run("train", site, "-o", tmp_path / "m.onnx", fails=True)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+def test_a_gpu_is_used_where_there_is_one(train):
+    result = train(start="scratch", epochs=3, batch_size=4)
+    assert coil2coil.load_model(result.model).info.card["training"].endswith("cuda")
+    assert result.gain_db > result.start_gain_db + 1

@@ -1,0 +1,37 @@
+"""One process of a torchrun test. Trains, notes what it saw, and on "kill" dies without warning half-way."""
+
+import os
+import signal
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import torch
+
+import coil2coil
+from coil2coil.training import loop, run
+
+site, cache, folder, mode = sys.argv[1:]
+
+
+def watched_fit(fabric, network, optimiser, plan, progress):
+    steps, sums = [], []
+
+    def batches(step):
+        if mode == "kill" and step == 4:
+            os.kill(os.getpid(), signal.SIGKILL)
+        batch = plan.batches(step)
+        steps.append(step)
+        sums.extend(batch.input.sum((1, 2, 3)))
+        return batch
+
+    watched = replace(plan, batches=batches, checkpoint_seconds=0, validations=1)
+    state = loop.fit(fabric, network, optimiser, watched, progress)
+    weights = torch.cat([weight.detach().flatten() for weight in network.parameters()])
+    np.savez(Path(folder, f"rank{fabric.global_rank}.npz"), steps=steps, sums=sums, weights=weights.numpy())
+    return state
+
+
+run.fit = watched_fit
+coil2coil.train(site, Path(folder, "m.onnx"), start="scratch", epochs=1, batch_size=10, cache=cache, device="cpu")
