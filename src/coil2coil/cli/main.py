@@ -6,14 +6,18 @@ from typing import Annotated
 import typer
 
 from coil2coil import __version__
+from coil2coil.cli.demo import demo
 from coil2coil.cli.denoise import denoise
 from coil2coil.cli.evaluate import evaluate
 from coil2coil.cli.inspect import inspect
 from coil2coil.cli.simulate import simulate
+from coil2coil.cli.train import train
 from coil2coil.errors import InputError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+app.command()(demo)
 app.command()(denoise)
+app.command()(train)
 app.command()(inspect)
 app.command()(evaluate)
 app.command()(simulate)
