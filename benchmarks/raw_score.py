@@ -11,6 +11,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+from scipy import ndimage
 
 from coil2coil.coils.arrays import channel_covariance
 from coil2coil.coils.fourier import to_kspace
@@ -59,12 +60,16 @@ def against_repeat(name: str, paths: list[Path], model: Model) -> None:
     """The repeat's own noise, half the variance of the two scans' difference, is taken off the error."""
     first, second = (slice for path in paths for slice in calibrate(read_scan(path)))
     trial, repeat = Trial([first]), replace(first, images=second.images).combined()
-    drift = np.vdot(repeat[first.mask], trial.image[0][first.mask])
-    repeat = as_seen(repeat * drift / abs(drift), model)
+    turn = np.vdot(repeat[first.mask], trial.image[0][first.mask])
+    repeat = as_seen(repeat * turn / abs(turn), model)
     score, _, output = run(trial, model, None)
-    variance = np.var((as_seen(trial.image[0], model) - repeat)[first.mask]) / 2
-    error = np.mean(np.abs(output[0] - repeat)[first.mask] ** 2) - variance
-    report(name, score, 10 * np.log10((1 + A**2) * variance / error))
+    scan, mask = as_seen(trial.image[0], model), first.mask
+    # The signal also drifts a little between repeats, which counts against the model unless it is taken out.
+    slow = ndimage.gaussian_filter((scan - repeat) * mask, 8) / (ndimage.gaussian_filter(1.0 * mask, 8) + 1e-9)
+    for label, reference in (name, repeat), (f"{name}, less its smooth drift", repeat + slow):
+        variance = np.var((scan - reference)[mask]) / 2
+        error = np.mean(np.abs(output[0] - reference)[mask] ** 2) - variance
+        report(label, score, 10 * np.log10((1 + A**2) * variance / error))
 
 
 def main() -> None:
