@@ -48,8 +48,9 @@ class Stage:
 
 
 STAGES = [
-    Stage(2000, (6e-3, 6e-4)),
-    Stage(6000, (4e-3, 3.2e-3)),
+    Stage(2000, (6e-3, 6e-4), Mix(spots=6e-4, uneven_air=0)),
+    Stage(6000, (3e-3, 2.2e-3)),
+    Stage(8000, (2.2e-3, 1.1e-3)),
 ]
 
 

@@ -46,6 +46,21 @@ def g_factor(shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
     return field / field.mean()
 
 
+def uneven_air(signal: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Noise amplification (rows, columns), 1 on average in tissue, under which the air says little about the tissue.
+
+    High acceleration makes the middle of the object several times noisier than the air. Ratio images do the reverse.
+    """
+    body = ndimage.binary_fill_holes(ndimage.gaussian_filter(signal.mean(axis=0), 1.5) > 0.25)
+    if not body.any():
+        return np.ones(body.shape, np.float32)
+    if rng.random() < 0.1:
+        return np.where(body, 1, rng.uniform(2, 6)).astype(np.float32)
+    depth = ndimage.gaussian_filter(body.astype(np.float32), log_uniform(rng, 2, 14))
+    field = 1 + log_uniform(rng, 1, 9) * (depth / depth.max()) ** rng.uniform(1.5, 5)
+    return field / field[body].mean()
+
+
 def coil_pair(signal: np.ndarray, deviation: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Scan `signal` with a simulated array, already whitened. Returns the complex input and label, stacked."""
     maps = loop_array(signal.shape[1:], 4, rng)[:, None]
@@ -82,8 +97,8 @@ def reconstruct(images: np.ndarray, window: np.ndarray, shape: tuple[int, ...]) 
     return fft.ifft2(kspace, shape, norm="forward")
 
 
-def acquire(signal: np.ndarray, noise: float, shape: tuple[int, ...], rng: np.random.Generator) -> Export:
-    """Scan and reconstruct to magnitude images whose in-plane size is `shape`."""
+def acquire(signal: np.ndarray, noise: np.ndarray | float, shape: tuple[int, ...], rng: np.random.Generator) -> Export:
+    """Scan and reconstruct to magnitude images whose in-plane size is `shape`. `noise` may vary in plane."""
     plane = signal.shape[1:]
     deviation = np.float32(noise) * (g_factor(plane, rng) if rng.random() < 0.4 else np.ones(plane, np.float32))
     images = coil_pair(signal, deviation, rng)

@@ -5,7 +5,7 @@ from functools import lru_cache
 
 import numpy as np
 from anatomy import Slab, Volume, draw_slab, log_uniform
-from exports import Export, acquire, post_process, smooth_field
+from exports import Export, acquire, post_process, smooth_field, uneven_air
 from real import draw_real
 from scipy import ndimage
 from shapes import add_spots, draw_phantom
@@ -30,7 +30,9 @@ class Mix:
     patch: int = 64
     batch_size: int = 8
     phantoms: float = 0.08
-    spots: float = 6e-4
+    spots: float = 1.4e-3
+    """Per voxel."""
+    uneven_air: float = 0.17
     alone: float = 0.15
     """Share of patches with no neighbouring slices."""
 
@@ -65,7 +67,8 @@ def draw_scan(volumes: list[Volume], mix: Mix, rng: np.random.Generator) -> tupl
         signal = signal * np.exp(rng.uniform(0, 0.3) * smooth_field(signal.shape[1:], rng))
     signal = add_spots(signal, 1 / snr, mix.spots * rng.choice([0, 1, 2]), rng)
     shape = tuple(round(n * factor) for n, factor in zip(signal.shape[1:], zoom, strict=True))
-    return post_process(acquire(signal, 1 / snr, shape, rng), rng), slab.related
+    amplification = uneven_air(signal, rng) if rng.random() < mix.uneven_air else 1
+    return post_process(acquire(signal, amplification / snr, shape, rng), rng), slab.related
 
 
 def draw_patch(export: Export, related: bool, mix: Mix, rng: np.random.Generator) -> Example:

@@ -109,7 +109,8 @@ def test_threads_do_not_change_the_result(noisy):
 
 def test_tiled_equals_untiled():
     channels = rician(np.tile(head_phantom(7, 64), (1, 1, 11))[:, :40, :701], 0.1)
-    np.testing.assert_allclose(run_tiled(MODEL, channels, tile=1), run_tiled(MODEL, channels, tile=1024), atol=1e-5)
+    tiled, whole = (run_tiled(MODEL.graph(), MODEL.info, channels, tile) for tile in (1, 1024))
+    np.testing.assert_allclose(tiled, whole, atol=1e-5)
 
 
 def test_a_magnitude_model_keeps_the_phase(noisy):

@@ -52,14 +52,16 @@ def test_export_reload_and_export_again_give_one_output(tmp_path, name, config):
     reloaded, _ = load_network(tmp_path / "m.onnx")
     torch.testing.assert_close(reloaded.state_dict(), network.state_dict(), atol=0, rtol=0)
     for content in (tmp_path / "m.onnx").read_bytes(), export(reloaded, "scale", {}):
-        np.testing.assert_allclose(open_model(content, "m")(images.numpy()), network.eval()(images).detach(), atol=1e-4)
+        np.testing.assert_allclose(
+            open_model(content, "m").graph()(images.numpy()), network.eval()(images).detach(), atol=1e-4
+        )
         assert b".py" not in content
 
 
 def test_the_bundled_model_reloads_as_it_runs():
     network, _ = load_network(BUNDLED_MODEL)
     images = 1 + 0.1 * torch.randn(1, 7, 32, 48, generator=torch.manual_seed(0))
-    expected = open_model(BUNDLED_MODEL.read_bytes(), "bundled")(images.numpy())
+    expected = open_model(BUNDLED_MODEL.read_bytes(), "bundled").graph()(images.numpy())
     np.testing.assert_allclose(network(images).detach(), expected, atol=1e-4)
 
 
@@ -69,8 +71,8 @@ def test_soap_solves_an_ill_conditioned_problem_that_adam_does_not():
         images = torch.randn(16, 1, 12, 12) + 0.05 * torch.randn(16, 6, 12, 12)
         truth, layer = torch.nn.Conv2d(6, 3, 3), torch.nn.Conv2d(6, 3, 3)
         target, optimiser = truth(images).detach(), kind(layer.parameters(), lr=0.01)
-        for step in range(100):
-            optimiser.param_groups[0]["lr"] = 0.02 * (1 - step / 100)
+        for step in range(400):
+            optimiser.param_groups[0]["lr"] = 0.02 * (1 - step / 400)
             optimiser.zero_grad()
             (error := (layer(images) - target).square().mean()).backward()
             optimiser.step()

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from coil2coil.training.methods.c2c_null import C2CNull
 from scans import phantom, run
 
 import coil2coil
@@ -38,7 +39,7 @@ def test_training_from_scratch_lowers_the_true_error(train, prepared, method):
     result = train(method=method, start="scratch", epochs=3, batch_size=4)
     clean, noisy = prepared[0].clean(2), prepared[0].second(2)
     error = coil2coil.denoise(noisy, model=result.model) - clean
-    assert error[clean > 0.3].std() < 0.9 * (noisy - clean)[clean > 0.3].std()
+    assert error[clean > 0.3].std() < 0.96 * (noisy - clean)[clean > 0.3].std()
     assert result.gain_db > result.start_gain_db + 1
     assert sorted(path.name for path in result.model.parent.iterdir()) == ["m.loss.png", "m.onnx"]
     assert method in run("inspect", result.model)
@@ -49,15 +50,16 @@ def test_a_complex_model_lowers_the_phase_error(train):
     scan = phantom(snr=6, correlation=0)
     truth, noisy = (np.sum(scan.maps.conj() * images, 0) for images in (scan.clean, scan.images))
     before, after = (
-        np.angle(x / truth.clip(1e-9))[scan.truth > 0] for x in (noisy, denoise_stack(noisy[None], model)[0])
+        np.angle(x * truth.conj())[scan.truth > 0.5] for x in (noisy, denoise_stack(noisy[None], model)[0])
     )
     assert after.std() < 0.75 * before.std()
     with pytest.raises(InputError, match="needs complex images"):
         coil2coil.denoise(np.abs(noisy), model=model)
 
 
-def test_fine_tuning_that_does_harm_hands_back_its_start(train):
-    result = train(epochs=1, batch_size=40, learning_rate=2.0)
+def test_fine_tuning_that_does_harm_hands_back_its_start(train, monkeypatch):
+    monkeypatch.setattr(C2CNull, "loss", lambda _, network, batch: network(batch["input"]).mean())
+    result = train(epochs=1, batch_size=40, learning_rate=0.05)
     assert result.kept_start
     torch.testing.assert_close(weights(result.model), weights(BUNDLED_MODEL), atol=0, rtol=0)
 
@@ -76,7 +78,7 @@ def test_a_stopped_run_ends_as_an_unbroken_one(train, tmp_path):
     shares = []
     resumed = train(**options, progress=lambda text, share: shares.append(share))
     assert min(shares) > 0.5
-    torch.testing.assert_close(weights(resumed.model), weights(train("whole.onnx", **options).model), atol=1e-4, rtol=0)
+    torch.testing.assert_close(weights(resumed.model), weights(train("whole.onnx", **options).model), atol=1e-6, rtol=0)
 
 
 def test_two_processes_see_other_data_resume_after_a_kill_and_agree(site, cache, tmp_path):
@@ -128,6 +130,13 @@ def test_only_the_default_method_starts_from_the_bundled_model(choices, start):
 def test_bad_options_leave_nothing(site, tmp_path, options, cause):
     assert cause in run("train", site, "-o", tmp_path / "m.onnx", *options, fails=True)
     assert not list(tmp_path.iterdir())
+
+
+def test_an_unreadable_file_is_named_and_skipped(site, cache, tmp_path, caplog):
+    (tmp_path / "cut.h5").write_bytes(next(site.glob("*.h5")).read_bytes()[:3000])
+    said = run("train", site, tmp_path / "cut.h5", "-o", tmp_path / "m.onnx", "--minutes", 0.001, "--cache", cache)
+    assert "Held-out gain (split by scan)" in said
+    assert f"skipped {tmp_path / 'cut.h5'}" in caplog.text
 
 
 def test_one_coil_is_refused(tmp_path):

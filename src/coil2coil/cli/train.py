@@ -1,6 +1,5 @@
 """`coil2coil train`."""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -64,8 +63,6 @@ def train(
         )
     if not result.is_first_process:
         return
-    for path, reason in result.skipped:
-        print(f"skipped {path}: {reason}", file=sys.stderr)
     print(
         f"Held-out gain (split by {result.held_out_by}): {result.start_gain_db:.2f} dB at the start, "
         f"{result.gain_db:.2f} dB for the result, after {result.steps} steps."

@@ -1,7 +1,9 @@
 """Opening a model file and running its graph."""
 
 import hashlib
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -16,18 +18,23 @@ MAX_MODEL_BYTES = 1 << 30
 PROVIDERS = {"cpu": "CPUExecutionProvider", "cuda": "CUDAExecutionProvider"}
 
 
+Graph = Callable[[np.ndarray], np.ndarray]
+"""Maps (batch, input channels, rows, columns) to (batch, output channels, rows, columns)."""
+
+
 @dataclass(frozen=True)
 class Model:
-    """An open model. Each call runs on one core, and `threads` calls may run side by side."""
+    """An open model, and the number of cores that it may use."""
 
     info: ModelInfo
     sha256: str
-    session: onnxruntime.InferenceSession
     threads: int
+    _session: Callable[[int], onnxruntime.InferenceSession] = field(repr=False)
 
-    def __call__(self, batch: np.ndarray) -> np.ndarray:
-        """(batch, input channels, rows, columns) to (batch, output channels, rows, columns)."""
-        return self.session.run(None, {"input": batch})[0]
+    def graph(self, threads: int = 1) -> Graph:
+        """The network, with each call spread over `threads` cores. Calls may run side by side."""
+        session = self._session(threads)
+        return lambda batch: session.run(None, {"input": batch})[0]
 
     def describe(self) -> str:
         """The model's card, one fact a line."""
@@ -73,12 +80,17 @@ def open_model(content: bytes, name: str, *, threads: int | None = None, device:
         raise InputError(f"threads must be 1 or more, not {threads}")
     provider = _provider(device)
     onnxruntime.disable_telemetry_events()
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    options.enable_mem_pattern = False
-    options.log_severity_level = 4
+
+    @lru_cache(1)
+    def open_session(cores: int) -> onnxruntime.InferenceSession:
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = cores
+        options.enable_mem_pattern = False  # It would keep a buffer for each size of slice.
+        options.log_severity_level = 4
+        return onnxruntime.InferenceSession(content, options, [provider], enable_fallback=False)
+
     try:
-        session = onnxruntime.InferenceSession(content, options, [provider], enable_fallback=False)
+        session = open_session(1)
     except Exception as error:  # ONNX Runtime's errors share no narrower base.
         causes = "is damaged or not an ONNX model" + (", or no GPU is usable" if device == "cuda" else "")
         raise InputError(f"{name} {causes}; give a whole file that `coil2coil train` wrote") from error
@@ -87,7 +99,7 @@ def open_model(content: bytes, name: str, *, threads: int | None = None, device:
     info = ModelInfo.from_metadata(session.get_modelmeta().custom_metadata_map, name)
     if [(port.name, port.shape[1:2]) for port in session.get_inputs()] != [("input", [info.n_channels])]:
         raise InputError(f"the graph in {name} does not fit its card; give the file as `coil2coil train` wrote it")
-    return Model(info, hashlib.sha256(content).hexdigest(), session, threads or usable_cores())
+    return Model(info, hashlib.sha256(content).hexdigest(), threads or usable_cores(), open_session)
 
 
 def load_model(path: Path | str | None = None, *, threads: int | None = None, device: str = "cpu") -> Model:

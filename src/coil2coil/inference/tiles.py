@@ -5,10 +5,21 @@ from itertools import product
 
 import numpy as np
 
-from coil2coil.inference.model import Model
+from coil2coil.inference.info import ModelInfo
+from coil2coil.inference.model import Graph
 
 TILE = 512
 """The longest side, in pixels, that the network sees at once."""
+PIXELS_IN_FLIGHT = 300_000
+"""Pixels in the network at one time, over all threads. Each takes about 500 bytes."""
+
+
+def share_cores(shape: tuple[int, ...], threads: int) -> tuple[int, int]:
+    """How many slices of a stack to work on side by side, which is the faster way, and how many cores each gets."""
+    n_slices, rows, columns = shape
+    most = max(1, min(n_slices, PIXELS_IN_FLIGHT // (min(rows, TILE) * min(columns, TILE))))
+    each = -(-threads // most)
+    return threads // each, each
 
 
 def _spans(length: int, margin: int, tile: int) -> Iterator[tuple[slice, slice, slice]]:
@@ -22,15 +33,15 @@ def _spans(length: int, margin: int, tile: int) -> Iterator[tuple[slice, slice, 
         start = stop
 
 
-def run_tiled(model: Model, channels: np.ndarray, tile: int = TILE) -> np.ndarray:
+def run_tiled(graph: Graph, info: ModelInfo, channels: np.ndarray, tile: int = TILE) -> np.ndarray:
     """Apply the model to (channels, rows, columns). Tiles overlap by the receptive field, so they leave no seam."""
-    multiple = model.info.size_multiple
-    margin = -(-(model.info.receptive_field // 2) // multiple) * multiple
+    multiple = info.size_multiple
+    margin = -(-(info.receptive_field // 2) // multiple) * multiple
     tile = max(tile // multiple * multiple, 3 * margin)
     _, rows, columns = channels.shape
     padded = np.pad(channels, ((0, 0), (0, -rows % multiple), (0, -columns % multiple)))
-    output = np.empty((2 if model.info.complex else 1, *padded.shape[1:]), np.float32)
+    output = np.empty((2 if info.complex else 1, *padded.shape[1:]), np.float32)
     for down, across in product(*(_spans(length, margin, tile) for length in padded.shape[1:])):
         read, fill, inner = zip(down, across, strict=True)
-        output[:, *fill] = model(np.ascontiguousarray(padded[None, :, *read]))[0][:, *inner]
+        output[:, *fill] = graph(np.ascontiguousarray(padded[None, :, *read]))[0][:, *inner]
     return output[:, :rows, :columns]

@@ -8,19 +8,12 @@ from coil2coil.errors import InputError
 from coil2coil.inference.model import Model
 from coil2coil.inference.neighbours import reach, to_channels, with_neighbours
 from coil2coil.inference.normalisation import offset_and_scale
-from coil2coil.inference.tiles import run_tiled
+from coil2coil.inference.tiles import run_tiled, share_cores
 
 
 def _extent(present: np.ndarray) -> tuple[slice, slice]:
     rows, columns = (np.flatnonzero(present.any(axis)) for axis in (1, 0))
     return slice(rows[0], rows[-1] + 1), slice(columns[0], columns[-1] + 1)
-
-
-def _estimate(window: np.ndarray, model: Model, offset: float, scale: float) -> np.ndarray:
-    """The model's picture of the centre of `window`, (2·neighbours + 1, rows, columns)."""
-    channels = to_channels(window)
-    output = run_tiled(model, (channels - offset) / scale) * scale + offset
-    return output[0] + 1j * output[1] if model.info.complex else output[0]
 
 
 def denoise_stack(
@@ -45,6 +38,8 @@ def denoise_stack(
     source = np.abs(result) if by_magnitude else stack
     offset, scale = offset_and_scale(source, model.info.normalisation)
     neighbours = model.info.neighbours
+    workers, cores_each = share_cores(result.shape, model.threads)
+    graph = model.graph(cores_each)
 
     def denoise_slice(index: int) -> None:
         window = with_neighbours(source, index, neighbours, reach(voxel_size, neighbours))
@@ -58,7 +53,8 @@ def denoise_stack(
         noisy = window[neighbours]
         if np.all(noisy[present] == noisy[present][0]):
             return
-        estimate = _estimate(window, model, offset, scale)
+        output = run_tiled(graph, model.info, (to_channels(window) - offset) / scale) * scale + offset
+        estimate = output[0] + 1j * output[1] if model.info.complex else output[0]
         if not np.isfinite(estimate).all():
             raise InputError("the model gave values that are not finite; train it again or use the bundled model")
         if not model.info.complex:
@@ -67,7 +63,7 @@ def denoise_stack(
         target = result[index][area]
         target[present] = target[present] * (estimate[present] / noisy[present]) if by_magnitude else estimate[present]
 
-    pool = ThreadPoolExecutor(model.threads)
+    pool = ThreadPoolExecutor(workers)
     try:
         list(pool.map(denoise_slice, range(len(result))))
     finally:

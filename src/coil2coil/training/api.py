@@ -1,5 +1,6 @@
 """Training from Python. Importing this needs no PyTorch; calling it does."""
 
+import logging
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from importlib.util import find_spec
@@ -12,6 +13,8 @@ from coil2coil.raw.layout import Layout
 
 if TYPE_CHECKING:
     from coil2coil.training.run import TrainingResult
+
+log = logging.getLogger("coil2coil")
 
 
 def train(
@@ -38,7 +41,8 @@ def train(
     """Train a denoiser on multi-coil raw files, or folders of them, and write it to the ONNX file `output`.
 
     The options are those of `coil2coil train`; `start` is its --from. `progress` is called with a line about what is
-    going on and the share of that which is done. The same call resumes a run that was killed.
+    going on and the share of that which is done. Skipped files, and what was inferred about bare arrays, are logged
+    as warnings. The same call resumes a run that was killed.
     """
     if not all(map(find_spec, ("torch", "lightning_fabric", "onnx", "safetensors"))):
         raise InputError('training needs the train extra; in the coil2coil folder, run: pip install ".[train]"')
@@ -50,15 +54,21 @@ def train(
     folder = Path(cache) if cache else output.parent / "coil2coil-cache"
     say = progress or (lambda *_: None)
 
-    def prepare_scans() -> Prepared:
+    def prepare_scans(reports: bool) -> Prepared:
         new_folders = [path for path in (folder, *folder.parents) if not path.exists()]
         try:
-            return prepare(paths, folder, mask=mask, layout=layout, progress=lambda n, of: say("preparing", n / of))
+            prepared = prepare(paths, folder, mask=mask, layout=layout, progress=lambda n, of: say("preparing", n / of))
         except InputError:
             with suppress(OSError):
                 for path in new_folders:
                     path.rmdir()
             raise
+        if reports:
+            for path, note in prepared.notes:
+                log.warning("%s: %s", path, note)
+            for path, reason in prepared.skipped:
+                log.warning("skipped %s: %s", path, reason)
+        return prepared
 
     recipe = Recipe(method, preset, network, start, complex, seed, learning_rate, batch_size)
     return run(

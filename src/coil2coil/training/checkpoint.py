@@ -51,7 +51,7 @@ class State:
                 about = json.loads(source.metadata()["coil2coil"])
                 for key in source.keys():  # noqa: SIM118
                     part, name = key.split("/")
-                    parts.setdefault(part, {})[name] = source.get_tensor(key)
+                    parts.setdefault(part, {})[name] = source.get_tensor(key).clone()
         except (safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:
             raise InputError(f"{path} is damaged or not a checkpoint; delete it to start afresh") from error
         if about["format_version"] > FORMAT_VERSION:

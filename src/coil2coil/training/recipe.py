@@ -61,7 +61,7 @@ class Recipe:
 
     @property
     def start_file(self) -> Path | None:
-        """The model to fine-tune. Only the default method on the default network starts from the bundled one unasked."""
+        """The model to fine-tune. Only the default method and network start from the bundled one unasked."""
         if self.start is not None:
             return None if self.start == "scratch" else Path(self.start)
         is_default = self.method_name == DEFAULT_METHOD and not (self.preset or self.network or self.complex)

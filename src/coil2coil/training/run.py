@@ -43,7 +43,6 @@ class TrainingResult:
     steps: int
     kept_start: bool
     """Fine-tuning found nothing better than the model it began with, so that model's weights were written."""
-    skipped: list[tuple[Path, str]]
     is_first_process: bool
 
 
@@ -65,7 +64,7 @@ def _check_output(output: Path, others: Sequence[Path], overwrite: bool) -> None
 
 
 def run(
-    prepare: Callable[[], Prepared],
+    prepare: Callable[[bool], Prepared],
     output: Path,
     recipe: recipes.Recipe,
     *,
@@ -75,7 +74,7 @@ def run(
     overwrite: bool,
     progress: Progress,
 ) -> TrainingResult:
-    """`prepare` is slow, so it is called once all else has been checked."""
+    """`prepare` is slow, so it is called once all else has been checked. It is told whether this process reports."""
     plot, checkpoint = output.with_suffix(".loss.png"), output.with_suffix(".checkpoint")
     seconds, most_epochs = _check_length(recipe, minutes, epochs)
     _check_output(output, [] if checkpoint.exists() else [plot], overwrite)
@@ -86,8 +85,7 @@ def run(
         recipes.starting_point(recipe, has_neighbours=False)
     fabric = launch(device)
 
-    prepared = prepare()
-    scans = sorted(prepared.scans, key=lambda scan: scan.key)
+    scans = sorted(prepare(fabric.is_global_zero).scans, key=lambda scan: scan.key)
     for scan in scans:
         method.check(scan)
     parts = split(scans, np.random.default_rng(recipe.seed))
@@ -146,6 +144,5 @@ def run(
         parts.by,
         history.step,
         step == 0,
-        prepared.skipped,
         fabric.is_global_zero,
     )

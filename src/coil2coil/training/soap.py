@@ -46,7 +46,7 @@ class Soap(torch.optim.Optimizer):
             rows = gradient.movedim(axis, 0).flatten(1) if gradient.ndim > 1 else gradient[:, None]
             covariance = state[f"covariance{axis}"].addmm_(rows, rows.T, beta=COVARIANCE_DECAY)
             if step % STEPS_PER_BASIS == 1 or step < 10:
-                state[f"basis{axis}"] = torch.linalg.eigh(covariance.double())[1].float()
+                state[f"basis{axis}"] = torch.linalg.eigh(covariance.double())[1].float().contiguous()
         bases = [state[f"basis{axis}"] for axis in axes]
         mean = state["mean"].lerp_(gradient, 1 - MOMENTUM) / (1 - MOMENTUM**step)
         power = state["power"].lerp_(_rotate(gradient, bases) ** 2, 1 - POWER_DECAY) / (1 - POWER_DECAY**step)

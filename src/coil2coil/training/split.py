@@ -33,7 +33,7 @@ def _with_tissue(scan: CachedScan) -> tuple[int, ...]:
 
 
 def split(scans: Sequence[CachedScan], rng: np.random.Generator) -> Split:
-    """Hold out whole files; of a lone file a run of slices; of a lone slice a band. Echoes and repeats stay together."""
+    """Hold out whole files; of a lone file a run of slices; of a lone slice a band. Repeats stay together."""
     sources = sorted({scan.source for scan in scans})
     if len(sources) > 1:
         held = set(rng.choice(sources, min(MOST_HELD_OUT, max(1, len(sources) // 10)), replace=False))
