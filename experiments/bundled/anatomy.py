@@ -33,6 +33,7 @@ class Slab:
     related: bool
     highest_snr: float
     """Above this, the anatomy's own noise would be learned as signal."""
+    thin: bool = True
 
 
 def load_volumes(folder: Path, *, held_out: bool) -> list[Volume]:
@@ -110,4 +111,5 @@ def draw_slab(volume: Volume, shape: tuple[int, int, int], coarse: bool, rng: np
         block = change_contrast(np.maximum(block, 0), rng)
     block = np.tensordot(slice_profiles(len(block), size[0], step, thickness), block, 1)
     averaged = thickness * factors[1] * factors[2]
-    return Slab(np.abs(crop_kspace(block, tuple(size[1:]))), related, (40 if volume.cleaned else 10) * averaged**0.5)
+    highest_snr = (40 if volume.cleaned else 10) * averaged**0.5
+    return Slab(np.abs(crop_kspace(block, tuple(size[1:]))), related, highest_snr, thin)

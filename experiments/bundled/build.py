@@ -50,7 +50,8 @@ class Stage:
 STAGES = [
     Stage(2000, (6e-3, 6e-4), Mix(spots=6e-4, uneven_air=0)),
     Stage(6000, (3e-3, 2.2e-3)),
-    Stage(8000, (2.2e-3, 1.1e-3)),
+    Stage(5000, (2e-3, 7e-4), Mix(spot_emphasis=5, odds_3d=3.6, shuffled=0.015)),
+    Stage(3800, (7e-4, 0), Mix(spot_emphasis=5, odds_3d=3.6, shuffled=0.015)),
 ]
 
 

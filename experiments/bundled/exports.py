@@ -24,6 +24,8 @@ class Export:
     label: np.ndarray
     noise: np.ndarray
     """Deviation of one real component of the input's noise."""
+    emphasis: np.ndarray
+    """How much each voxel's error counts."""
 
 
 def complex_noise(shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
@@ -97,7 +99,13 @@ def reconstruct(images: np.ndarray, window: np.ndarray, shape: tuple[int, ...]) 
     return fft.ifft2(kspace, shape, norm="forward")
 
 
-def acquire(signal: np.ndarray, noise: np.ndarray | float, shape: tuple[int, ...], rng: np.random.Generator) -> Export:
+def acquire(
+    signal: np.ndarray,
+    noise: np.ndarray | float,
+    emphasis: np.ndarray,
+    shape: tuple[int, ...],
+    rng: np.random.Generator,
+) -> Export:
     """Scan and reconstruct to magnitude images whose in-plane size is `shape`. `noise` may vary in plane."""
     plane = signal.shape[1:]
     deviation = np.float32(noise) * (g_factor(plane, rng) if rng.random() < 0.4 else np.ones(plane, np.float32))
@@ -114,7 +122,11 @@ def acquire(signal: np.ndarray, noise: np.ndarray | float, shape: tuple[int, ...
     deviation = ndimage.zoom(deviation, np.divide(shape, plane), order=1, mode="nearest") * np.mean(window**2) ** 0.5
     # A sum of squares keeps the other coils' floor. No patch of tissue shows how high it is, so the label keeps it too.
     label = np.sqrt(power[1] + 2 * n_others * deviation**2)
-    return Export(np.sqrt(power[0] + power[2:].sum(axis=0)), label, np.broadcast_to(deviation, label.shape))
+    rows, columns = (
+        np.rint(np.arange(new) * old / new).astype(int) % old for old, new in zip(plane, shape, strict=True)
+    )
+    magnitude = np.sqrt(power[0] + power[2:].sum(axis=0))
+    return Export(magnitude, label, np.broadcast_to(deviation, label.shape), emphasis[:, rows][:, :, columns])
 
 
 def interpolate(export: Export, axis: int, factor: float, rng: np.random.Generator) -> Export:
@@ -128,13 +140,13 @@ def interpolate(export: Export, axis: int, factor: float, rng: np.random.Generat
         return np.moveaxis(np.tensordot(weights, image, (1, axis)), 0, axis)
 
     kept = np.mean(np.sum(weights**2, axis=1)) ** 0.5
-    return Export(apply(export.input), apply(export.label), apply(export.noise) * kept)
+    return Export(apply(export.input), apply(export.label), apply(export.noise) * kept, apply(export.emphasis))
 
 
 def shade(export: Export, rng: np.random.Generator) -> Export:
     """Shading correction, which scales signal and noise alike."""
     gain = np.exp(rng.uniform(0.05, 0.3) * smooth_field(export.input.shape[1:], rng))
-    return Export(export.input * gain, export.label * gain, export.noise * gain)
+    return Export(export.input * gain, export.label * gain, export.noise * gain, export.emphasis)
 
 
 def mask(export: Export, rng: np.random.Generator) -> Export:

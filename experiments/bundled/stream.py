@@ -1,6 +1,6 @@
 """The endless, seeded stream of training batches."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
@@ -32,7 +32,12 @@ class Mix:
     phantoms: float = 0.08
     spots: float = 1.4e-3
     """Per voxel."""
+    spot_emphasis: float = 1
+    """How much more a spot in a thick slice counts. No neighbour backs such a spot up, so it is the easiest to lose."""
     uneven_air: float = 0.17
+    odds_3d: float = 2.8
+    shuffled: float = 0
+    """Share of patches whose neighbours are not what they claim to be."""
     alone: float = 0.15
     """Share of patches with no neighbouring slices."""
 
@@ -40,12 +45,12 @@ class Mix:
 def draw_signal(volumes: list[Volume], mix: Mix, shape: tuple[int, int, int], rng: np.random.Generator) -> Slab:
     if rng.random() < mix.phantoms:
         return draw_phantom(shape, rng)
-    odds = np.array([min(len(v.image), 30) ** 0.5 * (2.8 if v.is_3d else 1) for v in volumes])
+    odds = np.array([min(len(v.image), 30) ** 0.5 * (mix.odds_3d if v.is_3d else 1) for v in volumes])
     slab = draw_slab(volumes[rng.choice(len(volumes), p=odds / odds.sum())], shape, rng.random() < 0.14, rng)
     if rng.random() < 0.2:
         width = rng.uniform(0.35, 0.7)
         blurred = ndimage.gaussian_filter(slab.image, (width * slab.related, width, width))
-        slab = Slab(blurred, slab.related, slab.highest_snr * 1.5)
+        slab = replace(slab, image=blurred, highest_snr=1.5 * slab.highest_snr)
     return slab
 
 
@@ -65,18 +70,24 @@ def draw_scan(volumes: list[Volume], mix: Mix, rng: np.random.Generator) -> tupl
     signal = slab.image
     if rng.random() < 0.5:
         signal = signal * np.exp(rng.uniform(0, 0.3) * smooth_field(signal.shape[1:], rng))
-    signal = add_spots(signal, 1 / snr, mix.spots * rng.choice([0, 1, 2]), rng)
+    plain, signal = signal, add_spots(signal, 1 / snr, mix.spots * rng.choice([0, 1, 2]), rng)
+    emphasis = np.where(np.abs(signal - plain) > 1 / snr, np.float32(1 if slab.thin else mix.spot_emphasis), 1)
     shape = tuple(round(n * factor) for n, factor in zip(signal.shape[1:], zoom, strict=True))
     amplification = uneven_air(signal, rng) if rng.random() < mix.uneven_air else 1
-    return post_process(acquire(signal, amplification / snr, shape, rng), rng), slab.related
+    return post_process(acquire(signal, amplification / snr, emphasis, shape, rng), rng), slab.related
 
 
 def draw_patch(export: Export, related: bool, mix: Mix, rng: np.random.Generator) -> Example:
     index = int(rng.integers(len(export.input)))
     slices = with_neighbours(export.input, index, NEIGHBOURS, NEIGHBOURS * (related and rng.random() > mix.alone))
+    if rng.random() < mix.shuffled:
+        others = np.arange(len(slices)) != NEIGHBOURS
+        slices[others] = rng.permutation(slices[others]) if rng.random() < 0.5 else slices[others, ::-1]
     label, noise = export.label[index][None], export.noise[index][None]
     # Air counts for little: it is easy, and nobody measures it.
-    weight = np.where(ndimage.maximum_filter(label, (1, 5, 5)) > 0.3, 1, 0.1) * (export.input[index] != 0)
+    weight = np.where(ndimage.maximum_filter(label, (1, 5, 5)) > 0.3, export.emphasis[index], 0.1) * (
+        export.input[index] != 0
+    )
     return crop(Example(slices, label, weight, noise=noise), mix.patch, rng)
 
 
