@@ -101,7 +101,8 @@ def test_the_papers_preset():
     recipe = recipes.Recipe(preset="paper")
     start = recipes.starting_point(recipe, has_neighbours=True)
     assert (recipe.method_name, start.origin, start.normalisation) == ("c2c", "scratch", "standardise")
-    assert start.network.config == {"neighbours": 0, "complex": False, "kernel": 5, "layers": 18, "features": 64}
+    published = {"kernel": 5, "layers": 18, "features": 64, "batch_norm": True, "smooth_skip": False}
+    assert start.network.config == {"neighbours": 0, "complex": False, **published}
     assert start.network.layers[2].weight.var().item() == pytest.approx(2 / (2 * 64 * 25), rel=0.05)  # Xavier
     assert type(recipes.optimiser(recipe, start.network)) is torch.optim.Adam
     assert [recipes.learning_rate(recipe, 10, step, 0) for step in (9, 25)] == pytest.approx([1e-4, 1e-4 * 0.87**2])

@@ -13,14 +13,23 @@ def train(
     output: Annotated[Path, Option("--output", "-o", metavar="MODEL.onnx", help="The model file to write.")],
     minutes: Annotated[float | None, Option(help="Time to train for, after preparation.  [default: 10]")] = None,
     epochs: Annotated[int | None, Option(help="Passes over the data. With --minutes, the first limit ends it.")] = None,
-    method: Annotated[str | None, Option(help="c2c-null, or the paper's c2c.  [default: c2c-null]")] = None,
+    method: Annotated[
+        str | None,
+        Option(
+            help="c2c-null, the paper's c2c, or a baseline: n2cl, n2n, n2v, n2self, n2same, n2n-cs, ssdn.  "
+            "[default: c2c-null]"
+        ),
+    ] = None,
     start: Annotated[
         str | None,
         Option(
             "--from", metavar="MODEL|scratch", help="What to start from.  [default: for c2c-null the bundled model]"
         ),
     ] = None,
-    network: Annotated[str | None, Option(metavar="unet|dncnn5|dncnn3", help="Train this from scratch.")] = None,
+    network: Annotated[
+        str | None,
+        Option(help="Train this from scratch: unet, dncnn5, dncnn3 or ssdn. Add -small to the last three for a CPU."),
+    ] = None,
     preset: Annotated[str | None, Option(metavar="paper", help="The paper's network and training settings.")] = None,
     complex: Annotated[bool, Option("--complex", help="Learn magnitude and phase together.")] = False,
     mask: Mask = "object",

@@ -10,7 +10,7 @@ import numpy as np
 from coil2coil.inference.neighbours import reach, with_neighbours
 from coil2coil.inference.normalisation import offset_and_scale
 from coil2coil.raw.cached import CachedScan
-from coil2coil.training.examples import Example, crop, stack
+from coil2coil.training.examples import Example, crop, pad, stack
 from coil2coil.training.methods import Method
 from coil2coil.training.split import Part
 
@@ -28,6 +28,8 @@ class Sampling:
     """None takes whole slices."""
     neighbours: int
     normalisation: str
+    size_multiple: int = 1
+    """Whole slices are padded to a multiple of this."""
 
 
 class Batches:
@@ -60,8 +62,9 @@ class Batches:
         for count in range(step * self.sampling.batch_size, (step + 1) * self.sampling.batch_size):
             slices = self._draw((count // self.uses + int(rng.integers(self.pool))) * self.n_ranks + self.rank)
             example = slices[rng.integers(len(slices))]
-            examples.append(crop(example, self.sampling.patch, rng) if self.sampling.patch else example)
-        return stack(examples)
+            whole = [n + -n % self.sampling.size_multiple for n in example.input.shape[1:]]
+            examples.append(crop(example, self.sampling.patch, rng) if self.sampling.patch else pad(example, whole))
+        return self.method.hide(stack(examples), step, rng)
 
     def _pair_run(self, number: int) -> list[Example]:
         epoch, place = divmod(number, len(self.runs))

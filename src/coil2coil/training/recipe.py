@@ -12,14 +12,20 @@ from coil2coil.inference.info import Normalisation
 from coil2coil.inference.model import BUNDLED_MODEL, load_model
 from coil2coil.training.batches import Sampling
 from coil2coil.training.export import load_network
+from coil2coil.training.methods import build_method
 from coil2coil.training.networks import Network, build_network
 from coil2coil.training.soap import Soap
 
 DEFAULT_METHOD = "c2c-null"
+_SMALL = {"layers": 8, "features": 32, "batch_norm": False, "smooth_skip": True}
 NETWORK_CHOICES: dict[str, tuple[str, dict[str, Any]]] = {
     "unet": ("unet", {}),
     "dncnn5": ("dncnn", {"kernel": 5}),
     "dncnn3": ("dncnn", {"kernel": 3}),
+    "dncnn5-small": ("dncnn", {"kernel": 5, **_SMALL}),
+    "dncnn3-small": ("dncnn", {"kernel": 3, **_SMALL}),
+    "ssdn": ("ssdn", {}),
+    "ssdn-small": ("ssdn", {"width": 12, "levels": 3}),
 }
 WARM_UP_STEPS = 30
 
@@ -56,6 +62,10 @@ class Recipe:
         return self.preset == "paper"
 
     @property
+    def max_gradient(self) -> float | None:
+        return None if self.is_paper else 1.0
+
+    @property
     def method_name(self) -> str:
         return self.method or ("c2c" if self.is_paper else DEFAULT_METHOD)
 
@@ -79,23 +89,33 @@ class Start:
 
 
 def starting_point(recipe: Recipe, has_neighbours: bool) -> Start:
+    method = build_method(recipe.method_name, complex=recipe.complex)
     if path := recipe.start_file:
         network, info = load_network(path)
         if info.complex != recipe.complex:
             advice = "add --complex" if info.complex else "with --complex, start from scratch or from a complex model"
             raise InputError(f"{path} is a {'complex' if info.complex else 'magnitude'} model; {advice}")
+        suits = info.network in method.networks and method.network_settings.items() <= info.config.items()
+        if not suits or method.normalisation not in (None, info.normalisation):
+            raise InputError(f"the method {recipe.method_name} cannot train the network in {path}; leave out --from")
         return Start(network, info.normalisation, f"model {load_model(path).sha256[:12]}", info.card.get("credits"))
-    name, config = NETWORK_CHOICES[recipe.network or ("dncnn5" if recipe.is_paper else "unet")]
+    name, config = NETWORK_CHOICES[
+        recipe.network or (method.paper_network if recipe.is_paper else method.default_network)
+    ]
+    if name not in method.networks:
+        suited = ", ".join(choice for choice, (kind, _) in NETWORK_CHOICES.items() if kind in method.networks)
+        raise InputError(f"the method {recipe.method_name} cannot train {recipe.network}; choose from {suited}")
     if name == "unet" and has_neighbours and recipe.method_name == DEFAULT_METHOD and not recipe.is_paper:
         config = {**config, "neighbours": 3}
     with torch.random.fork_rng([]):
         torch.manual_seed(recipe.seed)
-        network = build_network(name, {**config, "complex": recipe.complex})
-    return Start(network, "standardise" if recipe.is_paper else "scale", "scratch")
+        network = build_network(name, {**config, **method.network_settings, "complex": recipe.complex})
+    return Start(network, method.normalisation or ("standardise" if recipe.is_paper else "scale"), "scratch")
 
 
 def sampling(recipe: Recipe, start: Start) -> Sampling:
-    return Sampling(recipe.batch_size, None if recipe.is_paper else 64, start.network.neighbours, start.normalisation)
+    patch, network = None if recipe.is_paper else 64, start.network
+    return Sampling(recipe.batch_size, patch, network.neighbours, start.normalisation, network.size_multiple)
 
 
 def peak_rate(recipe: Recipe) -> float:

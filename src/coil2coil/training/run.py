@@ -79,10 +79,9 @@ def run(
     seconds, most_epochs = _check_length(recipe, minutes, epochs)
     _check_output(output, [] if checkpoint.exists() else [plot], overwrite)
     method = build_method(recipe.method_name, complex=recipe.complex)
-    if recipe.start_file:
-        if output.exists() and recipe.start_file.exists() and output.samefile(recipe.start_file):
-            raise InputError(f"{output} is the model to start from; give the output another name")
-        recipes.starting_point(recipe, has_neighbours=False)
+    if recipe.start_file and output.exists() and recipe.start_file.exists() and output.samefile(recipe.start_file):
+        raise InputError(f"{output} is the model to start from; give the output another name")
+    recipes.starting_point(recipe, has_neighbours=False)  # refuses a network that does not suit, before the slow work
     fabric = launch(device)
 
     scans = sorted(prepare(fabric.is_global_zero).scans, key=lambda scan: scan.key)
@@ -103,7 +102,7 @@ def run(
         identity=hashlib.sha256(repr(about).encode()).hexdigest(),
         steps=most_epochs * batches.steps_per_epoch,
         seconds=seconds,
-        max_gradient=None if recipe.is_paper else 1.0,
+        max_gradient=recipe.max_gradient,
     )
     say = progress if fabric.is_global_zero else lambda *_: None
     state = fit(

@@ -3,9 +3,29 @@
 from coil2coil.errors import InputError
 from coil2coil.training.methods.base import Method
 from coil2coil.training.methods.c2c import C2C
+from coil2coil.training.methods.c2c_ablations import C2CDependent, C2CUnnormalised
 from coil2coil.training.methods.c2c_null import C2CNull
+from coil2coil.training.methods.n2cl import N2CL
+from coil2coil.training.methods.n2n import N2N
+from coil2coil.training.methods.n2n_cs import N2NCS
+from coil2coil.training.methods.n2same import N2Same
+from coil2coil.training.methods.n2self import N2Self
+from coil2coil.training.methods.n2v import N2V
+from coil2coil.training.methods.ssdn import SSDN
 
-METHODS: dict[str, type[Method]] = {"c2c-null": C2CNull, "c2c": C2C}
+METHODS: dict[str, type[Method]] = {
+    "c2c-null": C2CNull,
+    "c2c": C2C,
+    "n2cl": N2CL,
+    "n2n": N2N,
+    "n2v": N2V,
+    "n2self": N2Self,
+    "n2same": N2Same,
+    "n2n-cs": N2NCS,
+    "ssdn": SSDN,
+    "c2c-dependent": C2CDependent,
+    "c2c-unnormalised": C2CUnnormalised,
+}
 
 
 def build_method(name: str, *, complex: bool) -> Method:

@@ -1,10 +1,14 @@
 """What every training method provides."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from types import MappingProxyType
 
 import numpy as np
 import torch
 
+from coil2coil.coils.slices import CoilSlice
+from coil2coil.inference.info import Normalisation
 from coil2coil.raw.cached import CachedScan
 from coil2coil.training.examples import Example
 from coil2coil.training.loop import Batch
@@ -14,10 +18,23 @@ def masked_mean(values: torch.Tensor, weight: torch.Tensor) -> torch.Tensor:
     return (values * weight).mean(1, keepdim=True).sum() / weight.sum().clamp(min=1)
 
 
+def all_coil_example(coils: CoilSlice, label: np.ndarray | None = None) -> Example:
+    """The magnitude of all the coils combined, which without a `label` is its own."""
+    image = np.abs(coils.combined())
+    return Example(image[None], (image if label is None else label)[None], coils.mask[None])
+
+
 class Method(ABC):
     """One objective: how a slice becomes an example, and how a batch of examples becomes a loss."""
 
     can_be_complex = False
+    default_network, paper_network = "unet", "dncnn5"
+    networks: tuple[str, ...] = ("unet", "dncnn")
+    """The kinds of network that it can train."""
+    network_settings: Mapping[str, object] = MappingProxyType({})
+    """What it needs in the network's configuration."""
+    normalisation: Normalisation | None = None
+    """The one that it needs, if any."""
 
     def __init__(self, *, complex: bool = False) -> None:
         self.complex = complex
@@ -29,6 +46,10 @@ class Method(ABC):
     @abstractmethod
     def example(self, scan: CachedScan, index: int, rng: np.random.Generator) -> Example:
         """One whole slice, in the scan's own units. Raises InputError where the scan lacks what the method needs."""
+
+    def hide(self, batch: Example, step: int, rng: np.random.Generator) -> Example:
+        """A finished, normalised batch with the pixels replaced that the network must not see."""
+        return batch
 
     def loss(self, network: torch.nn.Module, batch: Batch) -> torch.Tensor:
         """The mean of |gain·f(input) − label|² inside the mask."""

@@ -11,7 +11,9 @@ from coil2coil.training.methods.base import Method
 class C2C(Method):
     """Eq. 4: |S′·f(I_J) − S_J·I′|², for two random halves J and K of the coils and the decorrelated label I′."""
 
+    decorrelate = True
+
     def example(self, scan: CachedScan, index: int, rng: np.random.Generator) -> Example:
-        pair = paper_pair(scan.slice(index), rng)
+        pair = paper_pair(scan.slice(index), rng, decorrelate=self.decorrelate)
         label = pair.input_sensitivity * pair.label
         return Example(pair.input[None], label[None], pair.mask[None], gain=pair.label_sensitivity[None])

@@ -5,9 +5,10 @@ from typing import Any
 from coil2coil.errors import InputError
 from coil2coil.training.networks.base import Network
 from coil2coil.training.networks.dncnn import DnCNN
+from coil2coil.training.networks.ssdn import BlindSpotNet
 from coil2coil.training.networks.unet import UNet
 
-NETWORKS: dict[str, type[Network]] = {"dncnn": DnCNN, "unet": UNet}
+NETWORKS: dict[str, type[Network]] = {"dncnn": DnCNN, "ssdn": BlindSpotNet, "unet": UNet}
 
 
 def build_network(name: str, config: dict[str, Any]) -> Network:
