@@ -1,0 +1,108 @@
+"""Which models are trained, on what, and what each is tested on."""
+
+from dataclasses import dataclass, replace
+
+from budgets import Budget
+
+SUPERVISED = ("n2cl", "n2n")
+BASELINES = ("n2v", "n2self", "n2same", "n2n-cs", "ssdn")
+METHODS = (*SUPERVISED, "c2c", *BASELINES, "c2c-null")
+COIL_METHODS = ("n2cl", "c2c", "c2c-null")
+SIGMAS = (0.5, 1.0, 1.5)
+UNSEEN = "FLAIR"
+
+
+@dataclass(frozen=True)
+class Noise:
+    """One setting of the paper's simulation."""
+
+    sigma: float = 1.0
+    correlation: float = 0.2
+    coils: int | None = None
+    """None keeps a raw scan's own coils, and lays 4 to 20 over a magnitude volume."""
+
+    def __str__(self) -> str:
+        return f"sigma{self.sigma:g}-correlation{self.correlation:g}" + (f"-coils{self.coils}" if self.coils else "")
+
+
+STANDARD = Noise()
+
+
+@dataclass(frozen=True)
+class Test:
+    noise: Noise = STANDARD
+    people: str = "test"
+    halves: bool = False
+    """Denoise two half-coil images and combine them, in place of the all-coil image."""
+
+    def __str__(self) -> str:
+        return f"{self.people}-{self.noise}" + "-halves" * self.halves
+
+
+@dataclass(frozen=True)
+class Run:
+    method: str
+    network: str
+    noise: Noise | None = STANDARD
+    """None trains on real scans as they are."""
+    seed: int = 0
+    volumes: str = "all"
+    """Or "seen", which leaves out the unseen contrast, or "few" of that contrast."""
+    start: "Run | None" = None
+    trial_rate: float | None = None
+    """Set in the runs of the learning-rate search."""
+
+    def __str__(self) -> str:
+        extras = ["tuned"] * bool(self.start) + [f"rate{self.trial_rate}"] * bool(self.trial_rate)
+        return "_".join([self.method, self.network, str(self.noise or "real"), self.volumes, str(self.seed), *extras])
+
+    @property
+    def is_short(self) -> bool:
+        return bool(self.trial_rate) or self.volumes == "few"
+
+
+class Design:
+    def __init__(self, budget: Budget) -> None:
+        self.budget = budget
+        self.table = [self.run(method, seed=seed) for seed in budget.seeds for method in METHODS]
+        self.networks = {
+            name: self.run("c2c", network=network)
+            for name, network in {"5×5": f"dncnn5{budget.size}", "3×3": f"dncnn3{budget.size}", "U-Net": "unet"}.items()
+        }
+        seen, few = self.run("c2c", volumes="seen"), self.run("c2c", volumes="few")
+        self.transfer = {"never seen": seen, "fine-tuned on few": replace(few, start=seen), "from scratch on few": few}
+        self.real = [self.run(method, noise=None) for method in ("c2c", *BASELINES)]
+
+    def run(self, method: str, **choices) -> Run:
+        network = f"ssdn{self.budget.size}" if method == "ssdn" else self.budget.network
+        return Run(method, **{"network": network, "seed": self.budget.seeds[0], **choices})
+
+    def correlated(self, method: str, correlation: float) -> Run:
+        return self.run(method, noise=Noise(correlation=correlation))
+
+    def with_coils(self, method: str, n_coils: int) -> Run:
+        return self.run(method, noise=Noise(coils=n_coils))
+
+    def search(self, run: Run) -> list[Run]:
+        """The short runs that choose a run's learning rate. The ablations take C2C's."""
+        method = run.method if run.method in METHODS else "c2c"
+        return [self.run(method, network=run.network, trial_rate=rate) for rate in self.budget.rates]
+
+    def tests(self, run: Run) -> list[Test]:
+        if run.trial_rate:
+            return [Test(people="validation")]
+        if run in self.table:
+            return [Test(Noise(sigma)) for sigma in SIGMAS] + [Test(halves=True)] * (run.method == "c2c")
+        return [Test(run.noise)] if run.noise else []
+
+    def stages(self) -> list[list[Run]]:
+        """Every run once. Those of a stage share their data, and depend only on earlier stages."""
+        budget = self.budget
+        runs = [*self.table, self.run("c2c-unnormalised"), *self.networks.values(), *self.transfer.values(), *self.real]
+        runs += [self.correlated(method, each) for each in budget.correlations for method in ("c2c", "c2c-dependent")]
+        runs += [self.with_coils(method, n_coils) for n_coils in budget.coil_counts for method in COIL_METHODS]
+        stages: dict[tuple, list[Run]] = {}
+        trials = [trial for run in runs for trial in self.search(run)]
+        for run in dict.fromkeys(trials + runs):
+            stages.setdefault((run.noise, bool(run.trial_rate), bool(run.start)), []).append(run)
+        return list(stages.values())

@@ -1,0 +1,141 @@
+"""The report, in Markdown."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+from claims import claims
+from design import COIL_METHODS, METHODS, SIGMAS, UNSEEN, Noise, Run, Test
+from results import NOISY, Results
+from scipy import stats
+from verdicts import overall
+
+DIGITS = {"pSNR": 2, "SSIM": 3}
+PUBLISHED = {  # Table I of Park et al., arXiv 2208.07552
+    "n2cl": ("39.56 ± 2.71", "0.978 ± 0.010"),
+    "n2n": ("39.18 ± 2.96", "0.968 ± 0.017"),
+    "c2c": ("38.97 ± 2.91", "0.968 ± 0.017"),
+    "n2v": ("35.09 ± 3.48", "0.926 ± 0.047"),
+    "n2self": ("35.38 ± 3.36", "0.933 ± 0.042"),
+    "n2same": ("36.34 ± 2.29", "0.951 ± 0.016"),
+    "n2n-cs": ("37.10 ± 2.66", "0.955 ± 0.019"),
+    "ssdn": ("37.08 ± 3.46", "0.926 ± 0.046"),
+}
+
+
+def table(header: Sequence[object], rows: Iterable[Sequence[object]]) -> str:
+    return "\n".join("| " + " | ".join(map(str, row)) + " |" for row in (header, ["---"] * len(header), *rows))
+
+
+def spread(results: Results, run: Run | str, test: Test | None = None) -> list[str]:
+    """Mean ± deviation over the slices, for each metric."""
+    values = {metric: results.slices(run, metric, test) for metric in DIGITS}
+    return [f"{each.mean():.{DIGITS[metric]}f} ± {each.std():.{DIGITS[metric]}f}" for metric, each in values.items()]
+
+
+def both(results: Results, run: Run | str, test: Test | None = None) -> str:
+    return " / ".join(cell.split()[0] for cell in spread(results, run, test))
+
+
+def p_values(results: Results, run: Run, reference: Run, metric: str) -> str:
+    """Of paired t-tests over the slices, and over the volumes."""
+    slices = [results.slices(each, metric) for each in (run, reference)]
+    volumes = [[np.mean(values) for values in results.volumes(each, metric).values()] for each in (run, reference)]
+    return " / ".join(
+        f"{stats.ttest_rel(a, b).pvalue:.2g}" if np.ptp(np.subtract(a, b)) > 1e-9 else "–" for a, b in (slices, volumes)
+    )
+
+
+def table_one(results: Results) -> str:
+    rows = [[NOISY, "", *spread(results, NOISY, Test()), "", "", "", ""]]
+    for run in sorted(results.design.table, key=lambda run: METHODS.index(run.method)):
+        tests = [p_values(results, run, results.design.run("c2c", seed=run.seed), metric) for metric in DIGITS]
+        rows.append([run.method, run.seed, *spread(results, run), *tests, *PUBLISHED.get(run.method, ("", ""))])
+    header = ["method", "seed", *DIGITS, *(f"p, {m}" for m in DIGITS), *(f"paper's {m}" for m in DIGITS)]
+    note = "Mean ± deviation over slices, in the brain. p is of paired t-tests against C2C, over slices / over volumes."
+    return f"{note}\n\n{table(header, rows)}"
+
+
+def per_volume(results: Results) -> str:
+    rows = []
+    for number in results.volumes(NOISY, "pSNR", Test()):
+        scores = [[np.mean(results.volumes(results.design.run(m), k)[number]) for k in DIGITS] for m in METHODS]
+        rows.append([number, *results.corpus["volumes"][number].values(), *(f"{p:.2f} / {s:.3f}" for p, s in scores)])
+    return table(["volume", "contrast", "person", *METHODS], rows)
+
+
+def verdict_tables(results: Results) -> tuple[str, str]:
+    summary, evidence = [], []
+    for number, (claim, comparisons) in enumerate(claims(results.design).items(), 1):
+        summary.append([number, claim, overall(each.verdict(results) for each in comparisons)])
+        for each in comparisons:
+            found = "; ".join("{:+.3f} ({:+.3f} to {:+.3f})".format(*i) for i in each.intervals(results))
+            evidence.append([number, each.label, each.metric, f"{each.margin:g}", found, each.verdict(results)])
+    header = ["claim", "difference", "metric", "must exceed", "mean (95% interval over volumes), by seed", "verdict"]
+    return table(["", "claim", "verdict"], summary), table(header, evidence)
+
+
+def variants(results: Results) -> dict[str, str]:
+    design, budget, run = results.design, results.budget, results.design.run
+    unseen = [n for n, about in results.corpus["volumes"].items() if about["contrast"] == UNSEEN]
+
+    def on_unseen(each: Run, metric: str) -> str:
+        values = [value for n, slices in results.volumes(each, metric).items() if n in unseen for value in slices]
+        return f"{np.mean(values):.{DIGITS[metric]}f}" if values else "–"
+
+    levels = [[m, *(both(results, run(m), Test(Noise(sigma))) for sigma in SIGMAS)] for m in METHODS]
+    correlations = [
+        [most, f"{results.data[str(Noise(correlation=most))]['correlation'][1]:.2f}"]
+        + [both(results, design.correlated(method, most)) for method in ("c2c", "c2c-dependent")]
+        for most in budget.correlations
+    ]
+    others = [
+        ["c2c", *spread(results, run("c2c"))],
+        ["without sensitivity normalisation", *spread(results, run("c2c-unnormalised"))],
+        ["two half-coil images, averaged", *spread(results, run("c2c"), Test(halves=True))],
+        *([f"{name} ({each.network})", *spread(results, each)] for name, each in design.networks.items()),
+    ]
+    coils = [[n, *(both(results, design.with_coils(m, n)) for m in COIL_METHODS)] for n in budget.coil_counts]
+    transfer = [[name, *(on_unseen(each, metric) for metric in DIGITS)] for name, each in design.transfer.items()]
+    return {
+        "Fig. 3: trained at σ = 1 (pSNR / SSIM)": table(["method", *(f"σ = {sigma}" for sigma in SIGMAS)], levels),
+        "Fig. 4: decorrelation (pSNR / SSIM)": table(
+            ["correlation up to", "highest used", "with", "without"], correlations
+        ),
+        "Variants of C2C": table(["variant", *DIGITS], others),
+        "Number of coils (pSNR / SSIM)": table(["coils", *COIL_METHODS], coils),
+        f"Transfer to {UNSEEN}": table(["C2C", *DIGITS], transfer),
+    }
+
+
+def training(results: Results) -> str:
+    design, rates, rows = results.design, results.budget.rates, []
+    for run in dict.fromkeys([*map(design.run, METHODS), *design.networks.values()]):
+        entry = results.runs[str(run)]
+        trials = [results.slices(trial, "pSNR", Test(people="validation")).mean() for trial in design.search(run)]
+        facts = [entry[name] for name in ("parameters", "slices", "steps", "seconds", "rate")]
+        rows.append([run.method, run.network, *facts, *(f"{value:.2f}" for value in trials)])
+    header = ["method", "network", "parameters", "slices", "steps", "seconds", "rate"]
+    return table(header + [f"validation pSNR at {rate:g}" for rate in rates], rows)
+
+
+def report(results: Results) -> str:
+    volumes = [results.corpus["volumes"][number] for number in results.volumes(NOISY, "pSNR", Test())]
+    commits = sorted({entry["commit"] for entry in results.runs.values()})
+    low, high = results.data[str(Noise())]["snr"]
+    introduction = (
+        f"# The paper's experiments at the {results.budget.name} budget\n\nData: {results.corpus['about']}. "
+        f"Training SNR at σ = 1: {low:.1f} to {high:.1f}. Tested on {len(results.slices(NOISY, 'pSNR', Test()))} "
+        f"slices of {len(volumes)} volumes of {len({volume['person'] for volume in volumes})} people. "
+        f"The models of Fig. 5 trained on {results.runs[str(results.design.real[0])]['slices']} raw slices "
+        f"with no added noise. Commit: {', '.join(commits)}."
+    )
+    summary, evidence = verdict_tables(results)
+    sections = {
+        "Verdicts": summary,
+        "Table I": table_one(results),
+        "Table I by volume (pSNR / SSIM, first seed)": per_volume(results),
+        **variants(results),
+        "Evidence for the verdicts": evidence,
+        "Training and the learning-rate search": training(results),
+    }
+    return "\n\n".join([introduction, *(f"## {title}\n\n{body}" for title, body in sections.items())]) + "\n"

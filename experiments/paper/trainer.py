@@ -1,0 +1,72 @@
+"""One run: the methods, batches, recipe and loop of `coil2coil train`, for a counted number of steps."""
+
+import math
+from functools import partial
+from pathlib import Path
+
+from budgets import Budget
+from design import UNSEEN, Run, Test
+from scoring import score
+from volumes import Volume
+
+from coil2coil.errors import InputError
+from coil2coil.files import atomic_write
+from coil2coil.inference.model import load_model
+from coil2coil.training import recipe as recipes
+from coil2coil.training.batches import Batches
+from coil2coil.training.cluster import launch
+from coil2coil.training.export import export, load_network
+from coil2coil.training.loop import Plan, fit
+from coil2coil.training.methods import build_method
+from coil2coil.training.split import Part
+
+
+def model_file(folder: Path, run: Run) -> Path:
+    return folder / f"{run}.onnx"
+
+
+def training_parts(run: Run, volumes: list[Volume]) -> list[Part]:
+    unseen = [volume for volume in volumes if volume.contrast == UNSEEN]
+    seen = [volume for volume in volumes if volume.contrast != UNSEEN]
+    chosen = {"all": volumes, "seen": seen, "few": unseen[: math.ceil(len(unseen) / 20)]}[run.volumes]
+    parts = [Part(v.scan, tuple(i for i in range(v.n_slices) if v.scan.usable[i])) for v in chosen]
+    if not (parts := [part for part in parts if part.indices]):
+        raise InputError(f"no slices to train {run} on; the training scans must hold {UNSEEN} and another contrast")
+    return parts
+
+
+def execute(
+    run: Run, budget: Budget, rate: float, volumes: list[Volume], tests: dict[Test, list[Volume]], folder: Path
+) -> tuple[Run, dict]:
+    """Train, or resume, into `folder`, and score. Returns the run with its entry in the results."""
+    recipe = recipes.Recipe(run.method, budget.preset, run.network, None, False, run.seed, rate, budget.batch_size)
+    method, start = build_method(run.method, complex=False), recipes.starting_point(recipe, has_neighbours=False)
+    if run.start:
+        start.network.load_state_dict(load_network(model_file(folder, run.start))[0].state_dict())
+    parts = training_parts(run, volumes)
+    batches = Batches(parts, method, recipes.sampling(recipe, start), run.seed)
+    steps = budget.steps or budget.epochs * batches.steps_per_epoch
+    plan = Plan(
+        batches,
+        method.loss,
+        partial(recipes.learning_rate, recipe, batches.steps_per_epoch),
+        validate=lambda _: 0.0,  # every method is judged by its last weights
+        checkpoint=folder / f"{run}.checkpoint",
+        identity=f"{run} {rate}",
+        steps=math.ceil(steps * (budget.short_share if run.is_short else 1)),
+        max_gradient=recipe.max_gradient,
+    )
+    state = fit(launch("auto"), start.network, recipes.optimiser(recipe, start.network), plan, lambda *_: None)
+    with atomic_write(model_file(folder, run)) as stream:
+        stream.write(export(state.network, start.normalisation, {"method": run.method, "seed": run.seed}))
+    model = load_model(model_file(folder, run))
+    entry = {
+        "rate": rate,
+        "steps": state.history.step,
+        "seconds": round(state.history.seconds, 1),
+        "slices": sum(len(part.indices) for part in parts),
+        "parameters": model.info.card["parameters"],
+        "scores": {str(test): score(scored, model, halves=test.halves) for test, scored in tests.items()},
+    }
+    plan.checkpoint.unlink()
+    return run, entry

@@ -1,0 +1,123 @@
+"""Sources with the paper's noise added, calibrated as `coil2coil train` would, and kept on disk."""
+
+import json
+import shutil
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+import joblib
+import nibabel
+import numpy as np
+from corpus import Corpus, millimetre_image, save_nifti
+from design import Noise
+
+from coil2coil.coils.brain import brain_mask
+from coil2coil.coils.fourier import to_images
+from coil2coil.errors import InputError
+from coil2coil.files import atomic_write
+from coil2coil.images.nifti import voxel_steps
+from coil2coil.raw.cache import prepare
+from coil2coil.raw.cached import CachedScan, read_entry
+from coil2coil.raw.fingerprint import truth_files
+from coil2coil.raw.formats import is_raw, read_scan
+from coil2coil.raw.simulate import Settings, simulate
+
+COILS = (4, 20)  # as in fastMRI
+
+
+@dataclass(frozen=True)
+class Volume:
+    number: int
+    """Its place among the corpus's sources."""
+    contrast: str
+    scan: CachedScan
+    n_slices: int
+    """Without the top ones that are left out."""
+    facts: dict[str, float]
+
+    def brain(self) -> np.ndarray:
+        """Bool (n_slices, rows, cols), found in the clean image."""
+        return np.asarray(nibabel.load(self.scan.folder.parent / "brain.nii").dataobj).T[: self.n_slices] > 0
+
+
+class Store:
+    """Makes each set of volumes on first use."""
+
+    def __init__(self, corpus: Corpus, folder: Path, jobs: int) -> None:
+        self.corpus, self.folder, self.jobs = corpus, folder, jobs
+
+    def volumes(self, noise: Noise | None, people: str) -> list[Volume]:
+        scans = self._simulated(noise, people) if noise else self._real()
+        if not scans:
+            raise InputError(f"none of the {people} scans can be used at {noise}; see the lines above")
+        return [
+            Volume(number, contrast, scan, max(0, scan.n_slices - self.corpus.n_top_slices), facts)
+            for number, contrast, scan, facts in scans
+        ]
+
+    def drop(self, noise: Noise | None) -> None:
+        shutil.rmtree(self.folder / str(noise or "real"), ignore_errors=True)
+
+    def _real(self) -> list[tuple]:
+        prepared = prepare(self.corpus.real, self.folder / "real", mask=self.corpus.real_mask, workers=self.jobs)
+        for _, reason in prepared.skipped:
+            print(f"skipped a real scan: {reason}")
+        return [(number, "", scan, {}) for number, scan in enumerate(prepared.scans)]
+
+    def _simulated(self, noise: Noise, people: str) -> list[tuple]:
+        """A volume keeps its seed at every setting, so that only what is varied changes."""
+        sources = self.corpus.sources[people]
+        first_seed = 1_000_000 * list(self.corpus.sources).index(people)
+        spread = np.random.default_rng(first_seed).permutation(np.geomspace(*COILS, len(sources)).round().astype(int))
+        folders = [self.folder / str(noise) / people / str(number) for number in range(len(sources))]
+        joblib.Parallel(self.jobs)(
+            joblib.delayed(_make)(source.path, folder, noise, noise.coils or int(spread[number]), first_seed + number)
+            for number, (source, folder) in enumerate(zip(sources, folders, strict=True))
+            if not (folder / "facts.json").exists()
+        )
+        scans = []
+        for number, (source, folder) in enumerate(zip(sources, folders, strict=True)):
+            facts = json.loads((folder / "facts.json").read_text())
+            if "skipped" in facts:
+                print(f"skipped {people} volume {number}: {facts['skipped']}")
+            else:
+                scans.append((number, source.contrast, read_entry(folder / facts.pop("entry"))[0], facts))
+        return scans
+
+
+def _make(source: Path, folder: Path, noise: Noise, n_coils: int, seed: int) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    settings = Settings(
+        sigma=noise.sigma, coils=(n_coils, n_coils), max_correlation=noise.correlation, n_slices=0, copies=1,
+        brain=True, seed=seed,
+    )  # fmt: skip
+    with tempfile.TemporaryDirectory(dir=folder) as scratch:
+        try:
+            start = _magnitude(source, Path(scratch)) if noise.coils and is_raw(source) else source
+            made = next(simulate([start], Path(scratch), settings))
+            _write_brain(truth_files(made.path)["clean"], folder / "brain.nii")
+            (scan,) = prepare([made.path], folder, mask=folder / "brain.nii", workers=1).scans
+            facts = {"entry": scan.source, "coils": made.shape[1], "snr": made.snr, "correlation": made.max_correlation}
+        except InputError as error:
+            facts = {"skipped": str(error).split(": ", 1)[-1]}  # without the file's name
+    with atomic_write(folder / "facts.json") as stream:
+        stream.write(json.dumps(facts).encode())
+
+
+def _magnitude(source: Path, folder: Path) -> Path:
+    """A raw scan's sum of squares, over which any number of coils can be laid."""
+    scan = read_scan(source)
+    stack = np.stack([np.linalg.norm(to_images(scan.read(0, i).kspace), axis=0) for i in range(scan.n_slices)])
+    if scan.spacing is None:
+        raise InputError("its header gives no voxel size")
+    save_nifti(folder / "magnitude.nii", millimetre_image(stack.T, list(scan.spacing[::-1])))
+    return folder / "magnitude.nii"
+
+
+def _write_brain(clean: Path, target: Path) -> None:
+    image = nibabel.load(clean)
+    steps = voxel_steps(image.header)
+    voxel_size = None if steps is None else tuple(np.linalg.norm(steps, axis=0)[::-1])
+    brain = brain_mask(np.asarray(image.dataobj).T, voxel_size).T
+    save_nifti(target, nibabel.Nifti1Image(brain, None, image.header, dtype=np.uint8))
