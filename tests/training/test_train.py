@@ -7,7 +7,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from coil2coil.training.methods.c2c_null import C2CNull
 from scans import phantom, run
 
 import coil2coil
@@ -18,6 +17,7 @@ from coil2coil.training import recipe as recipes
 from coil2coil.training import run as runs
 from coil2coil.training.export import load_network
 from coil2coil.training.loop import Plan
+from coil2coil.training.methods.c2c_null import C2CNull
 
 SMALL = {"widths": [8, 8, 8], "down_blocks": [1, 0, 0], "up_blocks": [1, 0]}
 
