@@ -41,7 +41,9 @@ def measure(name: str, command: list[object], repeats: int, threads: int) -> Non
     for _ in range(repeats):
         with tempfile.TemporaryDirectory() as empty:
             start = time.perf_counter()
-            child = subprocess.Popen(list(map(str, command)), cwd=empty, env=os.environ | limits, stdout=subprocess.DEVNULL)
+            child = subprocess.Popen(
+                list(map(str, command)), cwd=empty, env=os.environ | limits, stdout=subprocess.DEVNULL
+            )
             _, status, usage = os.wait4(child.pid, 0)
             seconds.append(time.perf_counter() - start)
         if status:

@@ -47,11 +47,13 @@ class Stage:
     mix: Mix = field(default_factory=Mix)
 
 
+CAREFUL = Mix(spot_emphasis=5, odds_3d=3.6, shuffled=0.015)
 STAGES = [
     Stage(2000, (6e-3, 6e-4), Mix(spots=6e-4, uneven_air=0)),
     Stage(6000, (3e-3, 2.2e-3)),
-    Stage(5000, (2e-3, 7e-4), Mix(spot_emphasis=5, odds_3d=3.6, shuffled=0.015)),
-    Stage(3800, (7e-4, 0), Mix(spot_emphasis=5, odds_3d=3.6, shuffled=0.015)),
+    Stage(950, (2e-3, 1.75e-3), CAREFUL),
+    Stage(4500, (1.75e-3, 7e-4), replace(CAREFUL, patterns=0.04)),
+    Stage(4000, (7e-4, 0), replace(CAREFUL, patterns=0.04)),
 ]
 
 

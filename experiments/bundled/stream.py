@@ -8,7 +8,7 @@ from anatomy import Slab, Volume, draw_slab, log_uniform
 from exports import Export, acquire, post_process, smooth_field, uneven_air
 from real import draw_real
 from scipy import ndimage
-from shapes import add_spots, draw_phantom
+from shapes import add_pattern, add_spots, draw_phantom
 
 from coil2coil.coils.slices import CoilSlice
 from coil2coil.inference.neighbours import with_neighbours
@@ -35,6 +35,7 @@ class Mix:
     spot_emphasis: float = 1
     """How much more a spot in a thick slice counts. No neighbour backs such a spot up, so it is the easiest to lose."""
     uneven_air: float = 0.17
+    patterns: float = 0
     odds_3d: float = 2.8
     shuffled: float = 0
     """Share of patches whose neighbours are not what they claim to be."""
@@ -51,6 +52,8 @@ def draw_signal(volumes: list[Volume], mix: Mix, shape: tuple[int, int, int], rn
         width = rng.uniform(0.35, 0.7)
         blurred = ndimage.gaussian_filter(slab.image, (width * slab.related, width, width))
         slab = replace(slab, image=blurred, highest_snr=1.5 * slab.highest_snr)
+    if mix.patterns and rng.random() < mix.patterns:
+        slab = replace(slab, image=add_pattern(slab.image, rng))
     return slab
 
 
