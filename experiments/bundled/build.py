@@ -6,6 +6,7 @@ DATA holds anatomy/train and raw. The same command resumes a stopped run. The mo
 import argparse
 import os
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -45,6 +46,8 @@ class Stage:
     rates: tuple[float, float]
     """The learning rate runs in a straight line between these."""
     mix: Mix = field(default_factory=Mix)
+    harm: float = 0
+    """Extra weight on patches that come out worse than they went in. The log alone would all but give them up."""
 
 
 CAREFUL = Mix(spot_emphasis=5, odds_3d=3.6, shuffled=0.015)
@@ -53,7 +56,7 @@ STAGES = [
     Stage(6000, (3e-3, 2.2e-3)),
     Stage(950, (2e-3, 1.75e-3), CAREFUL),
     Stage(4500, (1.75e-3, 7e-4), replace(CAREFUL, patterns=0.04)),
-    Stage(4000, (7e-4, 0), replace(CAREFUL, patterns=0.04)),
+    Stage(5400, (1.2e-3, 0), replace(CAREFUL, patterns=0.08, spot_emphasis=3), harm=2.5),
 ]
 
 
@@ -61,13 +64,15 @@ def patch_means(values: torch.Tensor, weight: torch.Tensor) -> torch.Tensor:
     return (values * weight).sum((1, 2, 3)) / (weight.sum((1, 2, 3)) + 1e-6)
 
 
-def loss(network: torch.nn.Module, batch: Batch) -> torch.Tensor:
+def loss(network: torch.nn.Module, batch: Batch, harm: float) -> torch.Tensor:
     """The log of each patch's error, so that a decibel counts the same at any SNR, and the error of the noise level."""
     output, log_noise = network(batch["input"], with_noise=True)
     weight = batch["weight"]
     noise = torch.where(weight > 0, batch["noise"], 1)
     error = patch_means(((output - batch["label"]) / noise) ** 2, weight)
-    return torch.log(error + 0.1).mean() + 0.2 * patch_means((log_noise - noise.log()).abs(), weight).mean()
+    level_error = patch_means((log_noise - noise.log()).abs(), weight)
+    worse = torch.relu(torch.sqrt(error + 1e-6) - 1.1)
+    return torch.mean(torch.log(error + 0.1) + 0.2 * level_error + harm * worse)
 
 
 @torch.no_grad()
@@ -119,7 +124,7 @@ def main() -> None:
         if not model.exists():
             plan = Plan(
                 batches=Stream(volumes, real, stage.mix, SEED + 100 * number + fabric.global_rank),
-                loss=loss,
+                loss=partial(loss, harm=stage.harm),
                 rate=lambda step, share, rates=stage.rates: min(1, (step + 1) / 50) * np.interp(share, (0, 1), rates),
                 validate=lambda network: mean_gain(network, validation),
                 checkpoint=model.with_suffix(".checkpoint"),
