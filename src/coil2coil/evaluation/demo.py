@@ -1,13 +1,12 @@
 """The demo: scan a generated head with simulated coils, denoise it, and draw the result."""
 
-import io
 from dataclasses import dataclass
 
 import numpy as np
-from matplotlib.figure import Figure
 
 from coil2coil.coils.simulation import lay_coils
 from coil2coil.evaluation.phantom import head_phantom
+from coil2coil.evaluation.sheet import Panel, contact_sheet
 from coil2coil.inference.model import Model
 from coil2coil.inference.volume import denoise_stack
 
@@ -30,21 +29,16 @@ class Demo:
 
     def picture(self) -> bytes:
         """The middle slice, as a PNG."""
-        middle = len(self.truth) // 2
-        panels = {
-            f"Simulated scan, SNR {SNR}": (self.noisy, 0),
-            "Denoised": (self.denoised, 0),
-            "Removed": (self.noisy - self.denoised, -0.65),
-            "Truth": (self.truth, 0),
-        }
-        figure = Figure(figsize=(12, 3.9), facecolor="black", layout="constrained")
-        for axes, (title, (image, black)) in zip(figure.subplots(1, len(panels)), panels.items(), strict=True):
-            axes.imshow(image[middle, :, 16:-16], cmap="gray", vmin=black, vmax=black + 1.3)
-            axes.set_title(title, color="white")
-            axes.set_axis_off()
-        buffer = io.BytesIO()
-        figure.savefig(buffer, format="png", dpi=90)
-        return buffer.getvalue()
+        truth, noisy, denoised = (
+            stack[len(stack) // 2, :, 16:-16] for stack in (self.truth, self.noisy, self.denoised)
+        )
+        panels = [
+            Panel(f"Simulated scan, SNR {SNR}", noisy, 0, 1.3),
+            Panel("Denoised", denoised, 0, 1.3),
+            Panel("Removed", noisy - denoised, -0.65, 0.65),
+            Panel("Truth", truth, 0, 1.3),
+        ]
+        return contact_sheet([panels], 2 * len(truth))
 
 
 def run_demo(model: Model) -> Demo:

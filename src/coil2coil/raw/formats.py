@@ -72,7 +72,7 @@ def parsing() -> Iterator[None]:
         yield
     except (InputError, PermissionError, MemoryError):
         raise
-    except Exception as error:  # five libraries parse these files, and each has errors of its own
+    except Exception as error:  # several libraries parse these files, and each has errors of its own
         raise InputError("the file is truncated or damaged, or not what its name says; copy it again") from error
 
 

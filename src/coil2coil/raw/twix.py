@@ -1,27 +1,29 @@
-"""Siemens twix (.dat), VB to XA. twixtools gives the header parser and the layout of a readout's header."""
+"""Siemens twix (.dat), VB to XA."""
 
-import io
-from contextlib import redirect_stdout
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import numpy as np
 from scipy.spatial.transform import Rotation
-from twixtools import hdr_def, mdh_def, twixprot
 
 from coil2coil.errors import InputError
 from coil2coil.raw.encoding import Encoding
 from coil2coil.raw.layout import Layout
 from coil2coil.raw.readouts import Readouts, assemble, with_noise
 from coil2coil.raw.scan import Scan
+from coil2coil.raw.twix_headers import (
+    CHANNEL_HEADER_BYTES,
+    FLAG_BITS,
+    MEASUREMENT_ENTRY,
+    MOST_MEASUREMENTS,
+    VB_HEADER,
+    VD_HEADER,
+    Protocol,
+)
 
 _TRUNCATED = "the twix file is truncated; copy it again"
-_CHANNEL_HEADER = np.dtype(mdh_def.Channel_header).itemsize
-_NOT_IMAGE = (
-    *("RTFEEDBACK", "HPFEEDBACK", "REFPHASESTABSCAN", "PHASESTABSCAN", "PHASCOR", "NOISEADJSCAN"),
-    *("RETRO_DUMMYSCAN", "B1_CONTROLLOOP", "MDH_VOP", "noname60"),
-)
+_NOT_IMAGE = FLAG_BITS.keys() - {"end", "sync data", "reference", "reference and image", "reflected"}
 _NOISE_READOUT_NS = 7.68e6  # how long the noise readout that opens a scan lasts, whatever the protocol
 _VOLUME_COUNTERS = ("Ide", "Idd", "Idc", "Idb", "Ida", "Rep", "Set", "Phs", "Eco")
 
@@ -51,67 +53,65 @@ def read(path: Path, layout: Layout) -> Scan:
 
 def _measurements(stream: BinaryIO) -> tuple[list[int], bool]:
     """Where each measurement starts, and whether the file is of the older kind, which holds just one."""
-    start = stream.read(hdr_def.MultiRaidFileHeader.itemsize)
-    first, second = np.frombuffer(start[:8], "<u4")
-    if not 0 < second <= hdr_def.max_raidfile_entries:
+    first, second = np.frombuffer(stream.read(8), "<u4").tolist()
+    if not 0 < second <= MOST_MEASUREMENTS:
         raise InputError("not a Siemens twix file; give the .dat file that the scanner exported")
     if first >= 10000:
         return [0], True
-    if len(start) < hdr_def.MultiRaidFileHeader.itemsize:
+    table = stream.read(second * MEASUREMENT_ENTRY.itemsize)
+    if len(table) < second * MEASUREMENT_ENTRY.itemsize:
         raise InputError(_TRUNCATED)
-    return np.frombuffer(start, hdr_def.MultiRaidFileHeader)[0]["entry"]["off_"][:second].tolist(), False
+    return np.frombuffer(table, MEASUREMENT_ENTRY)["start"].tolist(), False
 
 
 def _flag(heads: np.ndarray, *names: str) -> np.ndarray:
-    return heads["EvalInfoMask"] & np.uint64(sum(1 << mdh_def.mask_dict[name] for name in names)) != 0
+    return heads["flags"] & np.uint64(sum(1 << FLAG_BITS[name] for name in names)) != 0
 
 
-def _read_measurement(path: Path, stream: BinaryIO, start: int, is_vb: bool) -> tuple[Any, np.ndarray, Readouts]:
+def _read_measurement(path: Path, stream: BinaryIO, start: int, is_vb: bool) -> tuple[Protocol, np.ndarray, Readouts]:
     size = path.stat().st_size
     stream.seek(min(start, size))
     data_start = start + int.from_bytes(stream.read(4), "little")
     if data_start >= size:
         raise InputError(_TRUNCATED)
-    stream.seek(start)
-    with redirect_stdout(io.StringIO()):
-        protocol = twixprot.parse_twix_hdr(stream)
-    head_type = np.dtype(mdh_def.VB17_header if is_vb else mdh_def.Scan_header)
+    protocol = Protocol(stream.read(max(0, data_start - start - 4)))
+    head_type = VB_HEADER if is_vb else VD_HEADER
     # VB repeats the whole header for each channel. Later versions give it once, then a short one for each channel.
-    lead, gap = (0, head_type.itemsize) if is_vb else (head_type.itemsize, _CHANNEL_HEADER)
+    lead, gap = (0, head_type.itemsize) if is_vb else (head_type.itemsize, CHANNEL_HEADER_BYTES)
     heads, offsets = _walk(stream, data_start, size, head_type, lead, gap)
 
     def load(indices: np.ndarray) -> list[np.ndarray]:
         lines = []
         with path.open("rb") as file:
             for head, offset in zip(heads[indices], offsets[indices], strict=True):
-                channel = np.dtype([("header", f"V{gap}"), ("data", "<c8", (int(head["SamplesInScan"]),))])
+                channel = np.dtype([("header", f"V{gap}"), ("data", "<c8", (int(head["n_samples"]),))])
                 file.seek(offset + lead)
-                lines.append(np.frombuffer(file.read(channel.itemsize * int(head["UsedChannels"])), channel)["data"])
+                lines.append(np.frombuffer(file.read(channel.itemsize * int(head["n_coils"])), channel)["data"])
         return lines
 
-    counters, place = heads["Counter"], heads["SliceData"]
+    counters = heads["counters"]
     useful = ~_flag(heads, *_NOT_IMAGE)
-    dwell = protocol["MeasYaps"].get("sRXSPEC", {}).get("alDwellTime", [0])[0] or 0
-    is_image = useful & (~_flag(heads, "PATREFSCAN") | _flag(heads, "PATREFANDIMASCAN"))
-    is_noise = _flag(heads, "NOISEADJSCAN")
+    dwell = protocol.number("sRXSPEC.alDwellTime[0]", 0)
+    is_image = useful & (~_flag(heads, "reference") | _flag(heads, "reference and image"))
+    is_noise = _flag(heads, "noise")
     readouts = Readouts(
         is_image=is_image,
-        is_reference=useful & _flag(heads, "PATREFSCAN", "PATREFANDIMASCAN"),
+        is_reference=useful & _flag(heads, "reference", "reference and image"),
         is_noise=is_noise,
-        is_phase_correction=_flag(heads, "PHASCOR"),
-        is_reversed=_flag(heads, "REFLECT"),
+        is_phase_correction=_flag(heads, "phase correction"),
+        is_reversed=_flag(heads, "reflected"),
         line=counters["Lin"].astype(int),
         partition=counters["Par"].astype(int),
         slice=counters["Sli"].astype(int),
         volume=np.column_stack([counters[name] for name in _VOLUME_COUNTERS]),
         repeat=np.column_stack([counters["Ave"], counters["Seg"]]),
-        n_coils=heads["UsedChannels"].astype(int),
-        n_samples=heads["SamplesInScan"].astype(int),
-        centre_sample=heads["CenterCol"].astype(int),
-        discard=np.column_stack([heads["CutOff"]["Pre"], heads["CutOff"]["Post"]]).astype(int),
+        n_coils=heads["n_coils"].astype(int),
+        n_samples=heads["n_samples"].astype(int),
+        centre_sample=heads["centre_sample"].astype(int),
+        discard=heads["discard"].astype(int),
         dwell=np.full(len(heads), float(dwell)),
-        position=np.column_stack([place["SlicePos"][name] for name in ("Sag", "Cor", "Tra")]).astype(float),
-        directions=_directions(place["Quaternion"]),
+        position=heads["position"].astype(float),
+        directions=_directions(heads["quaternion"]),
         load=load,
     )
     return protocol, heads, readouts
@@ -121,20 +121,20 @@ def _walk(
     stream: BinaryIO, offset: int, size: int, head_type: np.dtype, lead: int, gap: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """The header and file offset of every readout, up to the mark that ends the measurement."""
-    end, sync = (1 << mdh_def.mask_dict[name] for name in ("ACQEND", "SYNCDATA"))
+    end, sync = (1 << FLAG_BITS[name] for name in ("end", "sync data"))
     heads = bytearray()
     offsets: list[int] = []
     while offset + head_type.itemsize <= size:
         stream.seek(offset)
         block = stream.read(head_type.itemsize)
         head = np.frombuffer(block, head_type)[0]
-        flags, n_coils = int(head["EvalInfoMask"]), int(head["UsedChannels"])
+        flags, n_coils = int(head["flags"]), int(head["n_coils"])
         if flags & end:
             return np.frombuffer(heads, head_type), np.array(offsets, int)
         if flags & sync:
-            length = int(head["FlagsAndDMALength"]) % 2**25
+            length = int(head["length"]) % 2**25
         else:
-            length = (lead + n_coils * (gap + 8 * int(head["SamplesInScan"]))) * bool(n_coils)
+            length = (lead + n_coils * (gap + 8 * int(head["n_samples"]))) * bool(n_coils)
             heads += block
             offsets.append(offset)
         if length == 0:
@@ -153,38 +153,36 @@ def _directions(quaternions: np.ndarray) -> np.ndarray:
     return directions
 
 
-def _encoding(protocol: Any, heads: np.ndarray) -> Encoding | None:
+def _encoding(protocol: Protocol, heads: np.ndarray) -> Encoding | None:
     """None for a Pulseq sequence, unless the scanner was set up to reconstruct just these readouts."""
-    yaps = protocol["MeasYaps"]
-    kspace, slab = yaps["sKSpace"], yaps["sSliceArray"]["asSlice"][0]
-    base, oversampling = kspace["lBaseResolution"], protocol.get("Dicom", {}).get("flReadoutOSFactor") or 2.0
-    samples = round(base * oversampling)
-    sequence = str(yaps.get("tSequenceFileName", "")).lower()
+    number = protocol.number
+    base, oversampling = number("sKSpace.lBaseResolution"), protocol.parameter("Dicom", "flReadoutOSFactor") or 2.0
+    sequence = protocol.settings.get("tSequenceFileName", "").lower()
     if "pulseq" in sequence:
-        counters = heads["Counter"]
-        found = int(heads["SamplesInScan"].max()), int(counters["Lin"].max()) + 1, int(counters["Par"].max()) + 1
-        if found != (samples, kspace["lPhaseEncodingLines"], 1) or found[1] != protocol["Config"].get("NLinMeas"):
+        counters = heads["counters"]
+        found = int(heads["n_samples"].max()), int(counters["Lin"].max()) + 1, int(counters["Par"].max()) + 1
+        described = round(base * oversampling), number("sKSpace.lPhaseEncodingLines"), 1
+        if found != described or found[1] != protocol.parameter("Config", "NLinMeas"):
             return None
-    elif kspace.get("ucTrajectory", 1) != 1:
+    elif number("sKSpace.ucTrajectory", 1) != 1:
         raise InputError(
             "a non-Cartesian scan, which cannot be reconstructed here; denoise the scanner's images instead"
         )
-    elif yaps.get("sFastImaging", {}).get("lEPIFactor", 1) > 1 and (
-        _flag(heads, "REFLECT").any() or "\\ep" in sequence
-    ):
+    elif number("sFastImaging.lEPIFactor", 1) > 1 and (_flag(heads, "reflected").any() or "\\ep" in sequence):
         # The factor alone does not tell: other sequences' protocols may carry a leftover one.
         raise InputError("an EPI scan, which needs its own ghost correction; denoise the scanner's images instead")
-    if yaps.get("sSliceAcceleration", {}).get("lMultiBandFactor", 1) > 1:
+    if number("sSliceAcceleration.lMultiBandFactor", 1) > 1:
         raise InputError("a simultaneous multi-slice scan, whose slices overlap; denoise the scanner's images instead")
 
-    image_fov = np.array([slab["dThickness"], slab["dPhaseFOV"], slab["dReadoutFOV"]], float)
-    image_matrix = np.array([kspace.get("lImagesPerSlab", 1), base * image_fov[1] / image_fov[2], base])
-    extra = (kspace.get(f"d{axis}OversamplingForDialog", 0.0) for axis in ("Slice", "Phase"))
+    sides = ("dThickness", "dPhaseFOV", "dReadoutFOV")
+    image_fov = np.array([number(f"sSliceArray.asSlice[0].{side}") for side in sides], float)
+    image_matrix = np.array([number("sKSpace.lImagesPerSlab", 1), base * image_fov[1] / image_fov[2], base])
+    extra = (number(f"sKSpace.d{axis}OversamplingForDialog", 0) for axis in ("Slice", "Phase"))
     factors = np.array([*(1 + share for share in extra), oversampling])
     return Encoding(
         matrix=tuple(round(n) for n in image_matrix * factors),
         fov=tuple((image_fov * factors).tolist()),
         image_matrix=tuple(round(n) for n in image_matrix),
         image_fov=tuple(image_fov.tolist()),
-        centre=(int(heads["CenterPar"][0]) or None, int(heads["CenterLin"][0]) or None),
+        centre=(int(heads["centre_partition"][0]) or None, int(heads["centre_line"][0]) or None),
     )

@@ -44,7 +44,7 @@ def train(
     going on and the share of that which is done. Skipped files, and what was inferred about bare arrays, are logged
     as warnings. The same call resumes a run that was killed.
     """
-    if not all(map(find_spec, ("torch", "lightning_fabric", "onnx", "safetensors"))):
+    if not all(map(find_spec, ("torch", "lightning_fabric", "matplotlib", "onnx", "safetensors"))):
         raise InputError('training needs the train extra; in the coil2coil folder, run: pip install ".[train]"')
     from coil2coil.training.recipe import Recipe
     from coil2coil.training.run import run

@@ -1,0 +1,79 @@
+"""The layout of a twix file's binary headers, and its protocol text."""
+
+import re
+from io import BytesIO
+
+import numpy as np
+
+MOST_MEASUREMENTS = 64
+MEASUREMENT_ENTRY = np.dtype({"names": ["start"], "formats": ["<u8"], "offsets": [8], "itemsize": 152})
+CHANNEL_HEADER_BYTES = 32
+
+FLAG_BITS = {
+    "end": 0,
+    "real-time feedback": 1,
+    "HP feedback": 2,
+    "sync data": 5,
+    "reference phase stabilisation": 14,
+    "phase stabilisation": 15,
+    "phase correction": 21,
+    "reference": 22,
+    "reference and image": 23,
+    "reflected": 24,
+    "noise": 25,
+    "dummy": 51,
+    "B1 control": 53,
+    "VOP": 56,
+    "unnamed": 60,
+}
+_COUNTERS = ("Lin", "Ave", "Sli", "Par", "Eco", "Phs", "Rep", "Set", "Seg", "Ida", "Idb", "Idc", "Idd", "Ide")
+
+
+def _readout_header(size: int, flags: int, position: int) -> np.dtype:
+    """The fields that we use. Versions differ in their size, and in where the flags and the position start."""
+    fields = {
+        "length": ("<u4", 0),
+        "flags": ("<u8", flags),
+        "n_samples": ("<u2", flags + 8),
+        "n_coils": ("<u2", flags + 10),
+        "counters": ([(name, "<u2") for name in _COUNTERS], flags + 12),
+        "discard": ("(2,)<u2", flags + 40),
+        "centre_sample": ("<u2", flags + 44),
+        "centre_line": ("<u2", flags + 56),
+        "centre_partition": ("<u2", flags + 58),
+        "position": ("(3,)<f4", position),
+        "quaternion": ("(4,)<f4", position + 12),
+    }
+    formats, offsets = zip(*fields.values(), strict=True)
+    return np.dtype({"names": list(fields), "formats": formats, "offsets": offsets, "itemsize": size})
+
+
+VB_HEADER = _readout_header(128, flags=20, position=96)
+VD_HEADER = _readout_header(192, flags=40, position=100)
+
+
+class Protocol:
+    """A measurement's header: named buffers of text, one of which, MeasYaps, holds "name = value" lines."""
+
+    def __init__(self, content: bytes) -> None:
+        self._buffers: dict[str, str] = {}
+        stream = BytesIO(content[4:])
+        while name := re.match(rb"\w+\0", stream.getbuffer()[stream.tell() :][:64]):
+            stream.seek(name.end(), 1)
+            text = stream.read(int.from_bytes(stream.read(4), "little"))
+            self._buffers[name[0][:-1].decode()] = text.decode("latin-1")
+        lines = (line.partition("=") for line in self._buffers["MeasYaps"].splitlines())
+        self.settings = {name.strip(): value.partition("#")[0].strip() for name, _, value in lines}
+
+    def number(self, name: str, default: float | None = None) -> float:
+        """A setting. The scanner leaves out those at their default; without one, a missing name is a KeyError."""
+        if default is not None and name not in self.settings:
+            return default
+        value = self.settings[name]
+        return int(value, 16) if value.startswith("0x") else float(value)
+
+    def parameter(self, buffer: str, name: str) -> float | None:
+        """A number from a buffer in XProtocol form, such as `<ParamLong."NLinMeas"> { 256 }`."""
+        pattern = rf'<Param\w+\."{name}">\s*{{\s*(?:<Precision>\s*\d+\s+)?(\d[\d.]*)\s*}}'
+        found = re.search(pattern, self._buffers.get(buffer, ""))
+        return float(found[1]) if found else None
