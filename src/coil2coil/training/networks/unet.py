@@ -28,7 +28,14 @@ class GatedBlock(nn.Module):
 
     def forward(self, features: torch.Tensor) -> torch.Tensor:
         value = self.value(features)
-        return features + self.mix(value * torch.sigmoid(self.gate(value.abs())))
+        return features + self.mix(value * torch.sigmoid(self.gate(self._absolute(value))))
+
+    def _absolute(self, value: torch.Tensor) -> torch.Tensor:
+        """Exported as v + relu(−2v), which unlike Abs stays in ONNX Runtime's fast memory layout."""
+        if not torch.onnx.is_in_onnx_export():
+            return value.abs()
+        width = self.value.out_channels
+        return value + functional.conv2d(value, torch.full((width, 1, 1, 1), -2.0), groups=width).relu()
 
 
 class UNet(Network):
@@ -105,4 +112,9 @@ class UNet(Network):
         features = levels.pop()
         for level in reversed(range(len(levels))):
             features = self.up[level](levels[level] + functional.pixel_shuffle(self.grow[level](features), 2))
-        return self.head(features)
+        if self.complex or not torch.onnx.is_in_onnx_export():
+            return self.head(features)
+        # ONNX Runtime pads one output channel to eight. Filtering each channel, then summing, is quicker.
+        width = self.head.in_channels
+        filtered = functional.conv2d(features, self.head.weight.transpose(0, 1), padding=1, groups=width)
+        return functional.conv2d(filtered, torch.ones(1, width, 1, 1), self.head.bias)
