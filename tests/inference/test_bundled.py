@@ -35,14 +35,17 @@ def test_it_gains_on_colin27(colin):
     assert 10 * np.log10(np.mean((noisy - clean)[brain] ** 2) / np.mean((denoised - clean)[brain] ** 2)) > 8
 
 
-def test_grey_and_white_matter_volumes_come_closer(colin):
+def test_grey_and_white_matter_come_closer(colin):
     *images, brain = colin
     centres = np.percentile(images[0][brain], [5, 40, 85])
     for _ in range(20):  # k-means on the clean volume
         borders = (centres[1:] + centres[:-1]) / 2
         centres = ndimage.mean(images[0][brain], np.digitize(images[0][brain], borders), range(3))
-    clean, noisy, denoised = (np.bincount(np.digitize(image[brain], borders))[1:] for image in images)
-    assert (np.abs(denoised - clean) < np.abs(noisy - clean)).all()
+    clean, noisy, denoised = (np.digitize(image[brain], borders) for image in images)
+    assert np.mean(denoised != clean) < 0.5 * np.mean(noisy != clean)
+    # The noisy image's errors happen to cancel in one class, so the two volumes are judged together.
+    before, after = (np.abs(np.bincount(labels) - np.bincount(clean))[1:].sum() for labels in (noisy, denoised))
+    assert after < before
 
 
 def test_decay_rates_hold():
