@@ -3,7 +3,6 @@ import sys
 
 import nibabel
 from matplotlib.image import imread
-
 from scans import run
 
 
