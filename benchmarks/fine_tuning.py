@@ -14,6 +14,7 @@ import nibabel
 import numpy as np
 
 import coil2coil
+from coil2coil.coils.arrays import complex_noise
 from coil2coil.coils.fourier import to_kspace
 from coil2coil.coils.simulation import lay_coils
 
@@ -24,7 +25,7 @@ def scan(path: Path, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, 
     """Coil images (slices, coils, rows, columns), their combined magnitude, the truth, and the tissue."""
     anatomy = nibabel.load(path).get_fdata(dtype=np.float32).T[14:34]
     truth = lay_coils(anatomy, N_COILS, rng)
-    noise = rng.standard_normal((*truth.maps.shape, 2), np.float32).view(np.complex64)[..., 0]
+    noise = complex_noise(truth.maps.shape, rng)
     colour = 1 + 8 * np.abs(np.fft.fftfreq(noise.shape[-1]))
     noise = np.fft.ifft(np.fft.fft(noise) * colour / np.sqrt(np.mean(colour**2)))
     clean = np.abs(truth.images)

@@ -9,7 +9,7 @@ import numpy as np
 from anatomy import log_uniform
 from scipy import fft, ndimage
 
-from coil2coil.coils.arrays import loop_array, smooth_phase
+from coil2coil.coils.arrays import complex_noise, loop_array, smooth_phase
 from coil2coil.coils.null import null_noise, recorrupt
 
 A = 8.0
@@ -26,10 +26,6 @@ class Export:
     """Deviation of one real component of the input's noise."""
     emphasis: np.ndarray
     """How much each voxel's error counts."""
-
-
-def complex_noise(shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
-    return rng.standard_normal((*shape, 2), np.float32).view(np.complex64)[..., 0]
 
 
 def smooth_field(shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:

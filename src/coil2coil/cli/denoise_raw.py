@@ -31,15 +31,14 @@ def denoise_raw(
 ) -> bool:
     """Write the NIfTI file `output`. False if it was there already, from the same input and settings."""
     from coil2coil.images.nifti import is_done
-    from coil2coil.inference.volume import denoise_stack
+    from coil2coil.inference.volume import check_strength, denoise_stack
     from coil2coil.raw.fingerprint import fingerprint, parts
     from coil2coil.raw.formats import data_file, naming
     from coil2coil.raw.reconstruction import write_reconstruction
 
     if not output.name.lower().endswith((".nii", ".nii.gz")):
         raise InputError(f"{output}: raw data are written as NIfTI; end the name with .nii or .nii.gz")
-    if not 0 <= strength <= 1:
-        raise InputError(f"--strength goes from 0 to 1, not {strength}")
+    check_strength(strength)
     with naming(path):
         scan = open_scan(path, layout)
     made_from = fingerprint(parts(data_file(path)), model.sha256, float(strength), layout or Layout())

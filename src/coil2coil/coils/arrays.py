@@ -8,6 +8,11 @@ def _grid(shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
     return rows[:, None], columns[None, :]
 
 
+def complex_noise(shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
+    """White complex64 noise whose real and imaginary parts each have a deviation of 1."""
+    return rng.standard_normal((*shape, 2), np.float32).view(np.complex64)[..., 0]
+
+
 def smooth_phase(shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
     """A random second-order phase of a few radians across the image, as unit complex numbers (rows, columns)."""
     y, x = _grid(shape)

@@ -3,6 +3,8 @@
 import numpy as np
 from scipy import ndimage
 
+from coil2coil.coils.arrays import complex_noise
+
 PHASE_SMOOTHING = 3.0
 """Width in pixels of the Gaussian that gives the phase. Narrower ones bias the label at low SNR."""
 
@@ -12,7 +14,7 @@ def null_noise(whitened: np.ndarray, maps: np.ndarray, rng: np.random.Generator)
 
     `whitened` is (n_coils, ...). `maps` broadcasts against it and has unit length along the coils.
     """
-    draw = rng.standard_normal((len(maps), 2), np.float32).view(np.complex64)
+    draw = complex_noise((len(maps),), rng)
     vector = draw.reshape(-1, *[1] * (maps.ndim - 1))
     direction = vector - maps * np.sum(maps.conj() * vector, axis=0)
     direction /= np.linalg.norm(direction, axis=0)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from coil2coil.coils.arrays import complex_noise
 from coil2coil.coils.fourier import power
 from coil2coil.coils.null import null_noise, real_label, recorrupt
 from coil2coil.coils.sense import Unfolding, inner, orthonormalise
@@ -64,6 +65,6 @@ def draw_noise(unfolding: Unfolding, rng: np.random.Generator) -> np.ndarray:
         return unfolding.unfold([null_noise(unfolding.whitened, unfolding.basis[0], rng)])
     directions = list(unfolding.basis)
     for _ in range(unfolding.acceleration):
-        vector = rng.standard_normal((len(unfolding.whitened), 1, 2), np.float32).view(np.complex64)
+        vector = complex_noise((len(unfolding.whitened), 1, 1), rng)
         directions.append(orthonormalise(vector, directions)[0])
     return unfolding.unfold([inner(d, unfolding.residual) for d in directions[unfolding.acceleration :]])

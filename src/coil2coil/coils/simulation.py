@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from coil2coil.coils.arrays import loop_array, smooth_phase
+from coil2coil.coils.arrays import complex_noise, loop_array, smooth_phase
 from coil2coil.coils.sense import Unfolding
 from coil2coil.coils.whitening import covariance_power, mix
 
@@ -19,7 +19,7 @@ class Truth:
 
     def noisy(self, index: int, covariance: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Coil images (n_coils, rows, cols) of one slice, with new noise."""
-        white = rng.standard_normal((*self.maps[index].shape, 2), np.float32).view(np.complex64)[..., 0]
+        white = complex_noise(self.maps[index].shape, rng)
         return self.maps[index] * self.images[index] + mix(covariance_power(covariance / 2, 0.5), white)
 
     def snr(self, covariance: np.ndarray) -> float:

@@ -16,6 +16,11 @@ def _extent(present: np.ndarray) -> tuple[slice, slice]:
     return slice(rows[0], rows[-1] + 1), slice(columns[0], columns[-1] + 1)
 
 
+def check_strength(strength: float) -> None:
+    if not 0 <= strength <= 1:
+        raise InputError(f"the strength must lie between 0 and 1, not {strength}")
+
+
 def denoise_stack(
     stack: np.ndarray, model: Model, *, voxel_size: tuple[float, ...] | None = None, strength: float = 1.0
 ) -> np.ndarray:
@@ -24,8 +29,7 @@ def denoise_stack(
     `voxel_size` is (slice spacing, row spacing, column spacing) in mm; without it the slices are unrelated.
     Zero and non-finite voxels count as outside the image and stay as they are. A magnitude model keeps the phase.
     """
-    if not 0 <= strength <= 1:
-        raise InputError(f"strength must lie between 0 and 1, not {strength}")
+    check_strength(strength)
     is_complex = np.iscomplexobj(stack)
     if model.info.complex and not is_complex:
         raise InputError(

@@ -7,10 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from coil2coil import __version__
-from coil2coil.errors import InputError
 from coil2coil.images.geometry import VoxelSize
 from coil2coil.inference.model import Model
-from coil2coil.inference.volume import denoise_stack
+from coil2coil.inference.volume import check_strength, denoise_stack
 
 
 @dataclass(frozen=True)
@@ -23,8 +22,7 @@ class Settings:
     dry_run: bool = False
 
     def __post_init__(self) -> None:
-        if not 0 <= self.strength <= 1:
-            raise InputError(f"the strength must lie between 0 and 1, not {self.strength}")
+        check_strength(self.strength)
 
     @property
     def description(self) -> str:
