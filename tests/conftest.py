@@ -3,6 +3,8 @@ from pathlib import Path
 
 import pytest
 
+import coil2coil  # noqa: F401  (turns ONNX Runtime's telemetry off before any test imports it)
+
 # Tests run in several processes, whose thread pools would otherwise fight over the cores.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 

@@ -1,5 +1,6 @@
 """Remove noise from MR images with a network that learns from multi-coil raw data."""
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -9,6 +10,10 @@ if TYPE_CHECKING:
     from coil2coil.inference.model import load_model
     from coil2coil.raw.layout import Layout
     from coil2coil.training.api import train
+
+# On import, ONNX Runtime stores a device id and queues an event for its maker. Every module of ours comes through
+# here first, and worker processes inherit the variable.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 __version__ = "0.2.0"
 __all__ = ["InputError", "Layout", "__version__", "denoise", "load_model", "train"]
