@@ -19,11 +19,13 @@ class Volume:
     image: np.ndarray
     """(slices, rows, columns), scaled so that tissue averages about 1."""
     voxel_size: tuple[float, ...]
-    cleaned: bool = False
+    removed: np.ndarray | None = None
+    """What an earlier model takes out of the image: the scan's own noise, and some fine texture with it."""
+    own_noise: float = 0
 
     @property
     def is_3d(self) -> bool:
-        return self.voxel_size[0] <= 1.6
+        return self.voxel_size[0] <= min(1.6, 4 * self.voxel_size[1])
 
 
 @dataclass(frozen=True)
@@ -31,9 +33,7 @@ class Slab:
     image: np.ndarray
     """(slices, rows, columns)"""
     related: bool
-    highest_snr: float
-    """Above this, the anatomy's own noise would be learned as signal."""
-    thin: bool = True
+    snr: float
 
 
 def load_volumes(folder: Path, *, held_out: bool) -> list[Volume]:
@@ -75,15 +75,18 @@ def change_contrast(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return np.interp(image, knots, values).astype(np.float32)
 
 
-def draw_slab(volume: Volume, shape: tuple[int, int, int], coarse: bool, rng: np.random.Generator) -> Slab:
-    """A block of at most `shape` around some tissue, as if scanned with other voxels. `coarse` asks for large ones."""
-    image, voxel = volume.image, volume.voxel_size
+def draw_slab(volume: Volume, shape: tuple[int, int, int], coarse: bool, snr: float, rng: np.random.Generator) -> Slab:
+    """A block of at most `shape` around some tissue, as if scanned with other voxels. `coarse` asks for large ones.
+
+    The anatomy keeps as much of its own noise, and so of its texture, as the noise to be added will drown.
+    """
+    image, removed, voxel = volume.image, volume.removed, volume.voxel_size
     thin = volume.is_3d and rng.random() < 0.75
     if volume.is_3d:
         order = rng.permutation(3)
-        image, voxel = image.transpose(order), tuple(voxel[axis] for axis in order)
+        image, removed, voxel = image.transpose(order), removed.transpose(order), tuple(voxel[n] for n in order)
     if coarse:
-        pixel = rng.uniform(2.0, 3.8)
+        pixel = min(rng.uniform(2.0, 3.8), 6 * max(voxel[1:]))
     elif thin:
         pixel = max(voxel) * (1.0 if rng.random() < 0.5 else log_uniform(rng, 1, 1.8))
     else:
@@ -105,11 +108,14 @@ def draw_slab(volume: Volume, shape: tuple[int, int, int], coarse: bool, rng: np
     points = rng.integers(0, image.shape, (64, 3))
     centre = points[np.argmax(image[tuple(points.T)] > 0.4)]
     start = np.clip(centre - extent // 2, 0, image.shape - extent)
-    block = image[tuple(slice(first, first + n) for first, n in zip(start, extent, strict=True))]
+    place = tuple(slice(first, first + n) for first, n in zip(start, extent, strict=True))
 
+    own_snr = (thickness * factors[1] * factors[2]) ** 0.5 / volume.own_noise
+    if snr > 2 * own_snr:
+        snr = log_uniform(rng, 0.5 * own_snr, 2 * own_snr)
+    kept = np.float32(np.clip(own_snr / snr / log_uniform(rng, 2, 6), 0.12, 1))
+    block = image[place] - (1 - kept) * removed[place]
     if rng.random() < 0.5:
         block = change_contrast(np.maximum(block, 0), rng)
     block = np.tensordot(slice_profiles(len(block), size[0], step, thickness), block, 1)
-    averaged = thickness * factors[1] * factors[2]
-    highest_snr = (40 if volume.cleaned else 10) * averaged**0.5
-    return Slab(np.abs(crop_kspace(block, tuple(size[1:]))), related, highest_snr, thin)
+    return Slab(np.abs(crop_kspace(block, tuple(size[1:]))), related, snr)

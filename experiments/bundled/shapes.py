@@ -5,7 +5,7 @@ from anatomy import Slab, crop_kspace, log_uniform
 from scipy import ndimage
 
 
-def draw_phantom(shape: tuple[int, int, int], rng: np.random.Generator) -> Slab:
+def draw_phantom(shape: tuple[int, int, int], snr: float, rng: np.random.Generator) -> Slab:
     """A vessel of liquid with rods, plates, balls and grids in it."""
     fine = (2 * shape[1], 2 * shape[2])
     z = np.linspace(-1, 1, shape[0], dtype=np.float32)[:, None, None] * log_uniform(rng, 0.05, 0.8)
@@ -28,7 +28,7 @@ def draw_phantom(shape: tuple[int, int, int], rng: np.random.Generator) -> Slab:
             inside = inside * (np.cos(pitch * u) + rng.integers(2) * np.cos(pitch * v) > rng.uniform(0, 1))
         image += inside * (vessel * float(rng.choice([0, rng.uniform(0.2, 1.6)])) - image)
     image = np.abs(crop_kspace(image.astype(np.float32), shape[1:]))
-    return Slab(image, related=True, highest_snr=np.inf)
+    return Slab(image, related=True, snr=snr)
 
 
 def add_spots(image: np.ndarray, noise: float, density: float, rng: np.random.Generator) -> np.ndarray:
@@ -40,7 +40,7 @@ def add_spots(image: np.ndarray, noise: float, density: float, rng: np.random.Ge
         spot = np.pad(np.ones(size, np.float32), ((0, 0), (1, 1), (1, 1)))
         if rng.random() < 0.5:
             spot = ndimage.gaussian_filter(spot, rng.uniform(0.3, 0.7), axes=(1, 2))
-        spot *= rng.choice([-1, 1]) * log_uniform(rng, 4.5, 14) * noise / np.linalg.norm(spot)
+        spot *= rng.choice([-1, 1]) * log_uniform(rng, 5.5, 13) * noise / np.linalg.norm(spot)
         start = rng.integers(0, image.shape)
         place = image[tuple(slice(first, first + n) for first, n in zip(start, spot.shape, strict=True))]
         if place.shape == spot.shape and place.mean() > 0.3:
@@ -59,3 +59,44 @@ def add_pattern(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         along = plane[0] * np.cos(angle + turn) + plane[1] * np.sin(angle + turn)
         image = image * (1 - depth * (np.cos(np.pi * (along + shifts) / period) ** 2) ** sharpness)
     return image.astype(np.float32)
+
+
+def draw_vessel(shape: tuple[int, ...], steepness: float, rng: np.random.Generator) -> np.ndarray:
+    """One winding line, about 1 along its crest. Some are as thin as the grid allows."""
+    n = int(log_uniform(rng, 100, 700))
+    bends = ndimage.gaussian_filter1d(rng.standard_normal((n, 3)), log_uniform(rng, 20, 70), axis=0)
+    heading = rng.standard_normal(3) + 12 * bends
+    heading[:, 0] *= steepness
+    path = np.cumsum(heading / np.linalg.norm(heading, axis=1, keepdims=True), axis=0) / 4
+    sharp = rng.random() < 0.4
+    path += rng.uniform(0, shape) - path[n // 2] + rng.normal(0, 0 if sharp else 0.25, path.shape)
+    points = np.rint(path).astype(int)
+    line = np.zeros(shape, np.float32)
+    np.add.at(line, tuple(points[((points >= 0) & (points < shape)).all(axis=1)].T), 1 / 4)
+    if sharp:
+        return np.minimum(1.3 * line, 1)
+    width = log_uniform(rng, 0.35, 1.1)
+    return ndimage.gaussian_filter(line, (width * steepness, width, width)) * max(1, 2.5 * width)
+
+
+def add_vessels(image: np.ndarray, noise: float, rng: np.random.Generator) -> np.ndarray:
+    """Bright and dark lines, from barely to plainly visible. Most run along the slices, where no neighbour helps."""
+    steepness, sign = log_uniform(rng, 0.01, 1), rng.choice([-1, 1])
+    lines = np.zeros(image.shape, np.float32)
+    for _ in range(rng.integers(2, 16)):
+        contrast = log_uniform(rng, 1.4, 3.5) if rng.random() < 0.7 else log_uniform(rng, 3.5, 14)
+        lines += np.float32(sign * rng.choice([1, 1, -1]) * contrast) * draw_vessel(image.shape, steepness, rng)
+    return np.maximum(image + np.float32(noise) * lines * (image > 0.3), 0)
+
+
+def as_component(image: np.ndarray, snr: float, rng: np.random.Generator) -> np.ndarray:
+    """Like one principal component of a series, lifted off zero: tissues differ in sign, and may drown in the noise."""
+    knots = np.array([0, 0.2, 0.5, 0.8, 1.1, 1.5, 2.2, 10])
+    values = rng.standard_normal(len(knots)) * (knots > 0.1)
+    component = np.interp(image, knots, values + rng.normal() * np.minimum(knots, 2.2))
+    if rng.random() < 0.6:
+        blur = (rng.uniform(0.3, 1.5), *[log_uniform(rng, 0.8, 5)] * 2)
+        regions = ndimage.gaussian_filter(rng.standard_normal(image.shape, np.float32), blur)
+        component *= np.tanh(regions / regions.std() * log_uniform(rng, 0.5, 3))
+    component *= log_uniform(rng, 0.2, 6) / snr / (component.std() + 1e-3)
+    return np.maximum(1 + component, 0).astype(np.float32)

@@ -9,6 +9,7 @@ from torch import nn
 from torch.nn import functional
 
 from coil2coil.training.networks.base import Network
+from coil2coil.training.networks.lines import REACH, LineFinder
 from coil2coil.training.networks.noise_level import CELL, WINDOW, NoiseLevel, box
 
 LARGEST_CHANGE = 5.0
@@ -42,6 +43,7 @@ class UNet(Network):
     """Zero pixels count as outside the image, and a zero neighbour as absent.
 
     `widths`, `down_blocks` and `up_blocks` run from the finest level to the coarsest, which has no way up.
+    With `lines`, thin lines are looked for in what the body would remove; that needs three levels and magnitudes.
     """
 
     size_multiple = CELL
@@ -54,10 +56,10 @@ class UNet(Network):
         widths: Sequence[int] = (16, 32, 64),
         down_blocks: Sequence[int] = (1, 1, 2),
         up_blocks: Sequence[int] = (1, 2),
+        lines: bool = False,
     ) -> None:
-        super().__init__(
-            neighbours=neighbours, complex=complex, widths=widths, down_blocks=down_blocks, up_blocks=up_blocks
-        )
+        shape = {"widths": widths, "down_blocks": down_blocks, "up_blocks": up_blocks, "lines": lines}
+        super().__init__(neighbours=neighbours, complex=complex, **shape)
         n_details = (2 * neighbours + 2) * self.components
         self.noise = NoiseLevel(n_details, 2 * neighbours + 1, N_CONTEXT)
         self.stem = nn.Conv2d(n_details + 4, widths[0], 3, padding=1)
@@ -72,9 +74,10 @@ class UNet(Network):
         )
         self.head = nn.Conv2d(widths[0], self.components, 3, padding=1)
         self.head.weight.data *= 0.1
+        self.lines = LineFinder(widths[2]) if lines else None
 
         blocks = sum(2 * n << level for counts in (down_blocks, up_blocks) for level, n in enumerate(counts))
-        self.receptive_field = 2 * (CELL * (WINDOW // 2 + 4) + blocks + 12) + 1
+        self.receptive_field = 2 * (CELL * (WINDOW // 2 + 4) + blocks + 12 + lines * REACH) + 1
 
     def _size(self, image: torch.Tensor) -> torch.Tensor:
         return torch.linalg.vector_norm(image, dim=1, keepdim=True) if self.complex else image.abs()
@@ -100,18 +103,24 @@ class UNet(Network):
         darkness = 2 * inside / (1 + torch.cat([brightness, *map(self._size, means)], 1) * (0.4 / noise))
         features = torch.cat([details, darkness, inside], 1).contiguous(memory_format=torch.channels_last)
 
-        change = torch.tanh(self._body(features, context) / LARGEST_CHANGE)
-        output = centre + LARGEST_CHANGE * noise * inside * change
+        change, coarse = self._body(features, context)
+        if self.lines is not None:
+            change = change + self.lines(-change * inside, coarse)
+        output = centre + LARGEST_CHANGE * noise * inside * torch.tanh(change / LARGEST_CHANGE)
         return (output, log_noise) if with_noise else output
 
-    def _body(self, features: torch.Tensor, context: torch.Tensor) -> torch.Tensor:
+    def _body(self, features: torch.Tensor, context: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        """The change in noise deviations, and the coarsest level's features."""
         levels = [self.down[0](self.stem(features))]
         for level, (shrink, project) in enumerate(zip(self.shrink, self.context, strict=True), 1):
             told = functional.interpolate(project(context), scale_factor=CELL / 2**level)
             levels.append(self.down[level](shrink(levels[-1]) + told))
-        features = levels.pop()
+        features = coarse = levels.pop()
         for level in reversed(range(len(levels))):
             features = self.up[level](levels[level] + functional.pixel_shuffle(self.grow[level](features), 2))
+        return self._head(features), coarse
+
+    def _head(self, features: torch.Tensor) -> torch.Tensor:
         if self.complex or not torch.onnx.is_in_onnx_export():
             return self.head(features)
         # ONNX Runtime pads one output channel to eight. Filtering each channel, then summing, is quicker.

@@ -1,0 +1,56 @@
+"""The part of the U-Net that looks along thin lines."""
+
+import math
+
+import torch
+from torch import nn
+from torch.nn import functional
+
+STRIDE, SIDE = 4, 12
+"""A bank of filters of SIDE × SIDE pixels is applied every STRIDE pixels."""
+N_ANGLES, N_OFFSETS = 16, 6
+THRESHOLD = 5.2
+"""At the start, a response passes where it is this many times the mean one around it: 4.2 deviations of noise."""
+REACH = 5 * STRIDE
+
+
+def ridges() -> torch.Tensor:
+    """Straight ridges of zero mean and unit norm, at every angle and offset: (n, 1, SIDE, SIDE)."""
+    y, x = torch.meshgrid(*[torch.arange(SIDE) - (SIDE - 1) / 2] * 2, indexing="ij")
+    angle = torch.arange(N_ANGLES)[:, None, None, None] * math.pi / N_ANGLES
+    offset = (torch.arange(N_OFFSETS)[:, None, None] - (N_OFFSETS - 1) / 2) * STRIDE / N_OFFSETS
+    across, along = x * angle.cos() + y * angle.sin() - offset, y * angle.cos() - x * angle.sin()
+    crest, flanks = (torch.exp(-0.5 * (across / width) ** 2 - (along / 7) ** 4) for width in (0.55, 2.5))
+    bank = crest - flanks * crest.sum((2, 3), keepdim=True) / flanks.sum((2, 3), keepdim=True)
+    return (bank / bank.norm(dim=(2, 3), keepdim=True)).reshape(-1, 1, SIDE, SIDE)
+
+
+class LineFinder(nn.Module):
+    """Finds the lines in what is about to be removed, so that they can be put back.
+
+    A line of two noise deviations is invisible in any few pixels, and plain over twelve. The anatomy has already been
+    taken out of the residual, so a matched filter there is not misled by edges.
+    """
+
+    def __init__(self, n_features: int, width: int = 32) -> None:
+        super().__init__()
+        bank = functional.pixel_unshuffle(ridges(), STRIDE)
+        self.find = nn.Conv2d(STRIDE**2, len(bank), 3, padding=1, bias=False)
+        self.draw = nn.Conv2d(len(bank), STRIDE**2, 3, padding=1, bias=False)
+        self.find.weight.data = bank
+        self.draw.weight.data = 0.17 * bank.transpose(0, 1).flip(2, 3).contiguous()
+        self.evidence = nn.Conv2d(len(bank), width, 1)
+        self.setting = nn.Conv2d(n_features, width, 1)
+        self.along = nn.Conv2d(width, width, 3, padding=1)
+        self.verdict = nn.Conv2d(width, len(bank), 1)
+        self.verdict.weight.data *= 0.1
+        self.verdict.bias.data[:] = 0
+
+    def forward(self, residual: torch.Tensor, features: torch.Tensor) -> torch.Tensor:
+        """`residual` is (batch, 1, rows, columns) in noise deviations; `features` describe each STRIDE pixels."""
+        responses = self.find(functional.pixel_unshuffle(residual, STRIDE).contiguous(memory_format=torch.channels_last))
+        size = responses.abs()
+        usual = functional.avg_pool2d(size.mean(1, keepdim=True), 5, 1, 2, count_include_pad=False)
+        excess = size / (usual + 0.05) - THRESHOLD
+        hidden = self.along((self.evidence((excess + 2).relu()) + 0.3 * self.setting(features)).relu()).relu()
+        return functional.pixel_shuffle(self.draw(responses * torch.sigmoid(2 * excess + self.verdict(hidden))), STRIDE)
