@@ -26,9 +26,9 @@ from coil2coil.coils.fourier import to_kspace
 from coil2coil.coils.noise import rough_covariance
 from coil2coil.coils.sampling import find_sampling
 from coil2coil.coils.simulation import Truth, lay_coils
-from coil2coil.raw.cache import prepare
 from coil2coil.raw.calibration import Calibrator
-from coil2coil.raw.formats import read_scan
+from coil2coil.raw.readers import read_scan
+from coil2coil.training.cache import prepare
 
 FASTMRI_SLICES = 34_341
 

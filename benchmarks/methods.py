@@ -15,7 +15,7 @@ from scipy import ndimage
 
 import coil2coil
 from coil2coil.coils.arrays import complex_noise
-from coil2coil.raw.simulate import Settings, simulate
+from coil2coil.evaluation.simulate import Simulation, simulate
 
 METHODS = ("c2c-null", "c2c", "n2cl", "n2n", "n2v", "n2self", "n2same", "n2n-cs", "ssdn")
 SNR = 4
@@ -39,7 +39,7 @@ def main() -> None:
     print(f"| 3 × 3 mean | | {gain(ndimage.uniform_filter(noisy, (3, 3, 1)))} |")
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        files = [made.path for made in simulate([options.data / "anatomy/train/ms01_t1.nii.gz"], folder, Settings())]
+        files = [made.path for made in simulate([options.data / "anatomy/train/ms01_t1.nii.gz"], folder, Simulation())]
         for method in METHODS:
             result = coil2coil.train(files, folder / f"{method}.onnx", method=method, start="scratch", minutes=1.5)
             denoised = coil2coil.denoise(noisy, model=result.model, voxel_size=(1, 1, 1))

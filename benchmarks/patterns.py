@@ -1,29 +1,26 @@
 """What the bundled model does to fine lines and grids all over the tissue, with and without the guard against it.
 
-    python benchmarks/patterns.py
+    python -m benchmarks.patterns
 
 Random patterns, 2.5 to 12 pixels apart, lie over Colin27 with Rician noise: half in one slice, half in seven.
 """
 
 import argparse
-import sys
 from pathlib import Path
 
 import nibabel
 import numpy as np
 
 from coil2coil.coils.arrays import complex_noise
-from coil2coil.inference.model import load_model
-from coil2coil.inference.volume import denoise_stack
+from coil2coil.denoising.model import load_model
+from coil2coil.denoising.stack import denoise_stack
+from experiments.bundled.shapes import add_pattern
 
 ROOT = Path(__file__).resolve().parents[1]
 CASES, SNRS = 40, (5, 10, 20, 40)
 
 
 def main() -> None:
-    sys.path.append(str(ROOT / "experiments" / "bundled"))
-    from shapes import add_pattern
-
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--data", type=Path, default=ROOT.parent / "shared" / "data")
     head = nibabel.load(parser.parse_args().data / "anatomy/test/colin27_t1.nii.gz").get_fdata(dtype=np.float32).T

@@ -16,12 +16,12 @@ from scipy import ndimage
 from coil2coil.coils.arrays import channel_covariance
 from coil2coil.coils.fourier import to_kspace
 from coil2coil.coils.simulation import lay_coils
+from coil2coil.denoising.model import Model, load_model
+from coil2coil.denoising.stack import denoise_stack
 from coil2coil.evaluation.score import A, Score, Trial
-from coil2coil.inference.model import Model, load_model
-from coil2coil.inference.volume import denoise_stack
 from coil2coil.raw.calibration import calibrate
-from coil2coil.raw.formats import read_scan
-from coil2coil.raw.nifti import read_first_volume
+from coil2coil.raw.grid import read_first_volume
+from coil2coil.raw.readers import read_scan
 from coil2coil.raw.scan import RawSlice, Scan
 
 

@@ -23,9 +23,9 @@ SLICES_PER_SERIES = 50
 TIMED_COMMAND = """
 import atexit, json, re, sys, time
 from coil2coil.cli.main import main
-from coil2coil.study import settings
+from coil2coil.denoising import denoiser
 
-network, seconds = settings.denoise_stack, []
+network, seconds = denoiser.estimate, []
 
 def timed(*arguments, **options):
     start = time.perf_counter()
@@ -37,7 +37,7 @@ def report():
     peak = int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
     print(json.dumps({"network": sum(seconds), "megabytes": peak / 1000}))
 
-settings.denoise_stack = timed
+denoiser.estimate = timed
 atexit.register(report)
 main()
 """

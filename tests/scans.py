@@ -19,6 +19,7 @@ from twixtools import hdr_def, mdh_def
 from coil2coil.cli.main import main
 from coil2coil.raw.reconstruction import reconstruct
 from coil2coil.raw.scan import RawSlice, Scan
+from coil2coil.series.series import Result
 
 
 def fft(images, axes=(-2, -1)):
@@ -90,7 +91,8 @@ def accelerated(kspace, step, first=0, n_calibration=24):
 
 def magnitudes(scan):
     """(n_volumes, n_slices, rows, cols)"""
-    return np.abs(np.stack(list(reconstruct(scan))))
+    series = reconstruct(scan)
+    return np.stack([scan.geometry.to_stack(series.read(index).T) for index in range(scan.n_volumes)])
 
 
 def error(image, truth):
@@ -112,16 +114,19 @@ def run(*words, fails=False, stream="out"):
     with arguments, redirect_stdout(out), redirect_stderr(err), pytest.raises(SystemExit) as end:
         main()
     assert bool(end.value.code) == fails, end.value.code
-    return end.value.code if fails else (out if stream == "out" else err).getvalue()
+    if fails:
+        return end.value.code if isinstance(end.value.code, str) else err.getvalue()
+    return (out if stream == "out" else err).getvalue()
 
 
 def blur_as_the_model(monkeypatch):
     """So that a test of the plumbing does not depend on the bundled model."""
 
-    def denoise_stack(stack, model, *, voxel_size, strength=1.0):
-        return stack + strength * (ndimage.gaussian_filter(stack, (0, 0.6, 0.6)) - stack)
+    def estimate(stack, model, *, strength=1.0, **_):
+        return Result(stack, stack + strength * (ndimage.gaussian_filter(stack, (0, 0.6, 0.6)) - stack))
 
-    monkeypatch.setattr("coil2coil.inference.volume.denoise_stack", denoise_stack)
+    for module in ("stack", "denoiser"):
+        monkeypatch.setattr(f"coil2coil.denoising.{module}.estimate", estimate)
 
 
 def write_cfl(stem, array):

@@ -1,12 +1,19 @@
+import copy
+import subprocess
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+
 import nibabel as nib
 import numpy as np
+import pydicom
 import pytest
+import SimpleITK
+from exports import classic, halve, network, phantom, read, save, save_nifti, save_series, stored, tool, voxels
 from exports import denoise as command
-from exports import halve, network, phantom, save_nifti, voxels
 
 from coil2coil.api import denoise
+from coil2coil.denoising.model import load_model
 from coil2coil.errors import InputError
-from coil2coil.inference.model import load_model
 
 
 def test_noise_falls_and_the_input_is_untouched():
@@ -81,3 +88,55 @@ def test_other_kinds_of_image_come_back_as_they_came(kind):
 def test_bad_arguments_are_named(image, options, cause):
     with pytest.raises(InputError, match=cause):
         denoise(image, **options)
+
+
+def test_datasets_give_what_their_files_give_and_stay_as_they_are(tmp_path):
+    names = ["2.dcm", "0.dcm", "3.dcm", "1.dcm", "0.dcm"]
+    command(save_series(tmp_path / "in"), tmp_path / "out")
+    datasets = [pydicom.dcmread(tmp_path / "in" / name) for name in names]
+    before = copy.deepcopy(datasets)
+    assert denoise(datasets) == [read(tmp_path / "out" / name) for name in names]
+    assert datasets == before
+
+
+def test_a_dataset_that_was_never_a_file():
+    dataset = classic(stored()[0], PixelPaddingValue=0, SpecificCharacterSet="ISO_IR 192", PatientName="山田")
+    with network(halve):
+        result = denoise(dataset)
+    np.testing.assert_array_equal(result.pixel_array, stored()[0] / 2)
+    assert (result.PatientName, result.PixelPaddingValue) == ("山田", 0)
+    assert not hasattr(dataset, "file_meta")
+
+
+def test_a_dataset_that_cannot_be_denoised_is_named():
+    with pytest.raises(InputError, match=r"data set 1 .*phase"):
+        denoise([classic(stored()[1]), classic(stored()[0], ImageType=["ORIGINAL", "PRIMARY", "P"])])
+
+
+@pytest.mark.parametrize("shape", [(20, 18), (20, 18, 17), (20, 18, 17, 2)])
+def test_a_simpleitk_image_gives_what_its_file_gives(tmp_path, shape):
+    affine = np.array([[0, 0, 1, 1], [-3, 0, 0, 2], [0, 1, 0, 3], [0, 0, 0, 1]]) if len(shape) > 2 else np.eye(4)
+    source = save_nifti(tmp_path / "in.nii", np.random.default_rng(0).integers(1, 99, shape, np.int16), affine)
+    image = SimpleITK.ReadImage(source)
+    with network():
+        command(source, tmp_path / "out.nii", "--force")
+        result = denoise(image)
+    np.testing.assert_array_equal(SimpleITK.GetArrayFromImage(result).T, voxels(tmp_path / "out.nii"))
+    assert (result.GetOrigin(), result.GetDirection()) == (image.GetOrigin(), image.GetDirection())
+
+
+def test_threads_get_their_own_pixels_and_change_no_setting(tmp_path):
+    planes, model = stored((12, 32, 32)), load_model(threads=1)
+    for index, plane in enumerate(planes):
+        subprocess.run([tool("dcmcjpeg"), save(tmp_path / "plain", classic(plane)), tmp_path / str(index)], check=True)
+    datasets = [pydicom.dcmread(tmp_path / str(index)) for index in range(len(planes))]
+
+    def settings():
+        return dict(vars(pydicom.config.settings)), pydicom.config.convert_wrong_length_to_UN, list(warnings.filters)
+
+    before = settings()
+    with ThreadPoolExecutor(6) as pool:
+        futures = [pool.submit(denoise, one, strength=0, model=model) for one in 3 * datasets]
+        for future, plane in zip(futures, [*planes] * 3, strict=True):
+            assert settings() == before
+            np.testing.assert_array_equal(future.result().pixel_array, plane)

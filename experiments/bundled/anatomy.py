@@ -7,7 +7,7 @@ import nibabel as nib
 import numpy as np
 from scipy import fft
 
-from coil2coil.inference.neighbours import WIDEST_SPACING
+from coil2coil.denoising.neighbours import WIDEST_SPACING
 
 HELD_OUT = ("ms12", "px0001", "uiha")
 """People who are kept for validation."""

@@ -11,30 +11,39 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from anatomy import Volume, load_volumes
-from probes import probe
-from real import load_slices
-from stream import NEIGHBOURS, Stream
+from torch.nn import functional
 
-from coil2coil import __version__
+from coil2coil.denoising.model import BUNDLED_MODEL, Model, load_model, open_model
+from coil2coil.denoising.stack import denoise_stack
 from coil2coil.files import atomic_write
-from coil2coil.inference.model import BUNDLED_MODEL, Model, load_model, open_model
-from coil2coil.inference.volume import denoise_stack
 from coil2coil.training.cluster import launch
 from coil2coil.training.examples import Example
 from coil2coil.training.export import export, load_network
-from coil2coil.training.loop import Batch, Plan, fit
+from coil2coil.training.loop import Batch, Course, fit
 from coil2coil.training.networks import Network, build_network
+from coil2coil.training.networks.noise_level import box
 from coil2coil.training.soap import Soap
+from experiments.bundled.anatomy import Volume, load_volumes
+from experiments.bundled.probes import probe
+from experiments.bundled.real import load_slices
+from experiments.bundled.stream import NEIGHBOURS, Stream
 
 HARM = 2.5
 """Extra weight on patches that come out worse than they went in. The log alone would all but give them up."""
+INVENTION = 30
+"""Extra weight on invented detail. It asks about ten times the evidence before a dot or a line may stand."""
 DECAY = 0.6
 """The share of the run over which the learning rate falls to zero."""
 
 
 def patch_means(values: torch.Tensor, weight: torch.Tensor) -> torch.Tensor:
     return (values * weight).sum((1, 2, 3)) / (weight.sum((1, 2, 3)) + 1e-6)
+
+
+def invented(output: torch.Tensor, label: torch.Tensor, noise: torch.Tensor) -> torch.Tensor:
+    """By how many noise deviations a detail stands out too far, where the label is featureless."""
+    detail, error = ((image - box(image, 5)) / noise for image in (label, output - label))
+    return (functional.max_pool2d(detail.abs(), 3, 1, 1) < 0.6) * torch.relu(error.abs() - 0.55)
 
 
 def loss(network: torch.nn.Module, batch: Batch) -> torch.Tensor:
@@ -45,7 +54,8 @@ def loss(network: torch.nn.Module, batch: Batch) -> torch.Tensor:
     error = patch_means(((output - batch["label"]) / noise) ** 2, weight)
     level_error = patch_means((log_noise - noise.log()).abs(), weight)
     worse = torch.relu(torch.sqrt(error + 1e-6) - 1.1)
-    return torch.mean(torch.log(error + 0.1) + 0.2 * level_error + HARM * worse)
+    invention = patch_means(invented(output, batch["label"], noise) ** 2, weight)
+    return torch.mean(torch.log(error + INVENTION * invention + 0.1) + 0.2 * level_error + HARM * worse)
 
 
 @torch.no_grad()
@@ -76,8 +86,10 @@ def main() -> None:
     parser.add_argument("--steps", type=int, required=True)
     parser.add_argument("--start", type=Path, default=BUNDLED_MODEL, help="the model to go on from")
     parser.add_argument("--batch", type=int, default=8, help="patches for each process")
-    parser.add_argument("--rate", type=float, default=1.2e-3)
-    parser.add_argument("--seed", type=int, default=1, help="choose a new one when going on from a model of this recipe")
+    parser.add_argument("--rate", type=float, default=8e-4)
+    parser.add_argument(
+        "--seed", type=int, default=1, help="choose a new one when going on from a model of this recipe"
+    )
     parser.add_argument("--device", default="auto")
     args = parser.parse_args()
     fabric = launch(args.device)
@@ -101,18 +113,18 @@ def main() -> None:
         print(f"gain {gain:.3f} dB, {figures}", flush=True)
         return gain
 
-    plan = Plan(
+    course = Course(
         batches=Stream(volumes, load_slices(args.data / "raw"), args.batch, 1000 * args.seed + fabric.global_rank),
         loss=loss,
         rate=lambda step, share: args.rate * min(1, (step + 1) / 100, (1 - share) / DECAY),
         validate=validate,
         checkpoint=args.folder / "bundled.checkpoint",
-        identity=f"{start.sha256} seed {args.seed}",
+        run={"name": f"{start.sha256} seed {args.seed}"},
         steps=args.steps,
-        validations=16,
+        validations=8,
         checkpoint_seconds=30,
     )
-    history = fit(fabric, network, Soap(network.parameters(), args.rate), plan, lambda *_: None).history
+    history = fit(fabric, network, Soap(network.parameters(), args.rate), course, lambda *_: None).history
     print(history.step, history.seconds)
 
 

@@ -4,7 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 from scipy import ndimage
-from shapes import draw_vessel
+
+from experiments.bundled.shapes import draw_vessel
 
 SHAPE, SNR = (24, 200, 200), 10
 

@@ -1,8 +1,9 @@
 """Signal that the anatomy lacks: test objects with no noise of their own, and small lesions."""
 
 import numpy as np
-from anatomy import Slab, crop_kspace, log_uniform
 from scipy import ndimage
+
+from experiments.bundled.anatomy import Slab, crop_kspace, log_uniform
 
 
 def draw_phantom(shape: tuple[int, int, int], snr: float, rng: np.random.Generator) -> Slab:

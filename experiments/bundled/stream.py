@@ -3,13 +3,13 @@
 from functools import lru_cache
 
 import numpy as np
-from anatomy import Volume
-from real import draw_real
-from scans import draw_scan
 
 from coil2coil.coils.slices import CoilSlice
-from coil2coil.inference.neighbours import with_neighbours
+from coil2coil.denoising.neighbours import with_neighbours
 from coil2coil.training.examples import Example, crop, stack
+from experiments.bundled.anatomy import Volume
+from experiments.bundled.real import draw_real
+from experiments.bundled.scans import draw_scan
 
 NEIGHBOURS, PATCH = 3, 72
 POOL = 200

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from design import COIL_METHODS, DECORRELATION, METHODS, SIGMAS, Noise, Run, Test
 from matplotlib.figure import Figure
-from results import Results
 
 from coil2coil.files import atomic_write
+from experiments.paper.design import COIL_METHODS, DECORRELATION, METHODS, SIGMAS, Noise, Run, Test
+from experiments.paper.results import Results
 
 Line = list[tuple[Run, Test | None]]
 

@@ -1,7 +1,7 @@
 """The paper's claims and ours, as comparisons."""
 
-from design import BASELINES, DECORRELATION, SUPERVISED, Design, Noise, Run, Test
-from verdicts import Comparison
+from experiments.paper.design import BASELINES, DECORRELATION, SUPERVISED, Design, Noise, Run, Test
+from experiments.paper.verdicts import Comparison
 
 CLOSE = 1.0
 """dB: "comparable" and "almost the same". In the paper's Table I, C2C is 0.59 dB behind N2CL."""

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from budgets import Budget
+from experiments.paper.budgets import Budget
 
 SUPERVISED = ("n2cl", "n2n")
 BASELINES = ("n2v", "n2self", "n2same", "n2n-cs", "ssdn")

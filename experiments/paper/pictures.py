@@ -3,15 +3,16 @@
 from pathlib import Path
 
 import numpy as np
-from charts import save
-from design import METHODS, Design
 from matplotlib.figure import Figure
-from scoring import NOISY, UNTRAINED, clean_stack, denoised, denoiser
-from trainer import model_file
-from volumes import Volume
 
-from coil2coil.images.dicom.pixels import Pixels
-from coil2coil.raw.formats import naming
+from coil2coil.formats.dicom.pixels import Pixels
+from coil2coil.formats.dicom.reading import read
+from coil2coil.raw.readers import naming
+from experiments.paper.charts import save
+from experiments.paper.design import METHODS, Design
+from experiments.paper.scoring import NOISY, UNTRAINED, clean_stack, denoised, denoiser
+from experiments.paper.trainer import model_file
+from experiments.paper.volumes import Volume
 
 MAGNIFICATION = 5
 
@@ -21,7 +22,7 @@ Panels = dict[str, np.ndarray]
 def read_dicom(path: Path) -> np.ndarray:
     """The middle frame's stored values."""
     with naming(path):
-        frames = Pixels.read(path).stored
+        frames = Pixels.take(read(path)).stored
     return frames[len(frames) // 2].astype(np.float32)
 
 

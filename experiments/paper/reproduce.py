@@ -6,21 +6,21 @@ import subprocess
 import sys
 from pathlib import Path
 
-import corpus as corpora
 import joblib
-from budgets import BUDGETS, Budget
-from charts import draw_charts
-from design import STANDARD, Noise, Run, Test
-from pictures import draw_figure_2, draw_figure_5, read_dicom
-from results import Results
-from scoring import UNTRAINED, score
-from smoke_corpus import generated
-from tables import report
-from trainer import execute
-from volumes import Store
 
 from coil2coil.errors import InputError
 from coil2coil.files import atomic_write
+from experiments.paper import corpus as corpora
+from experiments.paper.budgets import BUDGETS, Budget
+from experiments.paper.charts import draw_charts
+from experiments.paper.design import STANDARD, Noise, Run, Test
+from experiments.paper.pictures import draw_figure_2, draw_figure_5, read_dicom
+from experiments.paper.results import Results
+from experiments.paper.scoring import UNTRAINED, score
+from experiments.paper.smoke_corpus import generated
+from experiments.paper.tables import report
+from experiments.paper.trainer import execute
+from experiments.paper.volumes import Store
 
 
 def commit() -> str:

@@ -5,11 +5,11 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 import numpy as np
-from budgets import Budget
-from design import Design, Run, Test
 
 from coil2coil.errors import InputError
 from coil2coil.files import atomic_write
+from experiments.paper.budgets import Budget
+from experiments.paper.design import Design, Run, Test
 
 
 @dataclass

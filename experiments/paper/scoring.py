@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 from scipy import ndimage
 from skimage.metrics import structural_similarity
-from volumes import Volume
 
 from coil2coil.coils.pairs import paper_pair
-from coil2coil.inference.model import load_model
-from coil2coil.inference.volume import denoise_stack
+from coil2coil.denoising.model import load_model
+from coil2coil.denoising.stack import denoise_stack
+from experiments.paper.volumes import Volume
 
 FEWEST_PIXELS = 200
 """Slices with less brain are not scored."""

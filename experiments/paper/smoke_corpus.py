@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 import pydicom
-from corpus import Corpus, fastmri, millimetre_image, save_nifti
 
 from coil2coil.evaluation.phantom import head_phantom
+from coil2coil.evaluation.simulate import Simulation, simulate
 from coil2coil.files import atomic_write
-from coil2coil.raw.simulate import Settings, simulate
+from experiments.paper.corpus import Corpus, fastmri, millimetre_image, save_nifti
 
 SCANS = {"multicoil_train": ("FLAIR_1", "FLAIR_2", "T1_3"), "multicoil_val": ("T1_4", "T2_5", "FLAIR_6")}
 
@@ -31,7 +31,7 @@ def generated(folder: Path) -> Corpus:
                     save_nifti(
                         head := Path(scratch, "head.nii"), millimetre_image(_head(int(number), contrast), [3] * 3)
                     )
-                    settings = Settings(snr=(40, 40), coils=(6, 6), copies=1, seed=int(number))
+                    settings = Simulation(snr=(40, 40), coils=(6, 6), copies=1, seed=int(number))
                     next(simulate([head], Path(scratch), settings)).path.rename(target)
 
     noise = np.random.default_rng(0).normal(0, 0.08, (2, 64, 64))

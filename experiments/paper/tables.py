@@ -3,12 +3,13 @@
 from collections.abc import Iterable, Sequence
 
 import numpy as np
-from claims import claims
-from design import COIL_METHODS, DECORRELATION, METHODS, SIGMAS, UNSEEN, Noise, Run, Test
-from results import Results
 from scipy import stats
-from scoring import METRICS, NOISY, UNTRAINED
-from verdicts import overall
+
+from experiments.paper.claims import claims
+from experiments.paper.design import COIL_METHODS, DECORRELATION, METHODS, SIGMAS, UNSEEN, Noise, Run, Test
+from experiments.paper.results import Results
+from experiments.paper.scoring import METRICS, NOISY, UNTRAINED
+from experiments.paper.verdicts import overall
 
 DIGITS = {name: METRICS[name][1] for name in ("pSNR", "SSIM")}
 SUMMARY = [*DIGITS, "bias, %"]

@@ -4,20 +4,19 @@ import math
 from functools import partial
 from pathlib import Path
 
-from budgets import Budget
-from design import UNSEEN, VARIANTS, Run, Test
-from scoring import denoiser, score
-from volumes import Volume
-
 from coil2coil.errors import InputError
 from coil2coil.files import atomic_write
 from coil2coil.training import recipe as recipes
 from coil2coil.training.batches import Batches
 from coil2coil.training.cluster import launch
 from coil2coil.training.export import export, load_network
-from coil2coil.training.loop import Plan, fit
+from coil2coil.training.loop import Course, fit
 from coil2coil.training.methods import build_method
 from coil2coil.training.split import Part
+from experiments.paper.budgets import Budget
+from experiments.paper.design import UNSEEN, VARIANTS, Run, Test
+from experiments.paper.scoring import denoiser, score
+from experiments.paper.volumes import Volume
 
 
 def model_file(folder: Path, run: Run) -> Path:
@@ -44,19 +43,19 @@ def execute(
     if run.start:
         start.network.load_state_dict(load_network(model_file(folder, run.start))[0].state_dict())
     parts = training_parts(run, volumes)
-    batches = Batches(parts, method, recipes.sampling(recipe, start), run.seed)
+    batches = Batches(parts, method, recipes.batching(recipe, start), run.seed)
     steps = budget.steps or budget.epochs * batches.steps_per_epoch
-    plan = Plan(
+    course = Course(
         batches,
         method.loss,
         partial(recipes.learning_rate, recipe, batches.steps_per_epoch),
         validate=lambda _: 0.0,  # every method is judged by its last weights
         checkpoint=folder / f"{run}.checkpoint",
-        identity=f"{run} {rate}",
+        run={"name": f"{run} {rate}"},
         steps=math.ceil(steps * run.share(budget)),
         max_gradient=recipe.max_gradient,
     )
-    state = fit(launch("auto"), start.network, recipes.optimiser(recipe, start.network), plan, lambda *_: None)
+    state = fit(launch("auto"), start.network, recipes.optimiser(recipe, start.network), course, lambda *_: None)
     with atomic_write(model_file(folder, run)) as stream:
         stream.write(export(state.network, start.normalisation, {"method": run.method, "seed": run.seed}))
     denoise = denoiser(model_file(folder, run))
@@ -68,5 +67,5 @@ def execute(
         "parameters": sum(weight.numel() for weight in state.network.parameters()),
         "scores": {str(test): score(scored, denoise, halves=test.halves) for test, scored in tests.items()},
     }
-    plan.checkpoint.unlink()
+    course.checkpoint.unlink()
     return run, entry

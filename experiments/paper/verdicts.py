@@ -4,9 +4,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
-from design import Run, Test
-from results import Results
 from scipy import stats
+
+from experiments.paper.design import Run, Test
+from experiments.paper.results import Results
 
 HOLDS, FAILS, OPEN = "holds", "does not hold", "not decidable at this size"
 

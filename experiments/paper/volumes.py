@@ -9,19 +9,19 @@ from pathlib import Path
 import joblib
 import nibabel
 import numpy as np
-from corpus import Corpus, millimetre_image, save_nifti
-from design import Noise
 
 from coil2coil.coils.brain import brain_mask
 from coil2coil.coils.fourier import to_images
 from coil2coil.errors import InputError
+from coil2coil.evaluation.simulate import Simulation, simulate
 from coil2coil.files import atomic_write
-from coil2coil.images.nifti import voxel_steps
-from coil2coil.raw.cache import prepare
-from coil2coil.raw.cached import CachedScan, read_entry
+from coil2coil.formats.nifti import voxel_steps
 from coil2coil.raw.fingerprint import truth_files
-from coil2coil.raw.formats import is_raw, read_scan
-from coil2coil.raw.simulate import Settings, simulate
+from coil2coil.raw.readers import is_raw, read_scan
+from coil2coil.training.cache import prepare
+from coil2coil.training.cached import CachedScan, read_entry
+from experiments.paper.corpus import Corpus, millimetre_image, save_nifti
+from experiments.paper.design import Noise
 
 COILS = (4, 20)  # as in fastMRI
 
@@ -88,7 +88,7 @@ class Store:
 
 def _make(source: Path, folder: Path, noise: Noise, n_coils: int, seed: int) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    settings = Settings(
+    settings = Simulation(
         sigma=noise.sigma, coils=(n_coils, n_coils), max_correlation=noise.correlation, n_slices=0, copies=1,
         brain=True, in_phase=noise.in_phase, seed=seed,
     )  # fmt: skip

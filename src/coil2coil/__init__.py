@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from coil2coil.api import denoise
+    from coil2coil.denoising.model import load_model
     from coil2coil.errors import InputError
-    from coil2coil.inference.model import load_model
     from coil2coil.raw.layout import Layout
     from coil2coil.training.api import train
 
@@ -22,7 +22,7 @@ _HOMES = {
     "InputError": "errors",
     "Layout": "raw.layout",
     "denoise": "api",
-    "load_model": "inference.model",
+    "load_model": "denoising.model",
     "train": "training.api",
 }
 

@@ -1,79 +1,84 @@
 """Denoising from Python."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from functools import partial
+from io import BytesIO
 from pathlib import Path
-from typing import TypeVar, overload
+from typing import Any
 
 import numpy as np
-from nibabel.nifti1 import Nifti1Header
 from nibabel.spatialimages import SpatialImage
-from numpy.typing import ArrayLike
 
+from coil2coil.denoising.denoiser import Denoiser
+from coil2coil.denoising.model import Model, load_model
 from coil2coil.errors import InputError
-from coil2coil.images import nifti
-from coil2coil.images.geometry import apply_to_slices
-from coil2coil.inference.model import Model, load_model
-from coil2coil.study.settings import Settings
-
-Image = TypeVar("Image", bound=SpatialImage)
-ModelChoice = Model | Path | str | None
+from coil2coil.formats import arrays
+from coil2coil.series.series import Product
 
 
-@overload
 def denoise(
-    image: Image, *, voxel_size: Sequence[float] | None = None, strength: float = 1, model: ModelChoice = None
-) -> Image: ...
-@overload
-def denoise(
-    image: ArrayLike, *, voxel_size: Sequence[float] | None = None, strength: float = 1, model: ModelChoice = None
-) -> np.ndarray: ...
-def denoise(
-    image: SpatialImage | ArrayLike,
+    image: Any,
     *,
     voxel_size: Sequence[float] | None = None,
     strength: float = 1,
-    model: ModelChoice = None,
-) -> SpatialImage | np.ndarray:
-    """Remove noise from a magnitude or complex MR image.
+    model: Model | Path | str | None = None,
+) -> Any:
+    """Remove noise from a magnitude or complex MR image. Several threads may call this at once.
 
-    image: an (x, y), (x, y, z) or (x, y, z, n_volumes) array, or a nibabel image. It is left unchanged.
+    image: an (x, y), (x, y, z) or (x, y, z, n_volumes) array, a nibabel or SimpleITK image, or a list of pydicom
+        Datasets. It is left unchanged.
     voxel_size: millimetres along x, y and z. Without it an array's slices lie on the third axis and are taken as
-        unrelated; a nibabel image has its affine.
+        unrelated; the other kinds have their own geometry.
     strength: from 0, which returns the input, to 1.
     model: a model file or a loaded model; by default the bundled one.
 
-    Returns float32 (complex64 for complex input) in the same shape and scale, as an array or as a nibabel image.
+    Returns the same kind, on the same scale: float32 or complex64 values, or derived Datasets in the same order.
     """
     if isinstance(image, str | Path):
-        raise InputError("denoise takes an array or a nibabel image, not a path; pass nibabel.load(path)")
-    settings = Settings(model if isinstance(model, Model) else load_model(model), strength)
-    steps = None if voxel_size is None else _steps(voxel_size, np.shape(image))
-    if not isinstance(image, SpatialImage):
-        return _denoise_array(np.asanyarray(image), steps, settings)
-    header = image.header
-    if steps is None and isinstance(header, Nifti1Header):
-        steps = nifti.voxel_steps(header, image.affine)
-    elif steps is None and image.affine is not None:
-        steps = image.affine[:3, :3]
-    result = _denoise_array(np.asarray(image.dataobj), steps, settings)
-    header = nifti.derived_header(header, settings.model.sha256) if isinstance(header, Nifti1Header) else header.copy()
-    header.set_data_dtype(result.dtype)
-    return type(image)(result, image.affine, header)
+        raise InputError("denoise takes an image, not a path; pass nibabel.load(path) or [pydicom.dcmread(path), ...]")
+    denoiser = Denoiser(model if isinstance(model, Model) else load_model(model), strength)
+    if _is_dataset(image) or (isinstance(image, Sequence) and image and all(map(_is_dataset, image))):
+        if voxel_size is not None:
+            raise InputError("Datasets have their own geometry; leave out `voxel_size`")
+        return _denoise_datasets([image], denoiser)[0] if _is_dataset(image) else _denoise_datasets(image, denoiser)
+    restore: Callable[[np.ndarray], Any]
+    if isinstance(image, SpatialImage):
+        (array, steps), restore = (
+            arrays.from_nibabel(image),
+            partial(arrays.to_nibabel, image, made=denoiser.provenance),
+        )
+    elif arrays.is_itk(image):
+        (array, steps), restore = arrays.from_itk(image), partial(arrays.to_itk, image)
+    else:
+        array, steps, restore = np.asanyarray(image), None, np.asarray
+    series = arrays.to_series(array, steps if voxel_size is None else arrays.steps_of(voxel_size, array.ndim))
+    return restore(arrays.like(array, (result.image for result in denoiser(series))))
 
 
-def _steps(voxel_size: Sequence[float], shape: tuple[int, ...]) -> np.ndarray:
-    sizes = np.asarray(voxel_size, float)
-    if sizes.ndim != 1 or len(sizes) not in (3, len(shape)) or not (np.isfinite(sizes[:3]) & (sizes[:3] > 0)).all():
-        raise InputError("voxel_size needs one positive size in millimetres for each spatial axis")
-    return np.diag([*sizes, 1.0][:3])
+def _is_dataset(image: object) -> bool:
+    """Without importing pydicom, which only those who have a Dataset need."""
+    return any(kind.__module__ == "pydicom.dataset" for kind in type(image).__mro__)
 
 
-def _denoise_array(array: np.ndarray, steps: np.ndarray | None, settings: Settings) -> np.ndarray:
-    if array.dtype.kind not in "iufc" or not 2 <= array.ndim <= 4 or not array.size:
-        raise InputError(f"an image is a 2D, 3D or 4D array of numbers, not {array.dtype} of shape {array.shape}")
-    result = np.empty_like(array, np.complex64 if array.dtype.kind == "c" else np.float32, subok=False)
-    as_4d = (..., *[None] * (4 - array.ndim))
-    for source, target in zip(np.moveaxis(array[as_4d], 3, 0), np.moveaxis(result[as_4d], 3, 0), strict=True):
-        target[:] = np.ma.filled(source.astype(result.dtype, copy=False), np.nan)
-        target[:] = apply_to_slices(settings.denoise, target, steps)
-    return result
+def _denoise_datasets(datasets: Sequence[Any], denoiser: Denoiser) -> list[Any]:
+    from pydicom import dcmread
+
+    from coil2coil.formats.dicom.instance import describe
+    from coil2coil.formats.dicom.reading import borrow
+    from coil2coil.formats.dicom.series import COPY, DicomSeries
+
+    instances = [describe(borrow(one), partial(borrow, one), force=True) for one in datasets]
+    by_series = defaultdict(list)
+    for instance in instances:
+        by_series[instance.series].append(instance)
+    opened = [DicomSeries(members) for members in by_series.values()]
+    for index, instance in enumerate(instances):
+        if instance.objection and instance.objection.args != (COPY,):
+            raise InputError(f"data set {index} cannot be denoised: {instance.objection}")
+    files = {
+        (instance.series, instance.digest): derive(Product.DENOISED)
+        for series in opened
+        for instance, derive in series.process(denoiser, denoiser.provenance, series.changed)
+    }
+    return [dcmread(BytesIO(files[instance.series, instance.digest])) for instance in instances]

@@ -3,12 +3,13 @@
 import errno
 import os
 import re
+import secrets
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-PARTIAL = re.compile(r"\.(.+)\.\d+\.partial")
+PARTIAL = re.compile(r"\.(.+)\.\w+\.partial")
 
 
 @contextmanager
@@ -20,7 +21,7 @@ def atomic_write(path: Path, *, overwrite: bool = True) -> Iterator[BinaryIO]:
     """
     if not path.parent.exists():  # a file there should give "Not a directory", not "File exists"
         path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    partial = path.with_name(f".{path.name}.{secrets.token_hex(4)}.partial")
     nameless = _open_nameless(path.parent)
     try:
         with nameless or partial.open("w+b") as stream:

@@ -1,12 +1,17 @@
 import os
 import pty
+import re
 import subprocess
 import sys
 from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
 import pytest
 from exports import COMMAND, contents, denoise, phantom, refusal, save_nifti, save_series
+
+import coil2coil
+from coil2coil.cli.wording import with_flags
 
 
 @pytest.mark.parametrize(
@@ -80,4 +85,18 @@ def test_a_raw_file_is_handed_on(tmp_path):
     for status in ("denoised", "already_done"):
         (file,) = denoise(*arguments, "--json").summary["files"]
         assert (file["output"], file["status"]) == ("coils.nii.gz", status)
-    assert "--dry-run" in refusal(*arguments, "--dry-run")
+
+
+def test_output_in_a_narrow_encoding_takes_any_description(tmp_path):
+    source = save_series(tmp_path / "in", SpecificCharacterSet="ISO_IR 192", SeriesDescription="头部")
+    command = [*COMMAND, source, "-o", tmp_path / "out", "--dry-run"]
+    done = subprocess.run(command, capture_output=True, env=os.environ | {"PYTHONIOENCODING": "cp1252"}, check=True)
+    assert rb"\u5934\u90e8" in done.stdout
+
+
+def test_only_the_command_line_speaks_of_flags():
+    package = Path(coil2coil.__file__).parent
+    library = [path for path in package.rglob("*.py") if path.parent.name != "cli"]
+    assert [path.name for path in library if re.search(r"(?<![\w-])--[a-z]", path.read_text())] == []
+    message = 'use `overwrite=True`, `start` or `axes=("x", "y")`, as `coil2coil train` does'
+    assert with_flags(message) == "use --overwrite, --from or --axes x,y, as `coil2coil train` does"

@@ -3,10 +3,8 @@ from types import SimpleNamespace
 import nibabel as nib
 import numpy as np
 import pytest
+from exports import denoise, halve, network, voxels
 from scans import blur_as_the_model, error, lines, mrd_xml, phantom, run, write_mrd
-
-from coil2coil.cli.denoise_raw import denoise_raw
-from coil2coil.raw.layout import Layout
 
 CASE = phantom(4, 64, 48, snr=12)
 
@@ -50,13 +48,40 @@ def test_a_refusal_leaves_nothing(tmp_path):
 
 def test_a_complex_model_keeps_the_phase_between_echoes(tmp_path, monkeypatch):
     np.save(tmp_path / "scan.npy", np.stack([CASE.images, 1j * CASE.images]))
-    monkeypatch.setattr("coil2coil.inference.volume.denoise_stack", lambda stack, *_, **__: stack)
-    model, layout = (
-        SimpleNamespace(info=SimpleNamespace(complex=True), sha256="0"),
-        Layout(axes=("volume", "coil", "x", "y")),
-    )
-    denoise_raw(tmp_path / "scan.npy", tmp_path / "out.nii", model=model, strength=1, overwrite=False, layout=layout)
+    blur_as_the_model(monkeypatch)
+    model = SimpleNamespace(info=SimpleNamespace(complex=True), sha256="0")
+    monkeypatch.setattr("coil2coil.denoising.model.load_model", lambda *_, **__: model)
+    run("denoise", tmp_path / "scan.npy", "-o", tmp_path / "out.nii", "--axes", "volume,coil,x,y")
     image = nib.load(tmp_path / "out.nii")
     values = np.asarray(image.dataobj)[:, :, 0][CASE.truth > 0.3]
     assert (image.get_data_dtype(), image.header["sform_code"], image.header["qform_code"]) == ("c8", 0, 0)
     assert values[:, 1] == pytest.approx(1j * values[:, 0], abs=1e-3)
+
+
+def test_raw_files_are_ordinary_jobs_of_a_folder(raw, tmp_path):
+    np.save(tmp_path / "scan.npy", CASE.kspace)
+    np.save(tmp_path / "left out.npy", CASE.kspace)
+    np.save(tmp_path / "weights.npy", np.ones((20, 20)))
+    (tmp_path / "flirt.mat").write_text("1 0 0 0\n" * 40)
+    out = tmp_path / "out"
+    options = ("--exclude", "left", "--residual", "--report", out / "report.html", "--json")
+    planned = denoise(tmp_path, out, *options, "--dry-run").summary["counts"]
+    assert (planned["would_denoise"], planned["skipped"], out.exists()) == (2, 3, False)
+    with network(halve):
+        denoise(tmp_path, out, *options)
+    for name in ("scan.h5.nii.gz", "scan.npy.nii.gz"):
+        np.testing.assert_array_equal(voxels(out / name), voxels(out / "residual" / name))
+    assert (out / "report.html").read_text().count("raw scan, ") >= 2
+
+
+def test_denoising_raw_data_equals_denoising_their_reconstruction(tmp_path):
+    sagittal = {"read_dir": (0, 0, -1), "phase_dir": (0, 1, 0), "slice_dir": (1, 0, 0)}
+    readouts = [
+        one for n in range(3) for one in lines(CASE.kspace * (n + 1), slice=n, position=(3 * n, 0, 0), **sagittal)
+    ]
+    source = write_mrd(tmp_path / "scan.h5", readouts, mrd_xml((48, 64, 1)))
+    denoise(source, tmp_path / "plain.nii", "--strength", 0)
+    with network():
+        denoise(source, tmp_path / "direct.nii")
+        denoise(tmp_path / "plain.nii", tmp_path / "after.nii", "--force")
+    np.testing.assert_array_equal(voxels(tmp_path / "direct.nii"), voxels(tmp_path / "after.nii"))

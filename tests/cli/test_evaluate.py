@@ -20,10 +20,10 @@ def test_one_file_and_one_model_give_one_object(raw, monkeypatch):
 
 
 def test_models_are_compared_on_the_same_noise(raw, monkeypatch):
-    from coil2coil.inference.model import load_model
+    from coil2coil.denoising.model import load_model
 
     bundled = load_model()
-    monkeypatch.setattr("coil2coil.inference.model.load_model", lambda path: bundled)
+    monkeypatch.setattr("coil2coil.denoising.model.load_model", lambda path: bundled)
     first, second = json.loads(run("evaluate", raw, "--model", "bundled", "--model", "own.onnx", "--json"))
     assert (first["model"], second["model"], first["gain_db"]) == ("bundled", "own.onnx", second["gain_db"])
 
@@ -32,7 +32,7 @@ def test_what_cannot_be_scored_fails(raw, tmp_path):
     np.save(tmp_path / "single.npy", phantom(1).kspace)
     assert "single.npy: it has one coil" in run("evaluate", tmp_path / "single.npy", fails=True)
     assert "no volume 1" in run("evaluate", raw, "--volume", 1, fails=True)
-    assert run("evaluate", tmp_path, fails=True) == 1
+    assert "coil2coil: skipped" in run("evaluate", tmp_path, fails=True)
 
 
 def test_a_noise_scan_that_was_set_aside_is_announced(tmp_path):

@@ -5,10 +5,10 @@ from scans import anatomy, error, ifft, phantom, run
 
 from coil2coil.coils.pairs import paper_pair
 from coil2coil.evaluation.phantom import head_phantom
-from coil2coil.raw.cache import prepare
+from coil2coil.evaluation.simulate import Simulation, simulate
 from coil2coil.raw.calibration import calibrate
-from coil2coil.raw.formats import read_scan
-from coil2coil.raw.simulate import Settings, simulate
+from coil2coil.raw.readers import read_scan
+from coil2coil.training.cache import prepare
 
 AFFINE = np.array([[-2, 0, 0, 50], [0, 1.5, 0, -70], [0, 0, 3, 9], [0, 0, 0, 1.0]])
 VOLUME = (anatomy(80, 96)[..., None] * np.arange(100, 105)).astype("f4")
@@ -85,7 +85,7 @@ def test_a_mistake_writes_nothing(volume, tmp_path, options, cause):
 @pytest.mark.parametrize(("in_phase", "low", "high"), [(False, -0.2, 0.2), (True, 0.4, 0.7)])
 def test_correlated_channels_correlate_the_halves_only_where_the_coils_are_in_phase(in_phase, low, high, tmp_path):
     nib.save(nib.Nifti1Image(np.pad(head_phantom(1, 64).T, [(16, 16)] * 2 + [(0, 0)]), np.eye(4)), tmp_path / "h.nii")
-    settings = Settings(snr=(20, 20), coils=(12, 12), max_correlation=0.5, copies=1, in_phase=in_phase)
+    settings = Simulation(snr=(20, 20), coils=(12, 12), max_correlation=0.5, copies=1, in_phase=in_phase)
     (coils,) = calibrate(read_scan(next(simulate([tmp_path / "h.nii"], tmp_path, settings)).path))
     clean, found = nib.load(tmp_path / "h_000_clean.nii.gz").get_fdata().T[0], []
     for seed in range(10):

@@ -3,7 +3,7 @@ import pytest
 from scans import accelerated, phantom, read_cfl, scan_of, tool, write_cfl
 
 from coil2coil.raw.calibration import Calibrator
-from coil2coil.raw.formats import read_scan
+from coil2coil.raw.readers import read_scan
 
 
 def agreement(maps, others, where):

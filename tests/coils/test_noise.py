@@ -4,7 +4,7 @@ from scans import accelerated, anatomy, fft, ifft, phantom, scan_of
 
 from coil2coil.coils.noise import Noise
 from coil2coil.raw.calibration import Calibrator, calibrate
-from coil2coil.raw.formats import read_scan
+from coil2coil.raw.readers import read_scan
 
 
 def estimate(kspace, **more):

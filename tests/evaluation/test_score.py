@@ -8,7 +8,7 @@ from scipy import ndimage
 from coil2coil.errors import InputError
 from coil2coil.evaluation.score import A, Trial, score
 from coil2coil.raw.calibration import calibrate
-from coil2coil.raw.formats import read_scan
+from coil2coil.raw.readers import read_scan
 
 
 def blur(width):

@@ -1,6 +1,5 @@
 import json
 import shutil
-import sys
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
@@ -17,13 +16,9 @@ FOLDER = Path(__file__).resolve().parents[2] / "experiments" / "paper"
 
 @pytest.fixture(scope="module")
 def paper():
-    """The scripts, which import each other by their bare names."""
-    names = [path.stem for path in FOLDER.glob("*.py")]
-    with pytest.MonkeyPatch.context() as patch:
-        patch.syspath_prepend(FOLDER)
-        yield SimpleNamespace(**{name: import_module(name) for name in names})
-    for name in names:
-        del sys.modules[name]
+    return SimpleNamespace(
+        **{path.stem: import_module(f"experiments.paper.{path.stem}") for path in FOLDER.glob("*.py")}
+    )
 
 
 def test_the_smoke_budget_resumes_makes_everything_and_rebuilds_it(paper, tmp_path, monkeypatch):

@@ -21,8 +21,8 @@ from scipy import io
 
 from coil2coil.errors import InputError
 from coil2coil.raw.calibration import calibrate
-from coil2coil.raw.formats import read_scan
 from coil2coil.raw.layout import Layout
+from coil2coil.raw.readers import read_scan
 
 CASE = phantom(6, 64, 48, snr=100)
 
@@ -86,13 +86,13 @@ def test_the_readout_is_told_by_its_damped_ends(tmp_path):
 def test_what_is_ambiguous_names_the_option_that_settles_it(tmp_path):
     stack = np.stack([CASE.kspace, 2 * CASE.kspace, 3 * CASE.kspace], -1)
     np.savez(tmp_path / "scan.npz", kspace=stack, maps=CASE.maps, notes=np.arange(3))
-    with pytest.raises(InputError, match=r"--variable.*kspace.*maps"):
+    with pytest.raises(InputError, match=r"`variable`.*kspace.*maps"):
         read_scan(tmp_path / "scan.npz")
-    with pytest.raises(InputError, match="--axes"):
+    with pytest.raises(InputError, match="`axes="):
         read_scan(tmp_path / "scan.npz", Layout("kspace"))
-    with pytest.raises(InputError, match="--axes names 3 axes"):
+    with pytest.raises(InputError, match="`axes` names 3 axes"):
         read_scan(tmp_path / "scan.npz", Layout("kspace", ("x", "y", "coil")))
-    with pytest.raises(InputError, match="--domain"):
+    with pytest.raises(InputError, match="`domain="):
         read_scan(save(tmp_path, CASE.images - CASE.clean))
     volume = written(tmp_path / "scan.npz", Layout("kspace", ("coil", "x", "y", "slice")))
     assert error(volume, CASE.truth[..., None] * [1, 2, 3]) < 0.02

@@ -8,7 +8,7 @@ from scans import lines, mrd_xml, oversampled, phantom, twix_readout, write_cfl,
 from scipy import io
 
 from coil2coil.errors import InputError
-from coil2coil.raw.formats import is_raw, read_scan
+from coil2coil.raw.readers import is_raw, read_scan
 
 CASE = phantom(2)
 WRITERS = {

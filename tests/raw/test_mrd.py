@@ -18,8 +18,8 @@ from scans import (
 
 from coil2coil.errors import InputError
 from coil2coil.raw.calibration import Calibrator, calibrate
-from coil2coil.raw.formats import read_scan
-from coil2coil.raw.nifti import scan_header
+from coil2coil.raw.grid import scan_header
+from coil2coil.raw.readers import read_scan
 
 CASE = phantom(6)
 XML = mrd_xml((64, 64, 1))

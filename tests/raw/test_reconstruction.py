@@ -60,7 +60,7 @@ def test_a_faint_small_object_far_from_the_rest_keeps_its_signal():
 
 def test_slices_and_echoes_share_one_scale_and_one_phase():
     first, second = phantom(seed=1), phantom(seed=2)
-    stack = next(reconstruct(scan_of(first.kspace, second.kspace * np.complex64(0.25j))))
+    stack = reconstruct(scan_of(first.kspace, second.kspace * np.complex64(0.25j)), complex=True).read(0)
     assert np.median((stack[1] / stack[0])[first.truth > 0.3]) == pytest.approx(0.25j, abs=0.01)
 
 
@@ -144,7 +144,7 @@ def radial(kspace):
 )
 def test_what_would_come_out_wrong_is_refused(spoil, cause):
     scan = scan_of(spoil(phantom().kspace))
-    for use in reconstruct, calibrate:
+    for use in magnitudes, calibrate:
         with pytest.raises(InputError, match=cause):
             next(use(scan))
 

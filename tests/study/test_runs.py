@@ -12,7 +12,9 @@ import numpy as np
 import pytest
 from exports import COMMAND, contents, denoise, halve, network, read, refusal, save_nifti, save_series, stored, voxels
 
-from coil2coil.images.dicom import encoding
+from coil2coil.files import atomic_write
+from coil2coil.series.series import Result
+from coil2coil.study import outputs
 
 
 @pytest.fixture
@@ -57,16 +59,17 @@ def test_missing_outputs_are_made_as_in_one_run(study, out):
 
 
 @pytest.mark.parametrize("name", ["a/t1.nii.gz", "a/t2/1.dcm"])
-@pytest.mark.parametrize("change", ["settings", "input", "stranger", "truncated"])
+@pytest.mark.parametrize("change", ["settings", "another input", "stranger", "truncated"])
 def test_any_other_file_is_replaced_only_when_asked(study, tmp_path, name, change):
     source = study / name
     output, options = tmp_path / source.name, []
     denoise(source, output)
     if change == "settings":
         options = ["--strength", 0.5]
-    elif change == "input":
-        save_series(study / "a/t2", stored(seed=2))
-        save_nifti(study / "a/t1.nii.gz", stored().T)
+    elif change == "another input":
+        save_series(study / "b/a/t2", stored(seed=2), SeriesInstanceUID="2.25.99")
+        save_nifti(study / "b/a/t1.nii.gz", stored().T)
+        source = study / "b" / name
     else:
         output.write_bytes(b"mine" if change == "stranger" else output.read_bytes()[:-100])
     before = output.read_bytes()
@@ -119,7 +122,7 @@ def test_clutter_is_passed_over(study, out):
     reasons = denoise(study, out, "--json").reasons
     assert set(reasons) == {"._t1.nii", ".git", "pipe", "export.zip", "meas.dat", "old.img", "notes.txt"}
     assert "unpack" in reasons["export.zip"]
-    assert "raw data" in reasons["meas.dat"]
+    assert "not a Siemens twix file" in reasons["meas.dat"]
 
 
 def test_after_a_kill_nothing_is_half_written_and_the_same_command_finishes(study, out, tmp_path):
@@ -155,7 +158,12 @@ def test_a_write_that_the_system_cuts_short_leaves_nothing(study, out):
 
 
 def test_a_full_disk_ends_the_run_at_once(study, out):
-    with network() as calls, mock.patch.object(encoding, "atomic_write", side_effect=OSError(errno.ENOSPC, "full")):
+    def full_for_dicom(path, **options):
+        if path.suffix == ".dcm":
+            raise OSError(errno.ENOSPC, "full")
+        return atomic_write(path, **options)
+
+    with network() as calls, mock.patch.object(outputs, "atomic_write", full_for_dicom):
         result = denoise(study, out, "--json", code=1)
     assert sum("disk is full" in reason for reason in result.reasons.values()) == 8
     assert len(calls) == 2
@@ -167,7 +175,7 @@ def test_memory_follows_the_volume_and_not_the_series(tmp_path, out):
     for time in range(40):
         save_series(tmp_path / f"in/{time}", volume, TemporalPositionIdentifier=time)
     denoise(tmp_path / "in/0", tmp_path / "warm")
-    with mock.patch("coil2coil.study.settings.denoise_stack", lambda stack, *_, **__: stack):
+    with mock.patch("coil2coil.denoising.denoiser.estimate", lambda stack, *_, **__: Result(stack, stack)):
         tracemalloc.start()
         denoise(tmp_path / "in", out)
         peak = tracemalloc.get_traced_memory()[1]

@@ -4,7 +4,7 @@ import pytest
 from scans import run
 
 from coil2coil.evaluation.phantom import head_phantom
-from coil2coil.raw.cache import prepare
+from coil2coil.training.cache import prepare
 
 
 @pytest.fixture(scope="session")

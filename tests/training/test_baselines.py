@@ -11,14 +11,14 @@ from scipy import fft, stats
 
 import coil2coil
 from coil2coil.coils.compressed_sensing import reconstruct, undersample
+from coil2coil.denoising.model import BUNDLED_MODEL, open_model
 from coil2coil.evaluation.phantom import head_phantom
-from coil2coil.inference.model import BUNDLED_MODEL, open_model
 from coil2coil.training import recipe as recipes
 from coil2coil.training import run as runs
 from coil2coil.training.batches import Batches
 from coil2coil.training.examples import Example
 from coil2coil.training.export import export, load_network
-from coil2coil.training.loop import Plan
+from coil2coil.training.loop import Course
 from coil2coil.training.methods import build_method
 from coil2coil.training.networks import build_network
 from coil2coil.training.split import Part
@@ -172,7 +172,7 @@ def test_each_baseline_learns_to_lower_the_true_error(name, noisy_site, cache, t
     kind, config = recipes.NETWORK_CHOICES[network]
     tiny = {"width": 4, "levels": 1} if name == "ssdn" else {**config, "layers": 3, "features": 8}
     monkeypatch.setitem(recipes.NETWORK_CHOICES, network, (kind, tiny))
-    monkeypatch.setattr(runs, "Plan", partial(Plan, validations=1))
+    monkeypatch.setattr(runs, "Course", partial(Course, validations=1))
     options = {"method": name, "network": network, "epochs": 3, "batch_size": 4, "learning_rate": 0.01}
     result = coil2coil.train(noisy_site, tmp_path / "m.onnx", cache=cache, **options)
 
@@ -190,7 +190,7 @@ def test_each_baseline_learns_to_lower_the_true_error(name, noisy_site, cache, t
 def test_the_papers_preset_takes_whole_slices(name, prepared):
     recipe = recipes.Recipe(name, "paper", batch_size=1)
     start = recipes.starting_point(recipe, has_neighbours=False)
-    batch = Batches([Part(prepared[0], (2,))], method(name), recipes.sampling(recipe, start), 0)(0)
+    batch = Batches([Part(prepared[0], (2,))], method(name), recipes.batching(recipe, start), 0)(0)
     with torch.no_grad():
         assert method(name).loss(start.network, {key: torch.tensor(a) for key, a in batch.arrays().items()}).isfinite()
     millions = sum(weight.numel() for weight in start.network.parameters()) / 1e6

@@ -3,14 +3,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from coil2coil.training.batches import Batches, Sampling
+from coil2coil.training.batches import Batches, Batching
 from coil2coil.training.methods import build_method
 from coil2coil.training.split import Part, split
 
 
 def batches(scan, method="c2c", normalisation="scale", patch=None, batch_size=5, neighbours=0, **ranks):
-    sampling = Sampling(batch_size, patch, neighbours, normalisation)
-    return Batches([Part(scan, tuple(range(5)))], build_method(method, complex=False), sampling, 0, **ranks)
+    batching = Batching(batch_size, patch, neighbours, normalisation)
+    return Batches([Part(scan, tuple(range(5)))], build_method(method, complex=False), batching, 0, **ranks)
 
 
 def test_a_batch_depends_on_its_step_alone(prepared):

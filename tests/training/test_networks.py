@@ -3,7 +3,7 @@ import onnx
 import pytest
 import torch
 
-from coil2coil.inference.model import BUNDLED_MODEL, open_model
+from coil2coil.denoising.model import BUNDLED_MODEL, open_model
 from coil2coil.training.export import export, load_network
 from coil2coil.training.networks import build_network
 from coil2coil.training.soap import Soap

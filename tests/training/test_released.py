@@ -1,29 +1,82 @@
-"""What a release wrote must open in every later one."""
+"""What a release wrote must open in every later one. The release's own code, from git, writes it here."""
 
-import json
+import os
+import subprocess
+import sys
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pytest
-import safetensors
 
 import coil2coil
+from coil2coil.training import recipe, run
+from coil2coil.training.export import export, load_network
+from coil2coil.training.networks import build_network
 
-
-@pytest.mark.parametrize(("start", "identity"), [("scratch", "fa8407d4857ad9bf"), (None, "1f746bf527ab2b6a")])
-def test_a_run_is_known_by_the_hash_that_0_1_0_put_in_its_checkpoint(start, identity, tmp_path):
-    """The scan is made of whole numbers, so that its bytes are the same on any machine."""
-    disc = np.add.outer(*[np.arange(-32, 32) ** 2] * 2) < 500
-    noise = np.random.RandomState(0).randint(-9, 10, (2, 4, 64, 64))
-    images = np.multiply.outer([40, 30j, -50, 20 + 20j], disc) + noise[0] + 1j * noise[1]
-    np.save(tmp_path / "scan.npy", images.astype("<c8"))
-    checkpoint = tmp_path / "m.checkpoint"
-
+RELEASE = "ed36365"
+TRAIN_UNTIL_A_CHECKPOINT = """
+import functools, os, sys, coil2coil, coil2coil.training.run as run
+assert coil2coil.__version__ == "0.2.0" and "inference" in os.listdir(coil2coil.__path__[0])
+run.Plan = functools.partial(run.Plan, checkpoint_seconds=0)
+for name, start in ("tuned", None), ("scratch", "scratch"):
     def stop(*_):
-        if checkpoint.exists():
+        if os.path.exists(f"{name}.checkpoint"):
+            raise KeyboardInterrupt
+    try:
+        layout = coil2coil.Layout(axes=("coil", "y", "x"), domain="images")
+        coil2coil.train("scan.npy", f"{name}.onnx", start=start, epochs=1, layout=layout, progress=stop)
+    except KeyboardInterrupt:
+        pass
+"""
+LAYOUT = coil2coil.Layout(axes=("coil", "y", "x"), domain="images")
+
+
+@pytest.fixture(scope="module")
+def released(tmp_path_factory):
+    """A folder with the release's source, a scan, its cache, and the checkpoints of two stopped runs."""
+    folder = tmp_path_factory.mktemp("released")
+    archive = subprocess.run(["git", "archive", RELEASE, "src"], cwd=Path(__file__).parents[2], capture_output=True)
+    if archive.returncode:
+        pytest.skip(f"this copy of the project lacks commit {RELEASE}")
+    subprocess.run(["tar", "x"], input=archive.stdout, cwd=folder, check=True)
+    disc = np.add.outer(*[np.arange(-32, 32) ** 2] * 2) < 500
+    noise = np.random.default_rng(0).normal(0, 5, (2, 4, 64, 64))
+    np.save(folder / "scan.npy", np.multiply.outer([40, 30j, -50, 20 + 20j], disc) + noise[0] + 1j * noise[1])
+    environment = os.environ | {"PYTHONPATH": "src"}
+    subprocess.run([sys.executable, "-c", TRAIN_UNTIL_A_CHECKPOINT], cwd=folder, env=environment, check=True)
+    return folder
+
+
+@pytest.mark.parametrize(("name", "start"), [("tuned", None), ("scratch", "scratch")])
+def test_its_checkpoint_resumes_from_its_cache(released, monkeypatch, name, start):
+    monkeypatch.setattr("coil2coil.training.cache.read_scan", lambda *_: pytest.fail("the cache was not used"))
+    arguments, steps = (released / "scan.npy", released / f"{name}.onnx"), []
+    with pytest.raises(coil2coil.InputError, match="other data or settings"):
+        coil2coil.train(*arguments, start=start, epochs=1, layout=LAYOUT, batch_size=7)
+    coil2coil.train(*arguments, start=start, epochs=1, layout=LAYOUT, progress=lambda text, _: steps.append(text))
+    assert next(text for text in steps if text.startswith("training")).startswith("training, step 2,")
+
+
+def test_its_model_denoises_and_can_be_trained_further(released):
+    path = released / "src/coil2coil/inference/bundled.onnx"
+    noisy = np.random.default_rng(0).normal(100, 10, (64, 64))
+    assert coil2coil.denoise(noisy, model=path).std() < 2
+    assert load_network(path)[1].card["parameters"] == 281378
+
+
+def test_a_run_resumes_after_the_bundled_model_has_changed(site, cache, tmp_path, monkeypatch):
+    def stop(text, share):
+        if (tmp_path / "m.checkpoint").exists():
             raise KeyboardInterrupt
 
-    layout = coil2coil.Layout(axes=("coil", "y", "x"), domain="images")
+    options = {"cache": cache, "epochs": 1, "batch_size": 60}
+    monkeypatch.setattr(run, "Course", partial(run.Course, validations=1, checkpoint_seconds=0))
     with pytest.raises(KeyboardInterrupt):
-        coil2coil.train(tmp_path / "scan.npy", tmp_path / "m.onnx", start=start, epochs=1, layout=layout, progress=stop)
-    with safetensors.safe_open(checkpoint, "numpy") as stored:
-        assert json.loads(stored.metadata()["coil2coil"])["identity"].startswith(identity)
+        coil2coil.train(site, tmp_path / "m.onnx", progress=stop, **options)
+    began_from = coil2coil.load_model().sha256[:12]
+    (later := tmp_path / "later.onnx").write_bytes(export(build_network("unet", {"widths": [8, 8, 8]}), "scale", {}))
+    for module in (recipe, run):
+        monkeypatch.setattr(module, "BUNDLED_MODEL", later)
+    result = coil2coil.train(site, tmp_path / "m.onnx", **options)
+    assert began_from in coil2coil.load_model(result.model).info.card["started_from"]

@@ -10,13 +10,13 @@ import torch
 from scans import phantom, run
 
 import coil2coil
+from coil2coil.denoising.model import BUNDLED_MODEL
+from coil2coil.denoising.stack import denoise_stack
 from coil2coil.errors import InputError
-from coil2coil.inference.model import BUNDLED_MODEL
-from coil2coil.inference.volume import denoise_stack
 from coil2coil.training import recipe as recipes
 from coil2coil.training import run as runs
 from coil2coil.training.export import load_network
-from coil2coil.training.loop import Plan
+from coil2coil.training.loop import Course
 from coil2coil.training.methods.c2c_null import C2CNull
 
 SMALL = {"widths": [8, 8, 8], "down_blocks": [1, 0, 0], "up_blocks": [1, 0]}
@@ -26,7 +26,7 @@ SMALL = {"widths": [8, 8, 8], "down_blocks": [1, 0, 0], "up_blocks": [1, 0]}
 def train(site, cache, tmp_path, monkeypatch):
     """Trains a U-Net small enough to learn something in seconds."""
     monkeypatch.setitem(recipes.NETWORK_CHOICES, "unet", ("unet", SMALL))
-    monkeypatch.setattr(runs, "Plan", partial(Plan, validations=2, checkpoint_seconds=0))
+    monkeypatch.setattr(runs, "Course", partial(Course, validations=2, checkpoint_seconds=0))
     return lambda name="m.onnx", **options: coil2coil.train(site, tmp_path / name, cache=cache, **options)
 
 
@@ -106,7 +106,7 @@ def test_the_papers_preset():
     assert start.network.layers[2].weight.var().item() == pytest.approx(2 / (2 * 64 * 25), rel=0.05)  # Xavier
     assert type(recipes.optimiser(recipe, start.network)) is torch.optim.Adam
     assert [recipes.learning_rate(recipe, 10, step, 0) for step in (9, 25)] == pytest.approx([1e-4, 1e-4 * 0.87**2])
-    assert recipes.sampling(recipe, start).batch_size == 8
+    assert recipes.batching(recipe, start).batch_size == 8
 
 
 @pytest.mark.parametrize(

@@ -17,15 +17,18 @@ def demo(
     import nibabel
     import numpy as np
 
+    from coil2coil.denoising.denoiser import Denoiser
+    from coil2coil.denoising.model import load_model
     from coil2coil.evaluation.demo import run_demo
-    from coil2coil.images.nifti import derived_header
-    from coil2coil.inference.model import load_model
+    from coil2coil.formats.nifti import derived_header
 
-    model = load_model()
-    result = run_demo(model)
+    denoiser = Denoiser(load_model())
+    result = run_demo(denoiser.model)
     noisy = nibabel.Nifti1Image(result.noisy[:, ::-1].T, np.eye(4))
     noisy.header.set_xyzt_units("mm")
-    denoised = nibabel.Nifti1Image(result.denoised[:, ::-1].T, np.eye(4), derived_header(noisy.header, model.sha256))
+    denoised = nibabel.Nifti1Image(
+        result.denoised[:, ::-1].T, np.eye(4), derived_header(noisy.header, denoiser.provenance)
+    )
     files = {"noisy.nii": noisy.to_bytes(), "denoised.nii": denoised.to_bytes(), "demo.png": result.picture()}
     for name, content in files.items():
         if not overwrite and (output / name).exists() and (output / name).read_bytes() != content:

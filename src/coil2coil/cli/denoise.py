@@ -2,8 +2,6 @@
 
 import json
 import os
-import sys
-from contextlib import redirect_stdout
 from enum import StrEnum
 from functools import partial
 from pathlib import Path
@@ -12,12 +10,14 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Argument, Option
 
+from coil2coil.cli.denoise_summary import print_summary
+from coil2coil.cli.progress import progress_bar, track
 from coil2coil.cli.raw_options import Axes, Domain, Variable, make_layout
-from coil2coil.errors import InputError
-from coil2coil.raw.layout import Layout
+from coil2coil.cli.wording import with_flags
 
 if TYPE_CHECKING:
-    from coil2coil.study.settings import Settings
+    from coil2coil.denoising.denoiser import Denoiser
+    from coil2coil.study.options import Options
 
 
 class Device(StrEnum):
@@ -31,7 +31,7 @@ def denoise(
     ],
     output: Annotated[str, Option("--output", "-o", metavar="PATH", help="The file or folder to write.")],
     more: Annotated[list[str] | None, Argument(hidden=True, metavar="LABEL")] = None,
-    model: Annotated[Path | None, Option(help="A model file, in place of the bundled one.")] = None,
+    model: Annotated[str | None, Option(metavar="FILE", help="A model file, in place of the bundled one.")] = None,
     strength: Annotated[float, Option(help="From 0, which returns the input, to 1.")] = 1.0,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace other files at the outputs' places.")] = False,
     force: Annotated[bool, Option("--force", help="Also denoise images that were denoised before.")] = False,
@@ -60,65 +60,57 @@ def denoise(
 
     Exit codes: 0 done, 1 something failed, 2 wrong usage, 3 nothing to denoise.
     """
-    from coil2coil.cli.denoise_summary import print_summary, progress_bar
-    from coil2coil.inference.model import load_model
-    from coil2coil.raw.formats import is_raw
-    from coil2coil.study.plan import Selection, make_plan
-    from coil2coil.study.run import run
-    from coil2coil.study.settings import Settings
-    from coil2coil.study.summary import summarise
+    from coil2coil.denoising.denoiser import Denoiser
+    from coil2coil.denoising.model import load_model
+    from coil2coil.raw.readers import data_file
+    from coil2coil.series.series import Product
+    from coil2coil.study.options import Options
+    from coil2coil.study.plan import output_name
 
     if more and not participant_label:  # BIDS apps take "--participant-label 01 02"
         raise typer.BadParameter("give one file or one folder", param_hint="INPUT")
-    if source.name.upper() == "DICOMDIR" and source.is_file():
-        source = source.parent
-    raw, target = is_raw(source), Path(output)
-    if raw and any([include, exclude, participant_label, residual, report, dry_run]):
-        raise InputError("raw data take no selection, --residual, --report or --dry-run; leave that option out")
-    if not raw and any([variable, axes, domain]):
-        raise InputError("--variable, --axes and --domain describe a raw file; leave them out")
+    source = source.parent if source.name.upper() == "DICOMDIR" and source.is_file() else data_file(source)
+    target = Path(output)
     if not source.is_dir() and (target.is_dir() or output.endswith(("/", os.sep))):
-        target /= f"{source.stem}.nii.gz" if raw else source.name
-    network = load_model(model, threads=threads, device=device.value)
-    settings = Settings(network, strength, overwrite=overwrite, force=force, residual=residual, dry_run=dry_run)
-    if raw:
-        _denoise_raw(source, target, settings, make_layout(variable, axes, domain), as_json)
-        return
-    participants = " ".join([*(participant_label or []), *(more or [])]).replace(",", " ").split()
-    selection = Selection(include or [], exclude or [], participants)
-    with progress_bar() as track:
-        plan = make_plan(source, target, settings, selection, report=report, track=partial(track, "Reading headers"))
-        if report:
-            from coil2coil.study.report import check_report, write_report
+        target /= output_name(source)
+    options = Options(
+        products=[Product.DENOISED, *[Product.RESIDUAL] * residual],
+        overwrite=overwrite,
+        force=force,
+        dry_run=dry_run,
+        include=include or [],
+        exclude=exclude or [],
+        participants=" ".join([*(participant_label or []), *(more or [])]).replace(",", " ").split(),
+        layout=make_layout(variable, axes, domain),
+    )
+    denoiser = Denoiser(load_model(model, threads=threads, device=device.value), strength)
+    raise typer.Exit(run_study(source, target, denoiser, options, report, as_json))
 
-            check_report(report, plan, settings)
-        for _ in track("Denoising", run(plan, settings), len(plan.pending)):
+
+def run_study(
+    source: Path, target: Path, denoiser: "Denoiser", options: "Options", report: Path | None, as_json: bool
+) -> int:
+    """Do the work, print what happened, and give the exit code."""
+    from coil2coil.privacy import scrubber
+    from coil2coil.study.plan import make_plan
+    from coil2coil.study.run import run
+    from coil2coil.study.summary import summarise
+
+    with progress_bar(log=False) as update:
+        plan = make_plan(source, target, denoiser, options, report=report, track=partial(track, update, "Reading"))
+        if report:
+            from coil2coil.report.writing import check_report, write_report
+
+            check_report(report, plan, denoiser.provenance, overwrite=options.overwrite)
+        for _ in track(update, "Denoising", run(plan, denoiser, options), len(plan.pending)):
             pass
-        summary = summarise(plan, settings)
-        if report and not dry_run and any(entry.has_output for entry in plan.entries):
-            write_report(report, plan, settings, summary, partial(track, "Making the report"))
+        summary = summarise(plan, denoiser.provenance)
+        for file in summary["files"]:
+            file["reason"] = file["reason"] and with_flags(file["reason"])
+        if report and not options.dry_run and any(entry.has_output for entry in plan.entries):
+            write_report(report, plan, denoiser.provenance, summary, partial(track, update, "Reporting"))
     if as_json:
         print(json.dumps(summary, indent=2))
     else:
-        print_summary(summary, one_file=not source.is_dir())
-    raise typer.Exit(summary["exit_code"])
-
-
-def _denoise_raw(source: Path, target: Path, settings: "Settings", layout: Layout, as_json: bool) -> None:
-    from coil2coil.cli.denoise_raw import denoise_raw
-    from coil2coil.study.job import Entry, Status
-    from coil2coil.study.plan import Plan
-    from coil2coil.study.summary import summarise
-
-    with redirect_stdout(sys.stderr if as_json else sys.stdout):
-        written = denoise_raw(
-            source,
-            target,
-            model=settings.model,
-            strength=settings.strength,
-            overwrite=settings.overwrite,
-            layout=layout,
-        )
-    if as_json:
-        entry = Entry(source, target, status=Status.DENOISED if written else Status.ALREADY_DONE)
-        print(json.dumps(summarise(Plan(source.parent, target.parent, [entry]), settings), indent=2))
+        print_summary(summary, scrubber(plan.identifiers), one_file=plan.one_file)
+    return summary["exit_code"]

@@ -1,31 +1,16 @@
-"""Printing a denoising run's progress and summary for people."""
+"""Printing a denoising run's summary for people, without the patient's identifiers."""
 
 import sys
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Any
 
 NAMED_FAILURES = 20
 
 
-@contextmanager
-def progress_bar() -> Iterator[Callable[..., Iterable[Any]]]:
-    """Gives `track(title, items, total=None)`, which shows a bar as the items pass, if there is a terminal."""
-    if not sys.stderr.isatty():
-        yield lambda title, items, total=None: items
-        return
-    from rich.console import Console
-    from rich.progress import MofNCompleteColumn, Progress
-
-    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-    with Progress(*columns, console=Console(stderr=True), transient=True) as progress:
-        yield lambda title, items, total=None: progress.track(items, total, description=title)
-
-
-def print_summary(summary: dict[str, Any], *, one_file: bool) -> None:
+def print_summary(summary: dict[str, Any], scrub: Callable[[str], str], *, one_file: bool) -> None:
     """Results go to standard output; failures, and finding nothing to do, go to standard error."""
-    files = summary["files"]
+    files = [file | {"input": scrub(file["input"])} for file in summary["files"]]
     if one_file and summary["exit_code"]:
         skipped = "skipped: " if files[0]["status"] == "skipped" else ""
         print(f"coil2coil: {files[0]['input']}: {skipped}{files[0]['reason']}", file=sys.stderr)
@@ -46,9 +31,7 @@ def print_summary(summary: dict[str, Any], *, one_file: bool) -> None:
     if counts and not one_file:
         print(f"Files: {', '.join(counts)}")
     if summary["exit_code"] and not failed:
-        print(
-            "coil2coil: nothing to denoise; give a folder with magnitude MR images, as DICOM or NIfTI", file=sys.stderr
-        )
+        print("coil2coil: nothing to denoise; give a folder with magnitude MR images or raw data", file=sys.stderr)
 
 
 def _print_group(status: str, series: dict[str, Any] | None, names: list[str], reason: str | None) -> None:

@@ -9,8 +9,8 @@ from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
-from coil2coil.cli.denoise_raw import open_scan, tell
 from coil2coil.cli.raw_options import Axes, Domain, Mask, Variable, make_layout
+from coil2coil.cli.wording import with_flags
 from coil2coil.errors import InputError
 
 
@@ -28,23 +28,25 @@ def evaluate(
     domain: Domain = None,
 ) -> None:
     """Measure how much error a model removes from your own scan, with no clean image and no repeat."""
+    from coil2coil.denoising.model import load_model
+    from coil2coil.denoising.stack import denoise_stack
     from coil2coil.evaluation.score import Trial
-    from coil2coil.inference.model import load_model
-    from coil2coil.inference.volume import denoise_stack
-    from coil2coil.raw.cache import find_raw_files
     from coil2coil.raw.calibration import calibrate
-    from coil2coil.raw.formats import naming
+    from coil2coil.raw.readers import naming, read_scan, shown
+    from coil2coil.training.cache import find_raw_files
 
     layout, paths = make_layout(variable, axes, domain), find_raw_files(raw)
-    models = {name: load_model(None if name == "bundled" else Path(name)) for name in model or ["bundled"]}
+    models = {name: load_model(name) for name in model or ["bundled"]}
     results: list[dict[str, Any]] = []
     for path in paths:
         try:
             with naming(path):
-                scan = open_scan(path, layout)
-                trial = Trial(calibrate(scan, mask, volume=volume, tell=partial(tell, path)), seed=seed)
+                scan, tell = read_scan(path, layout), partial(print, f"{shown(path, name_only=True)}:", file=sys.stderr)
+                for note in scan.notes:
+                    tell(note)
+                trial = Trial(calibrate(scan, mask, volume=volume, tell=tell), seed=seed)
                 for name, network in models.items():
-                    tell(path, f"scoring {name}" + f" on volume {volume} of {scan.n_volumes}" * (scan.n_volumes > 1))
+                    tell(f"scoring {name}" + f" on volume {volume} of {scan.n_volumes}" * (scan.n_volumes > 1))
                     denoise = partial(denoise_stack, model=network, voxel_size=scan.spacing)
                     score = trial.score(denoise, complex=network.info.complex)
                     about = {
@@ -57,11 +59,11 @@ def evaluate(
         except InputError as error:
             if len(paths) == 1:
                 raise
-            print(f"coil2coil: skipped {error}", file=sys.stderr)
+            print(f"coil2coil: skipped {with_flags(str(error))}", file=sys.stderr)
     if as_json:
         print(json.dumps(results[0] if len(paths) == len(models) == 1 else results, indent=2))
     else:
         for result in results:
             gain = f"{'at least ' * result['at_least']}{result['gain_db']:.2f} ± {result['gain_db_error']:.2f} dB"
-            print(f"{result['file']}  {result['model']}  gain {gain} in {result['n_voxels']:,} voxels")
+            print(f"{shown(Path(result['file']))}  {result['model']}  gain {gain} in {result['n_voxels']:,} voxels")
     raise Exit(int(len(results) < len(paths) * len(models)))

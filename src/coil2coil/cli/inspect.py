@@ -26,7 +26,7 @@ def inspect(
 ) -> None:
     """Describe a raw file (coils, sampling, noise, whether it can train) or a model."""
     if path is None or path.suffix.lower() == ".onnx":
-        from coil2coil.inference.model import load_model
+        from coil2coil.denoising.model import load_model
 
         if picture or as_json:
             raise InputError("--picture and --json describe a raw file; leave them out for a model")
@@ -35,7 +35,7 @@ def inspect(
 
     from coil2coil.evaluation.summary import summarise
     from coil2coil.files import atomic_write
-    from coil2coil.raw.formats import naming, read_scan
+    from coil2coil.raw.readers import naming, read_scan, shown
 
     if picture and picture.suffix.lower() != ".png":
         raise InputError(f"{picture}: the picture is a PNG; end its name with .png")
@@ -53,7 +53,7 @@ def inspect(
         rows.append(("picture", str(picture or "add --picture FILE.png to see the coils, maps, mask and one pair")))
     print(json.dumps(summary.facts, indent=2) if as_json else "\n".join(f"{name:<13}{text}" for name, text in rows))
     if picture and not summary.example:
-        raise InputError(f"{path}: no picture, since it gives no pair: {summary.facts['why_not']}")
+        raise InputError(f"{shown(path)}: no picture, since it gives no pair: {summary.facts['why_not']}")
 
 
 def _rows(facts: dict[str, Any]) -> Iterator[tuple[str, str]]:

@@ -2,7 +2,9 @@
 
 import atexit
 import gc
+import io
 import sys
+import warnings
 from typing import Annotated
 
 import typer
@@ -14,6 +16,7 @@ from coil2coil.cli.evaluate import evaluate
 from coil2coil.cli.inspect import inspect
 from coil2coil.cli.simulate import simulate
 from coil2coil.cli.train import train
+from coil2coil.cli.wording import with_flags
 from coil2coil.errors import InputError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -27,7 +30,7 @@ app.command()(simulate)
 
 def show_version(wanted: bool) -> None:
     if wanted:
-        from coil2coil.inference.model import load_model
+        from coil2coil.denoising.model import load_model
 
         print(f"coil2coil {__version__}, model {load_model().sha256[:12]}")
         raise typer.Exit
@@ -44,7 +47,10 @@ def options(
 
 def main() -> None:
     atexit.register(gc.freeze)  # spares the exit a search through every imported module
+    warnings.filterwarnings("ignore", module=r"pydicom|nibabel|coil2coil\.formats")  # they quote headers, names and all
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a redirected output may have any encoding
     try:
         app()
     except (InputError, OSError) as error:
-        sys.exit(f"coil2coil: {' '.join(str(error).split())}")
+        sys.exit(f"coil2coil: {with_flags(' '.join(str(error).split()))}")

@@ -37,10 +37,12 @@ def simulate(
     domain: Domain = None,
 ) -> None:
     """Lay simulated coils and noise over images. Writes raw files, each with its truth and a second noisy copy."""
-    from coil2coil.raw import simulate as simulation
+    from coil2coil.evaluation import simulate as simulation
+    from coil2coil.privacy import scrubber
+    from coil2coil.raw.readers import identifiers
 
     fewest, most = map(round, _range(coils, "--coils"))
-    settings = simulation.Settings(
+    settings = simulation.Simulation(
         snr=_range(snr, "--snr"),
         sigma=sigma,
         coils=(fewest, most),
@@ -50,11 +52,12 @@ def simulate(
         brain=mask == Region.BRAIN,
         seed=seed,
     )
+    scrub = scrubber(set().union(*map(identifiers, sources)))
     layout = make_layout(variable, axes, domain)
     for made in simulation.simulate(sources, output, settings, layout=layout, overwrite=overwrite):
         n_slices, n_coils, rows, cols = made.shape
         print(
-            f"{made.path}: {n_slices} slices of {cols} × {rows}, {n_coils} coils, SNR {made.snr:.1f}, "
+            f"{scrub(str(made.path))}: {n_slices} slices of {cols} × {rows}, {n_coils} coils, SNR {made.snr:.1f}, "
             f"correlation up to {made.max_correlation:.2f}, {made.path.stat().st_size / 1e6:.0f} MB"
         )
 

@@ -27,7 +27,7 @@ class Pair:
 def paper_pair(slice: CoilSlice, rng: np.random.Generator, *, decorrelate: bool = True) -> Pair:
     """Magnitudes of two random halves of the coils (Park et al., Eq. 1 to 4, with its two misprints put right)."""
     if slice.acceleration > 1:
-        raise InputError("the paper's pair needs a fully sampled scan; use --method c2c-null for an accelerated one")
+        raise InputError("the paper's pair needs a fully sampled scan; use the method c2c-null for an accelerated one")
     order = rng.permutation(len(slice.images))
     j, k = np.split(order, [(len(order) + rng.integers(2)) // 2])
     maps_j, maps_k = slice.maps[j], slice.maps[k]

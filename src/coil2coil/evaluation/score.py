@@ -16,7 +16,7 @@ _BLOCK = 16  # voxels on a side; blocks count as independent in the error bar
 _MOST_DRAWS = 4
 _ENOUGH_VOXELS = 200_000  # over all draws
 
-Denoiser = Callable[[np.ndarray], np.ndarray]
+StackFunction = Callable[[np.ndarray], np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ class Trial:
             sum(errors) / self.n_voxels, (np.stack(levels)[self.mask].mean(dtype=float) - 1) / 2
         )
 
-    def score(self, denoise: Denoiser, *, complex: bool = False) -> Score:
+    def score(self, denoise: StackFunction, *, complex: bool = False) -> Score:
         """`denoise` maps a stack (n_slices, rows, cols) of magnitudes, or complex images, to the like."""
         sums = np.zeros((2, *self.mask.shape))  # squared error, and noise variance
         for noise in (sign * z for z in self.noises for sign in (1, -1)):  # ±z cancels the terms that are odd in z
@@ -84,7 +84,12 @@ class Trial:
 
 
 def score(
-    denoise: Denoiser, slices: Iterable[CoilSlice], *, complex: bool = False, seed: int = 0, draws: int | None = None
+    denoise: StackFunction,
+    slices: Iterable[CoilSlice],
+    *,
+    complex: bool = False,
+    seed: int = 0,
+    draws: int | None = None,
 ) -> Score:
     """The gain of `denoise` on the slices of one scan. It is called twice for each of up to four `draws` of noise."""
     return Trial(slices, seed=seed, draws=draws).score(denoise, complex=complex)

@@ -17,7 +17,7 @@ from coil2coil.coils.sampling import Sampling, calibration_block, echo_centre, f
 from coil2coil.coils.slices import CoilSlice
 from coil2coil.coils.whitening import is_singular
 from coil2coil.errors import InputError
-from coil2coil.raw.nifti import read_mask
+from coil2coil.raw.grid import read_mask
 from coil2coil.raw.scan import RawSlice, Scan
 
 FEWEST_CALIBRATION_LINES = 10

@@ -15,8 +15,8 @@ def parts(path: Path) -> list[Path]:
     return [path, header] if path.suffix == ".cfl" and header.is_file() else [path]
 
 
-def fingerprint(paths: list[Path], version: str, *settings: object) -> str:
-    digest = hashlib.sha256(repr((version, settings)).encode())
+def content_hash(paths: list[Path], prefix: str = "") -> str:
+    digest = hashlib.sha256(prefix.encode())
     for path in paths:
         with path.open("rb") as stream:
             digest.update(hashlib.file_digest(stream, "sha256").digest())

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from coil2coil.errors import InputError
 
 AXES = ("volume", "slice", "z", "coil", "x", "y")
+AXES_EXAMPLE = '`axes=("slice", "coil", "x", "y")`'
 DOMAINS = ("kspace", "images")
 
 
@@ -16,11 +17,11 @@ class Layout:
 
     def __post_init__(self) -> None:
         if self.domain not in (None, *DOMAINS):
-            raise InputError(f"--domain is {' or '.join(DOMAINS)}, not {self.domain}")
+            raise InputError(f"`domain` is {' or '.join(DOMAINS)}, not {self.domain}")
         if self.axes is not None:
             names = set(self.axes)
             if len(names) < len(self.axes) or not {"x", "y"} <= names <= set(AXES) or {"slice", "z"} <= names:
                 raise InputError(
-                    "--axes names each axis once, in order, from x, y, coil, slice (or z, in 3D k-space) and volume; "
-                    "for example --axes slice,coil,x,y"
+                    "`axes` names each axis once, in order, from x, y, coil, slice (or z, in 3D k-space) and volume; "
+                    f"for example {AXES_EXAMPLE}"
                 )

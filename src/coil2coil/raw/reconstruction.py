@@ -1,40 +1,27 @@
-"""From a scan to combined images, and to a denoised NIfTI file."""
-
-from collections.abc import Callable, Iterator
-from pathlib import Path
+"""From a scan to a Series of combined images."""
 
 import numpy as np
 
 from coil2coil.coils.combine import combine
 from coil2coil.coils.fourier import to_images
 from coil2coil.coils.sampling import find_sampling, nonzero
-from coil2coil.images.nifti import derived_header, volume_writer
+from coil2coil.formats.nifti import voxel_steps
 from coil2coil.raw.calibration import Calibrator
-from coil2coil.raw.nifti import scan_header
+from coil2coil.raw.grid import scan_header
 from coil2coil.raw.scan import Scan
+from coil2coil.series.series import Series, Volume
 
 
-def reconstruct(scan: Scan) -> Iterator[np.ndarray]:
-    """Each volume as complex64 (n_slices, rows, cols), in the data's own units, without oversampling."""
-    calibrator = Calibrator(scan)
-    for volume in range(scan.n_volumes):
-        yield np.stack([_slice(calibrator, volume, index)[scan.view] for index in range(scan.n_slices)])
+def reconstruct(scan: Scan, *, complex: bool = False) -> Series:
+    """The images on the grid of `scan_header`, in the data's own units, without oversampling."""
+    calibrator, header = Calibrator(scan), scan_header(scan)
 
+    def read(volume: int) -> np.ndarray:
+        stack = np.stack([_slice(calibrator, volume, index)[scan.view] for index in range(scan.n_slices)])
+        return scan.geometry.to_volume(stack if complex else np.abs(stack)).T
 
-def write_reconstruction(
-    scan: Scan,
-    path: Path,
-    process: Callable[[np.ndarray], np.ndarray],
-    *,
-    complex: bool = False,
-    mark: tuple[str, str] | None = None,
-    overwrite: bool = False,
-) -> None:
-    """Write `process` of each volume's magnitude, or complex image. `mark` is a model's hash and a fingerprint."""
-    header = scan_header(scan, np.complex64 if complex else np.float32)
-    with volume_writer(path, derived_header(header, *mark) if mark else header, overwrite=overwrite) as append:
-        for stack in reconstruct(scan):
-            append(scan.geometry.to_volume(process(stack if complex else np.abs(stack))))
+    steps = voxel_steps(header) if scan.spacing else None
+    return Series(header.get_data_shape()[2::-1], [Volume()] * scan.n_volumes, read, steps, complex)
 
 
 def _slice(calibrator: Calibrator, volume: int, index: int) -> np.ndarray:

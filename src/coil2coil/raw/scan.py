@@ -7,9 +7,9 @@ import numpy as np
 
 from coil2coil.coils.fourier import centred
 from coil2coil.coils.noise import Noise
-from coil2coil.errors import InputError
-from coil2coil.raw.formats import parsing
+from coil2coil.errors import InputError, parsing
 
+DAMAGED = "the file is truncated or damaged, or not what its name says; copy it again"
 SMALLEST_MATRIX, LARGEST_MATRIX, MOST_COILS = 16, 4096, 256
 LARGEST_BYTES = 16 * 2**30  # of what must be in memory at once: a slice, a 3D volume or a compressed array
 
@@ -84,7 +84,7 @@ class Scan:
         return centred(self.shape[-2], rows), centred(self.shape[-1], cols)
 
     def read(self, volume: int, index: int) -> RawSlice:
-        with parsing():
+        with parsing(DAMAGED):
             raw = self.load(volume, index)
         if not all(np.isfinite(part).all() for part in (raw.kspace, raw.reference) if part is not None):
             raise InputError("the raw data hold NaN or infinity, which would spread over the image; export them again")

@@ -1,153 +1,114 @@
-"""Denoising one DICOM series, volume by volume. A file is in memory from its first volume to its last."""
+"""The files of one DICOM series: which outputs are done or outdated, and writing the rest."""
 
-from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
-import numpy as np
-
+from coil2coil.denoising.denoiser import Denoiser
 from coil2coil.errors import InputError
-from coil2coil.images import kinds
-from coil2coil.images.dicom import derive, encoding, stacks
-from coil2coil.images.dicom.header import Header, Slice
-from coil2coil.images.dicom.pixels import Pixels
-from coil2coil.images.geometry import Comparison, apply_to_slices, spread
-from coil2coil.images.kinds import Skip
-from coil2coil.images.limits import check_size
-from coil2coil.study.job import DYNAMIC, Entry, Job, Status, explain, is_needed
-from coil2coil.study.settings import Settings
+from coil2coil.formats.dicom.instance import Instance
+from coil2coil.formats.dicom.pixels import Pixels
+from coil2coil.formats.dicom.reading import read
+from coil2coil.formats.dicom.series import DicomSeries, real_values
+from coil2coil.formats.dicom.uids import Uids, read_mark, same_lineage
+from coil2coil.series.geometry import spread
+from coil2coil.series.series import Product, Result, Series
+from coil2coil.study.job import DYNAMIC, Entry, Job, Status
+from coil2coil.study.options import Options
+from coil2coil.study.outputs import Output, Standing, still_needed, writing
 
 PASSED_THROUGH = "frames that are not magnitude images were passed through unchanged"
 
 
-@dataclass
-class _File:
-    """A file in progress."""
-
-    entry: Entry
-    fingerprint: str = ""
-    needed: dict[Path, derive.Product] = field(default_factory=dict)
-    pixels: Pixels | None = None
-    unreadable: bool = False
-    result: np.ndarray | None = None
-    changed: set[int] = field(default_factory=set)
-    reason_unchanged: str = ""
-
-
 class DicomJob(Job):
-    def __init__(self, first: Header) -> None:
-        super().__init__([], first.number, first.description)
-        self.slices: list[Slice] = []
+    def __init__(self, first: Instance, may_remove: Callable[[Path], bool] | None) -> None:
+        """`may_remove` is None where the input is one file, which may be a mere part of its series."""
+        super().__init__([], first.number, first.description, source_uid=first.series_uid or None)
+        self._instances: dict[Instance, Entry] = {}
+        self._may_remove = may_remove
+        self._outdated: set[str] = set()  # the UIDs of earlier outputs' series
 
-    def add(self, entry: Entry, header: Header) -> None:
+    def add(self, entry: Entry, instance: Instance) -> None:
         self.entries.append(entry)
-        self.slices += header.slices
-        self.may_be_shown &= not header.has_burned_in_text
-        if header.is_dynamic:
+        self._instances[instance], entry.source_uid = entry, instance.uid or None
+        self.may_be_shown &= not instance.has_burned_in_text
+        if instance.is_dynamic:
             self.notes.add(DYNAMIC)
 
     @property
     def label(self) -> str:
         return " ".join(str(part) for part in ("Series", self.number, self.description) if part not in (None, ""))
 
-    def run(self, settings: Settings) -> Iterator[Entry]:
-        entries = {entry.source: entry for entry in self.entries}
-        volumes = list(stacks.volumes(self.slices))
-        if stacks.has_repeats(volumes):
-            self.notes.add(DYNAMIC)
-        slices_left = Counter(one.path for one in self.slices)
-        files: dict[Path, _File] = {}
-        for volume in volumes:
-            paths = dict.fromkeys(one.path for one in volume)
-            files |= {path: _open(entries[path], settings) for path in paths if path not in files}
-            if any(files[path].needed for path in paths):
-                try:
-                    self._denoise(volume, files, settings)
-                except (InputError, MemoryError) as error:
-                    for path in paths:
-                        entries[path].settle(Status.FAILED, explain(error))
-            slices_left.subtract(one.path for one in volume)
-            for path in paths:
-                if not slices_left[path]:
-                    self._finish(files.pop(path), settings)
-                    yield entries[path]
+    def run(self, denoiser: Denoiser, options: Options) -> Iterator[Entry]:
+        try:
+            yield from self._run(denoiser, options)
+        except (InputError, OSError, MemoryError) as error:
+            for entry in self.pending:
+                entry.give_up(error)
+                yield entry
 
-    def comparisons(self, limit: int) -> Iterator[Comparison]:
-        targets = {entry.source: entry.target for entry in self.entries if entry.has_output}
-        volumes = stacks.volumes(self.slices)
-        found = [stack for volume in volumes for stack in stacks.stacks([one for one in volume if one.path in targets])]
+    def comparisons(self, limit: int) -> Iterator[tuple[Series, Result]]:
+        stacks = (stack for group in self._series.groups for stack in group)
+        found = [kept for stack in stacks if (kept := [one for one in stack if self._entry(one.instance).has_output])]
         for stack in (found[index] for index in spread(len(found), limit)):
-            paths = {one.path for one in stack}
-            before = _real(stack, {path: Pixels.read(path) for path in paths})
-            after = _real(stack, {path: Pixels.read(targets[path]) for path in paths})
-            yield before.T, after.T, stacks.voxel_steps(stack)
+            series, instances = self._series.series([stack]), {one.instance for one in stack}
+            after = real_values(stack, {one: Pixels.take(read(self._entry(one).target)) for one in instances})
+            yield series, Result(series.read(0), after)
+        self._series.close()
 
-    def _denoise(self, volume: list[Slice], files: dict[Path, _File], settings: Settings) -> None:
-        check_size((*volume[0].shape, len(volume)))
-        pixels = {one.path: found for one in volume if (found := _load(files[one.path]))}
-        for stack in stacks.stacks([one for one in volume if one.path in pixels]):
-            before = _real(stack, pixels)
-            if not stack[0].said_magnitude and (reason := kinds.reason_from_values(before)):
-                for one in stack:
-                    files[one.path].reason_unchanged = reason
-                continue
-            steps = stacks.voxel_steps(stack)
-            after = before if settings.dry_run else apply_to_slices(settings.denoise, before.T, steps).T
-            for one, old, new in zip(stack, before, after, strict=True):
-                file, source = files[one.path], pixels[one.path]
-                if file.result is None:
-                    file.result = source.stored.copy()
-                place = (one.frame, *one.tile)
-                file.result[place] = source.moved(source.stored[place], new - old, one.rescale)
-                file.changed.add(one.frame)
+    def _entry(self, instance: Instance) -> Entry:
+        return self._instances[instance]
 
-    def _finish(self, file: _File, settings: Settings) -> None:
-        if file.entry.status is not Status.PENDING:
-            return
-        with file.entry.guard():
-            if file.pixels is None or file.result is None:
-                raise Skip(file.reason_unchanged)
-            if len(file.changed) < len(file.result):
-                self.notes.add(PASSED_THROUGH)
-            for path, product in [] if settings.dry_run else file.needed.items():
-                dataset = derive.derive(
-                    file.pixels.dataset, product, file.changed, settings.description, file.fingerprint
-                )
-                stored = file.result
-                if product is derive.RESIDUAL:
-                    stored = derive.as_residual(dataset, file.pixels.stored, file.result)
-                encoding.write(path, dataset, stored, overwrite=settings.overwrite)
-            file.entry.settle(Status.WOULD_DENOISE if settings.dry_run else Status.DENOISED)
+    def _run(self, denoiser: Denoiser, options: Options) -> Iterator[Entry]:
+        made, needed = denoiser.provenance, {}
+        instances = [one for one, entry in self._instances.items() if entry.status is Status.PENDING]
+        self._series = series = DicomSeries(sorted(instances, key=lambda one: len(str(self._entry(one).source))))
+        if series.has_repeats:
+            self.notes.add(DYNAMIC)
+        for instance in instances:
+            with (entry := self._entry(instance)).guard():
+                if instance.objection:
+                    raise instance.objection
+                uids = {product: series.uids(instance, product, made) for product in entry.outputs}
+                self.output_uid, entry.output_uid = uids[Product.DENOISED].series, uids[Product.DENOISED].instance
+                if len(series.changed[instance]) < instance.n_frames:
+                    self.notes.add(PASSED_THROUGH)
+                outputs = (Output(entry.outputs[p], partial(self._judge, instance, uids[p])) for p in uids)
+                if (missing := still_needed(outputs, overwrite=options.overwrite)) and not options.dry_run:
+                    needed[instance] = missing
+                else:
+                    entry.settle(Status.WOULD_DENOISE if missing else Status.ALREADY_DONE)
+            if entry.status is not Status.PENDING:
+                yield entry
+        if needed and self._outdated:
+            self._remove_outdated({output.path for outputs in needed.values() for output in outputs})
+        try:
+            for instance, derive in series.process(denoiser, made, needed):
+                with (entry := self._entry(instance)).guard():
+                    with writing(needed[instance]) as streams:
+                        for product, path in entry.outputs.items():
+                            if path in streams:
+                                streams[path].write(derive(product))
+                    entry.settle(Status.DENOISED)
+                yield entry
+        finally:
+            series.close()
 
+    def _judge(self, instance: Instance, uids: Uids, path: Path) -> Standing:
+        mark = read_mark(path)
+        if not mark or mark.patient != instance.patient or not same_lineage(mark.series, uids.series):
+            return Standing.FOREIGN
+        if mark.instance == uids.instance:
+            return Standing.DONE
+        if not self._may_remove and mark.instance == Uids(mark.series, instance.digest).instance:
+            return Standing.FOREIGN  # made of this very slice amid its neighbours, and so the better image
+        self._outdated.add(mark.series)
+        return Standing.OUTDATED
 
-def _open(entry: Entry, settings: Settings) -> _File:
-    file = _File(entry)
-    with entry.guard():
-        file.fingerprint = settings.fingerprint(entry.source)
-        file.needed = {
-            path: product
-            for path, product in zip(entry.outputs, [derive.DENOISED, derive.RESIDUAL], strict=False)
-            if is_needed(path, partial(derive.is_done, product=product, fingerprint=file.fingerprint), settings)
-        }
-        if not file.needed:
-            entry.settle(Status.ALREADY_DONE)
-    return file
-
-
-def _load(file: _File) -> Pixels | None:
-    """The file's pixels. Those of a file that is done are read too, since its neighbours draw on them."""
-    if file.pixels is None and not file.unreadable:
-        with file.entry.guard():
-            file.pixels = Pixels.read(file.entry.source)
-        file.unreadable = file.pixels is None
-    return file.pixels
-
-
-def _real(stack: list[Slice], pixels: dict[Path, Pixels]) -> np.ndarray:
-    """(n_slices, rows, columns) real values."""
-    values = np.empty((len(stack), *stack[0].shape), np.float32)
-    for plane, one in zip(values, stack, strict=True):
-        plane[:] = pixels[one.path].real(pixels[one.path].stored[one.frame][one.tile], one.rescale)
-    return values
+    def _remove_outdated(self, replaced: set[Path]) -> None:
+        """The rest of a series that is about to be replaced: outputs whose source has gone or cannot be read."""
+        folders = {path.parent for entry in self.entries for path in entry.outputs.values()}
+        for path in (path for folder in folders for path in folder.glob("*") if path not in replaced):
+            removable = self._may_remove and path.is_file() and self._may_remove(path)
+            if removable and (mark := read_mark(path)) and mark.series in self._outdated:
+                path.unlink(missing_ok=True)

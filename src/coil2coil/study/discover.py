@@ -1,36 +1,47 @@
 """Finding the files under a folder."""
 
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Iterable
+from os.path import realpath
 from pathlib import Path
 
 from coil2coil.errors import InputError
-from coil2coil.images.formats import DICOM_ENDINGS, is_dicom, is_nifti
+from coil2coil.formats.names import DICOM_ENDINGS, is_dicom, is_nifti
+from coil2coil.raw.readers import data_file
 
 CONVERTIBLE = (".hdr", ".img", ".mgz", ".mgh", ".mnc", ".nrrd", ".mha", ".mhd", ".par", ".rec")
 ARCHIVES = (".zip", ".tar", ".tgz", ".gz", ".bz2", ".7z", ".rar")
 
 
-def walk(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:
-    """Every file in order, through links but round no loop. A folder that is hidden or closed is given as it is."""
-    real = folder.resolve()
-    if real in above:
-        return
-    try:
-        children = sorted(folder.iterdir())
-    except OSError:
-        yield folder
-        return
-    for path in children:
-        if path.is_dir() and not path.name.startswith("."):
-            yield from walk(path, above | {real})
-        else:
-            yield path
+def walk(tops: Iterable[Path]) -> list[Path]:
+    """Every file, in order. A folder counts once, under its own name if it has one, however many links lead to it.
+
+    A folder that is hidden or closed is given as it is.
+    """
+    found, seen, folders = [], set(), deque(tops)
+    while folders:
+        if (real := realpath(folder := folders.popleft())) in seen:
+            continue
+        seen.add(real)
+        try:
+            children = sorted(folder.iterdir())
+        except OSError:
+            found.append(folder)
+            continue
+        for path in children:
+            if not path.is_dir() or path.name.startswith("."):
+                found.append(path)
+            elif path.is_symlink():
+                folders.append(path)
+            else:
+                folders.appendleft(path)
+    return sorted(found)
 
 
 def is_original_image(path: Path) -> bool:
     """Whether this is a readable NIfTI or DICOM file that coil2coil did not write."""
-    from coil2coil.images import nifti
-    from coil2coil.images.dicom import kinds, reading
+    from coil2coil.formats import nifti
+    from coil2coil.formats.dicom import kinds, reading
 
     try:
         if not path.is_file():
@@ -56,15 +67,13 @@ def reason_to_pass_over(path: Path) -> str | None:
 
 def reason_for_other(path: Path) -> str:
     """Why a file that is neither DICOM nor NIfTI is skipped. One that should have been DICOM is an error."""
-    from coil2coil.raw.formats import is_raw
-
     name = path.name.lower()
     if name.endswith(DICOM_ENDINGS):
         raise InputError(f"{'not a DICOM file' if path.stat().st_size else 'the file is empty'}; export it again")
+    if data_file(path) != path:
+        return "the header of a cfl file"
     if name.endswith(CONVERTIBLE):
         return "an image format that is not supported; convert it to .nii or .nii.gz"
     if name.endswith(ARCHIVES):
         return "an archive; unpack it first"
-    if is_raw(path):
-        return "raw data; give it to denoise on its own"
     return "not a DICOM or NIfTI image" if path.stat().st_size else "an empty file"

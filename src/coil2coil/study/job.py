@@ -1,20 +1,20 @@
-"""A job is one series or NIfTI image; an entry is one input file and what became of it."""
+"""A job is one DICOM series or one other file; an entry is one input file and what became of it."""
 
 import errno
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
 
-from coil2coil.errors import InputError
-from coil2coil.images.geometry import Comparison
-from coil2coil.images.kinds import Skip
-from coil2coil.study.settings import Settings
+from coil2coil.denoising.denoiser import Denoiser
+from coil2coil.errors import InputError, Skip
+from coil2coil.series.series import Product, Result, Series
+from coil2coil.study.options import Options
+from coil2coil.study.outputs import EXISTS
 
 DYNAMIC = "diffusion, fMRI or other repeated volumes: each is denoised on its own, and their noise statistics change"
-EXISTS = "another file is at the output's place; use --overwrite to replace it, or choose another output"
 DISK_FULL = "the disk is full; free some space and run the same command again"
 
 
@@ -27,17 +27,18 @@ class Status(StrEnum):
     FAILED = "failed"
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Entry:
     source: Path
-    target: Path
-    residual: Path | None = None
+    outputs: dict[Product, Path]
     status: Status = Status.PENDING
     reason: str | None = None
+    source_uid: str | None = None
+    output_uid: str | None = None
 
     @property
-    def outputs(self) -> list[Path]:
-        return [self.target, self.residual] if self.residual else [self.target]
+    def target(self) -> Path:
+        return self.outputs[Product.DENOISED]
 
     @property
     def has_output(self) -> bool:
@@ -46,18 +47,19 @@ class Entry:
     def settle(self, status: Status, reason: str | None = None) -> None:
         self.status, self.reason = status, reason
 
+    def give_up(self, error: Exception) -> None:
+        self.settle(Status.SKIPPED if isinstance(error, Skip) else Status.FAILED, explain(error))
+
     @contextmanager
     def guard(self) -> Iterator[None]:
         """Let what goes wrong in the block settle this file and no other."""
         try:
             yield
-        except Skip as skip:
-            self.settle(Status.SKIPPED, str(skip))
         except (InputError, OSError, MemoryError) as error:
-            self.settle(Status.FAILED, explain(error))
+            self.give_up(error)
 
 
-@dataclass
+@dataclass(eq=False)
 class Job(ABC):
     entries: list[Entry]
     number: int | None = None
@@ -65,6 +67,8 @@ class Job(ABC):
     notes: set[str] = field(default_factory=set)
     n_not_finite: int = 0
     may_be_shown: bool = True
+    source_uid: str | None = None
+    output_uid: str | None = None
 
     @property
     @abstractmethod
@@ -72,27 +76,20 @@ class Job(ABC):
         """What to call the job without using a file's name."""
 
     @abstractmethod
-    def run(self, settings: Settings) -> Iterator[Entry]:
+    def run(self, denoiser: Denoiser, options: Options) -> Iterator[Entry]:
         """Settle every pending entry, yielding each in turn."""
 
     @abstractmethod
-    def comparisons(self, limit: int) -> Iterator[Comparison]:
+    def comparisons(self, limit: int) -> Iterator[tuple[Series, Result]]:
         """Up to `limit` volumes, spread over the job, read back from the input and the output."""
 
     @property
+    def pending(self) -> list[Entry]:
+        return [entry for entry in self.entries if entry.status is Status.PENDING]
+
+    @property
     def outputs(self) -> list[Path]:
-        return [path for entry in self.entries if entry.status is Status.PENDING for path in entry.outputs]
-
-
-def is_needed(path: Path, is_done: Callable[[Path], bool], settings: Settings) -> bool:
-    """Whether `path` is still to be written. Any other file there is an error, unless it may be replaced."""
-    if not (path.exists() or path.is_symlink()):
-        return True
-    if path.is_file() and is_done(path):
-        return False
-    if not settings.overwrite:
-        raise InputError(EXISTS)
-    return True
+        return [path for entry in self.pending for path in entry.outputs.values()]
 
 
 def explain(error: Exception) -> str:

@@ -2,36 +2,39 @@
 
 from collections.abc import Iterator
 
+from coil2coil.denoising.denoiser import Denoiser
 from coil2coil.errors import InputError
-from coil2coil.files import atomic_write, remove_partials
-from coil2coil.images import bids
+from coil2coil.files import remove_partials
+from coil2coil.formats import bids
 from coil2coil.study.job import DISK_FULL, Entry, Status
+from coil2coil.study.options import Options
+from coil2coil.study.outputs import Standing, still_needed, with_content, writing
 from coil2coil.study.plan import Plan
-from coil2coil.study.settings import Settings
 
 
-def run(plan: Plan, settings: Settings) -> Iterator[Entry]:
+def run(plan: Plan, denoiser: Denoiser, options: Options) -> Iterator[Entry]:
     """Settle every pending entry, yielding each in turn. A full disk fails all that are left."""
-    jobs = [job for job in plan.jobs if job.outputs]
-    if jobs and not settings.dry_run:
-        remove_partials(plan.outputs)
+    jobs, outputs = [job for job in plan.jobs if job.pending], plan.outputs
     if jobs and plan.description:
-        _describe_derivative(plan, plan.description, settings)
-    for entry in (entry for job in jobs for entry in job.run(settings)):
+        _describe_derivative(plan, plan.description, options)
+    for entry in (entry for job in jobs for entry in job.run(denoiser, options)):
         yield entry
         if entry.reason == DISK_FULL:
             break
     for entry in plan.pending:
         entry.settle(Status.FAILED, DISK_FULL)
+    if not options.dry_run:
+        remove_partials(outputs)  # last, since until then they may be those of an identical run at work
 
 
-def _describe_derivative(plan: Plan, description: bytes, settings: Settings) -> None:
-    path = plan.output / bids.DESCRIPTION
-    if path.exists():
-        if path.read_bytes() == description:
-            return
-        if not settings.overwrite:
-            raise InputError(f"the output has another {bids.DESCRIPTION}; use --overwrite, or choose another output")
-    if not settings.dry_run:
-        with atomic_write(path) as stream:
+def _describe_derivative(plan: Plan, description: bytes, options: Options) -> None:
+    output = with_content(plan.output / bids.DESCRIPTION, description, Standing.FOREIGN)
+    try:
+        needed = still_needed([output], overwrite=options.overwrite)
+    except InputError:
+        raise InputError(
+            f"the output has another {bids.DESCRIPTION}; use `overwrite=True`, or choose another output"
+        ) from None
+    with writing([] if options.dry_run else needed) as streams:
+        for stream in streams.values():
             stream.write(description)

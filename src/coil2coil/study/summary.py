@@ -1,27 +1,26 @@
-"""What happened in a run, as plain data with patient identifiers blanked."""
+"""What happened in a run, as plain data. Its paths and UIDs are the true ones, so it is as identifiable as they are."""
 
 from collections import Counter
 from typing import Any
 
-from coil2coil import __version__
+from coil2coil.privacy import scrubber
+from coil2coil.series.series import Provenance
 from coil2coil.study.job import Status
 from coil2coil.study.plan import Plan
-from coil2coil.study.privacy import scrubber
-from coil2coil.study.settings import Settings
 
 MADE = (Status.DENOISED, Status.ALREADY_DONE, Status.WOULD_DENOISE)
 SUCCESS, FAILURE, NOTHING_TO_DO = 0, 1, 3
 
 
-def summarise(plan: Plan, settings: Settings) -> dict[str, Any]:
-    """The content of --json. A series' id is its place in `plan.jobs`, from 1."""
+def summarise(plan: Plan, made: Provenance) -> dict[str, Any]:
+    """The content of the JSON summary. A series' id is its place in `plan.jobs`, from 1."""
     scrub = scrubber(plan.identifiers)
     counts = Counter(entry.status for entry in plan.entries)
     ids = {entry.source: index for index, job in enumerate(plan.jobs, 1) for entry in job.entries}
     return {
-        "version": __version__,
-        "model": settings.model.sha256,
-        "strength": settings.strength,
+        "version": made.version,
+        "model": made.model,
+        "strength": made.strength,
         "exit_code": FAILURE if counts[Status.FAILED] else SUCCESS if any(map(counts.get, MADE)) else NOTHING_TO_DO,
         "counts": {str(status): counts[status] for status in Status if status is not Status.PENDING},
         "series": [
@@ -31,16 +30,20 @@ def summarise(plan: Plan, settings: Settings) -> dict[str, Any]:
                 "description": scrub(job.description),
                 "notes": sorted(job.notes) if any(entry.status in MADE for entry in job.entries) else [],
                 "not_finite_voxels": job.n_not_finite,
+                "source_uid": job.source_uid,
+                "output_uid": job.output_uid,
             }
             for index, job in enumerate(plan.jobs, 1)
         ],
         "files": [
             {
-                "input": scrub(entry.source.relative_to(plan.source).as_posix()),
-                "output": scrub(entry.target.relative_to(plan.output).as_posix()) if entry.status in MADE else None,
+                "input": entry.source.relative_to(plan.source).as_posix(),
+                "output": entry.target.relative_to(plan.output).as_posix() if entry.status in MADE else None,
                 "series": ids.get(entry.source),
                 "status": str(entry.status),
                 "reason": entry.reason,
+                "source_uid": entry.source_uid,
+                "output_uid": entry.output_uid if entry.status in MADE else None,
             }
             for entry in plan.entries
         ],

@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from coil2coil.errors import InputError
-from coil2coil.raw.cache import Prepared, prepare
 from coil2coil.raw.layout import Layout
+from coil2coil.raw.readers import shown
+from coil2coil.training.cache import Prepared, prepare
 
 if TYPE_CHECKING:
     from coil2coil.training.run import TrainingResult
@@ -40,9 +41,9 @@ def train(
 ) -> "TrainingResult":
     """Train a denoiser on multi-coil raw files, or folders of them, and write it to the ONNX file `output`.
 
-    The options are those of `coil2coil train`; `start` is its --from. `progress` is called with a line about what is
-    going on and the share of that which is done. Skipped files, and what was inferred about bare arrays, are logged
-    as warnings. The same call resumes a run that was killed.
+    The options are those of `coil2coil train`; `start` is the model to start from. `progress` is called with a line
+    about what is going on and the share of that which is done. Skipped files, and what was inferred about bare arrays,
+    are logged as warnings. The same call resumes a run that was killed.
     """
     if not all(map(find_spec, ("torch", "lightning_fabric", "matplotlib", "onnx", "safetensors"))):
         raise InputError('training needs the train extra; in the coil2coil folder, run: pip install ".[train]"')
@@ -65,9 +66,9 @@ def train(
             raise
         if reports:
             for path, note in prepared.notes:
-                log.warning("%s: %s", path, note)
+                log.warning("%s: %s", shown(path), note)
             for path, reason in prepared.skipped:
-                log.warning("skipped %s: %s", path, reason)
+                log.warning("skipped %s: %s", shown(path), reason)
         return prepared
 
     recipe = Recipe(method, preset, network, start, complex, seed, learning_rate, batch_size)

@@ -7,9 +7,9 @@ from functools import lru_cache
 
 import numpy as np
 
-from coil2coil.inference.neighbours import reach, with_neighbours
-from coil2coil.inference.normalisation import offset_and_scale
-from coil2coil.raw.cached import CachedScan
+from coil2coil.denoising.neighbours import reach, with_neighbours
+from coil2coil.denoising.normalisation import offset_and_scale
+from coil2coil.training.cached import CachedScan
 from coil2coil.training.examples import Example, crop, pad, stack
 from coil2coil.training.methods import Method
 from coil2coil.training.split import Part
@@ -22,7 +22,7 @@ RUN = 6
 
 
 @dataclass(frozen=True)
-class Sampling:
+class Batching:
     batch_size: int
     patch: int | None
     """None takes whole slices."""
@@ -39,19 +39,19 @@ class Batches:
     """
 
     def __init__(
-        self, parts: Sequence[Part], method: Method, sampling: Sampling, seed: int, rank: int = 0, n_ranks: int = 1
+        self, parts: Sequence[Part], method: Method, batching: Batching, seed: int, rank: int = 0, n_ranks: int = 1
     ) -> None:
-        self.method, self.sampling, self.seed, self.rank, self.n_ranks = method, sampling, seed, rank, n_ranks
+        self.method, self.batching, self.seed, self.rank, self.n_ranks = method, batching, seed, rank, n_ranks
         self.runs = []
         for part in parts:
-            length = RUN if sampling.patch and reach(part.scan.voxel_size, sampling.neighbours) else 1
+            length = RUN if batching.patch and reach(part.scan.voxel_size, batching.neighbours) else 1
             self.runs += [
                 replace(part, indices=part.indices[i : i + length]) for i in range(0, len(part.indices), length)
             ]
         n_slices = sum(len(part.indices) for part in parts)
-        self.uses = PATCHES_PER_SLICE * n_slices // len(self.runs) if sampling.patch else 1
-        self.pool = POOL if sampling.patch else 1
-        self.steps_per_epoch = math.ceil(len(self.runs) * self.uses / (sampling.batch_size * n_ranks))
+        self.uses = PATCHES_PER_SLICE * n_slices // len(self.runs) if batching.patch else 1
+        self.pool = POOL if batching.patch else 1
+        self.steps_per_epoch = math.ceil(len(self.runs) * self.uses / (batching.batch_size * n_ranks))
         self._draw = lru_cache(2 * self.pool)(self._pair_run)
         self._order = lru_cache(2)(lambda epoch: np.random.default_rng([seed, 0, epoch]).permutation(len(self.runs)))
         self._levels = lru_cache(None)(self._measure_levels)
@@ -59,17 +59,17 @@ class Batches:
     def __call__(self, step: int) -> Example:
         rng = np.random.default_rng([self.seed, 1, self.rank, step])
         examples = []
-        for count in range(step * self.sampling.batch_size, (step + 1) * self.sampling.batch_size):
+        for count in range(step * self.batching.batch_size, (step + 1) * self.batching.batch_size):
             slices = self._draw((count // self.uses + int(rng.integers(self.pool))) * self.n_ranks + self.rank)
             example = slices[rng.integers(len(slices))]
-            whole = [n + -n % self.sampling.size_multiple for n in example.input.shape[1:]]
-            examples.append(crop(example, self.sampling.patch, rng) if self.sampling.patch else pad(example, whole))
+            whole = [n + -n % self.batching.size_multiple for n in example.input.shape[1:]]
+            examples.append(crop(example, self.batching.patch, rng) if self.batching.patch else pad(example, whole))
         return self.method.hide(stack(examples), step, rng)
 
     def _pair_run(self, number: int) -> list[Example]:
         epoch, place = divmod(number, len(self.runs))
         part = self.runs[self._order(epoch)[place]]
-        scan, neighbours = part.scan, self.sampling.neighbours
+        scan, neighbours = part.scan, self.batching.neighbours
         near = reach(scan.voxel_size, neighbours)
         span = range(max(0, part.indices[0] - near), min(scan.n_slices, part.indices[-1] + near + 1))
         # One seed for the run: its slices share the split of the coils, or the direction in the null space.
@@ -94,4 +94,4 @@ class Batches:
 
     def _measure_levels(self, scan: CachedScan) -> tuple[float, float, np.ndarray]:
         images = [np.abs(coils.combined()) for coils in scan]
-        return *offset_and_scale(images, self.sampling.normalisation), np.mean(images, axis=(1, 2), dtype=float)
+        return *offset_and_scale(images, self.batching.normalisation), np.mean(images, axis=(1, 2), dtype=float)

@@ -23,7 +23,7 @@ def launch(device: str) -> Fabric:
     if device not in ("auto", "cpu", "cuda"):
         raise InputError(f"unknown device {device!r}; choose auto, cpu or cuda")
     if device == "cuda" and not torch.cuda.is_available():
-        raise InputError("PyTorch finds no CUDA GPU; install its CUDA build, or use --device cpu")
+        raise InputError('PyTorch finds no CUDA GPU; install its CUDA build, or use `device="cpu"`')
     accelerator = "cuda" if device != "cpu" and torch.cuda.is_available() else "cpu"
     torch.set_num_threads(min(torch.get_num_threads(), usable_cores()))
     total, here = _processes()

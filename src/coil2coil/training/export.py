@@ -10,9 +10,9 @@ import onnx
 import torch
 from onnx import numpy_helper
 
+from coil2coil.denoising.info import METADATA_KEY, ModelInfo, Normalisation
+from coil2coil.denoising.model import open_model, read_model_file
 from coil2coil.errors import InputError
-from coil2coil.inference.info import METADATA_KEY, ModelInfo, Normalisation
-from coil2coil.inference.model import open_model, read_model_file
 from coil2coil.training.networks import Network, build_network, network_name
 
 

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import torch
 from lightning_fabric import Fabric
@@ -21,7 +22,7 @@ LOSS_POINTS = 200
 
 
 @dataclass(frozen=True)
-class Plan:
+class Course:
     """What to train on, and for how long. The run ends at whichever of `steps` and `seconds` comes first."""
 
     batches: Callable[[int], Example]
@@ -32,7 +33,8 @@ class Plan:
     validate: Callable[[Network], float]
     """The gain in dB on held-out data."""
     checkpoint: Path
-    identity: str
+    run: dict[str, Any]
+    """The data and settings, as named plain values. A checkpoint of another run is refused."""
     steps: float = float("inf")
     seconds: float = float("inf")
     validations: int = 8
@@ -47,19 +49,19 @@ def fit(
     fabric: Fabric,
     network: Network,
     optimiser: torch.optim.Optimizer,
-    plan: Plan,
+    course: Course,
     progress: Callable[[float, History], None],
 ) -> State:
-    """Train `network` in place, resuming from the plan's checkpoint where there is one."""
+    """Train `network` in place, resuming from the course's checkpoint where there is one."""
     network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
     module, stepper = fabric.setup(network, optimiser)
     state = State(network, copy.deepcopy(network), optimiser, History())
-    if plan.checkpoint.exists():
-        state.restore(plan.checkpoint, plan.identity)
+    if course.checkpoint.exists():
+        state.restore(course.checkpoint, course.run)
     history = state.history
 
     def validate() -> None:
-        gain = fabric.broadcast(plan.validate(network) if fabric.is_global_zero else 0.0)
+        gain = fabric.broadcast(course.validate(network) if fabric.is_global_zero else 0.0)
         if all(gain > earlier for _, earlier in history.gains):
             state.best.load_state_dict(network.state_dict())
         history.gains.append((history.step, gain))
@@ -67,38 +69,38 @@ def fit(
     if not history.gains:
         validate()
     network.train()
-    losses, saved, share = [], history.seconds, plan.share(history)
+    losses, saved, share = [], history.seconds, course.share(history)
     while share < 1:
         started = time.monotonic()
-        arrays = plan.batches(history.step).arrays()
+        arrays = course.batches(history.step).arrays()
         batch = {name: torch.from_numpy(array).to(fabric.device) for name, array in arrays.items()}
         for group in optimiser.param_groups:
-            group["lr"] = plan.rate(history.step, share)
+            group["lr"] = course.rate(history.step, share)
         stepper.zero_grad()
-        loss = plan.loss(module, batch)
+        loss = course.loss(module, batch)
         fabric.backward(loss)
-        norm = torch.nn.utils.clip_grad_norm_(network.parameters(), plan.max_gradient or float("inf"))
+        norm = torch.nn.utils.clip_grad_norm_(network.parameters(), course.max_gradient or float("inf"))
         if not norm.isfinite():
-            raise InputError("training diverged; lower --learning-rate, and check the scans with `coil2coil inspect`")
+            raise InputError("training diverged; lower `learning_rate`, and check the scans with `coil2coil inspect`")
         stepper.step()
         losses.append(loss.item())
 
         # All processes follow the first one's clock, so that they stop together.
         history.step += 1
         history.seconds += fabric.broadcast(time.monotonic() - started)
-        before, share = share, plan.share(history)
+        before, share = share, course.share(history)
         if int(share * LOSS_POINTS) > int(before * LOSS_POINTS):
             history.losses.append((history.step, sum(losses) / len(losses)))
             losses.clear()
-        if int(share * plan.validations) > int(before * plan.validations):
+        if int(share * course.validations) > int(before * course.validations):
             started = time.monotonic()
             validate()
             if share < 1:  # A last step must follow, so that the last validation is of the final weights.
                 history.seconds = min(
-                    history.seconds + fabric.broadcast(time.monotonic() - started), 0.999 * plan.seconds
+                    history.seconds + fabric.broadcast(time.monotonic() - started), 0.999 * course.seconds
                 )
-        if fabric.is_global_zero and (share == 1 or history.seconds >= saved + plan.checkpoint_seconds):
-            state.save(plan.checkpoint, plan.identity)
+        if fabric.is_global_zero and (share == 1 or history.seconds >= saved + course.checkpoint_seconds):
+            state.save(course.checkpoint, course.run)
             saved = history.seconds
         progress(share, history)
     return state

@@ -1,5 +1,7 @@
 """From the user's choices to a network, an optimiser and a schedule."""
 
+import hashlib
+import json
 import math
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,13 +9,13 @@ from typing import Any
 
 import torch
 
+from coil2coil.denoising.info import Normalisation
+from coil2coil.denoising.model import BUNDLED_MODEL, model_path
 from coil2coil.errors import InputError
-from coil2coil.inference.info import Normalisation
-from coil2coil.inference.model import BUNDLED_MODEL, load_model
-from coil2coil.training.batches import Sampling
+from coil2coil.training.batches import Batching
 from coil2coil.training.export import load_network
 from coil2coil.training.methods import build_method
-from coil2coil.training.networks import Network, build_network
+from coil2coil.training.networks import Network, build_network, network_name
 from coil2coil.training.soap import Soap
 
 DEFAULT_METHOD = "c2c-null"
@@ -52,13 +54,25 @@ class Recipe:
         if self.network not in (None, *NETWORK_CHOICES):
             raise InputError(f"unknown network {self.network!r}; choose from {', '.join(NETWORK_CHOICES)}")
         if self.start not in (None, "scratch") and (self.network or self.preset):
-            raise InputError("--from MODEL keeps that model's network; leave out --network and --preset")
+            raise InputError("`start` keeps that model's network; leave out `network` and `preset`")
         if self.complex and self.is_paper:
-            raise InputError("the paper's preset works on magnitudes only; leave out --preset or --complex")
+            raise InputError("the paper's preset works on magnitudes only; leave out `preset` or `complex`")
         if not 0 <= self.seed < 2**63:
             raise InputError("the seed must be a whole number from 0 to 2**63 - 1")
         if self.batch_size < 1 or not (self.learning_rate is None or 0 < self.learning_rate < math.inf):
             raise InputError("the batch size and the learning rate must be above 0")
+
+    def fields(self) -> dict[str, Any]:
+        """As a checkpoint stores them. These names are part of its format."""
+        return {
+            "method": self.method,
+            "preset": self.preset,
+            "network": self.network,
+            "complex": self.complex,
+            "seed": self.seed,
+            "learning_rate": self.learning_rate,
+            "batch_size": self.batch_size,
+        }
 
     @property
     def is_paper(self) -> bool:
@@ -76,7 +90,7 @@ class Recipe:
     def start_file(self) -> Path | None:
         """The model to fine-tune. Only the default method and network start from the bundled one unasked."""
         if self.start is not None:
-            return None if self.start == "scratch" else Path(self.start)
+            return None if self.start == "scratch" else model_path(self.start)
         is_default = self.method_name == DEFAULT_METHOD and not (self.preset or self.network or self.complex)
         return BUNDLED_MODEL if is_default else None
 
@@ -90,18 +104,33 @@ class Start:
     origin: str
     credits: str | None = None
 
+    def fields(self) -> dict[str, Any]:
+        """All but the weights, as a checkpoint stores it."""
+        shape = {"network": network_name(self.network), "config": json.loads(json.dumps(self.network.config))}
+        return shape | {"normalisation": self.normalisation, "origin": self.origin, "credits": self.credits}
+
+    @classmethod
+    def from_fields(cls, fields: dict[str, Any]) -> "Start":
+        network = build_network(fields["network"], fields["config"])
+        return cls(network, fields["normalisation"], fields["origin"], fields["credits"])
+
 
 def starting_point(recipe: Recipe, has_neighbours: bool) -> Start:
     method = build_method(recipe.method_name, complex=recipe.complex)
     if path := recipe.start_file:
         network, info = load_network(path)
         if info.complex != recipe.complex:
-            advice = "add --complex" if info.complex else "with --complex, start from scratch or from a complex model"
+            advice = (
+                "add `complex=True`"
+                if info.complex
+                else "with `complex=True`, start from scratch or from a complex model"
+            )
             raise InputError(f"{path} is a {'complex' if info.complex else 'magnitude'} model; {advice}")
         suits = info.network in method.networks and method.network_settings.items() <= info.config.items()
         if not suits or method.normalisation not in (None, info.normalisation):
-            raise InputError(f"the method {recipe.method_name} cannot train the network in {path}; leave out --from")
-        return Start(network, info.normalisation, f"model {load_model(path).sha256[:12]}", info.card.get("credits"))
+            raise InputError(f"the method {recipe.method_name} cannot train the network in {path}; leave out `start`")
+        origin = f"model {hashlib.sha256(path.read_bytes()).hexdigest()[:12]}"
+        return Start(network, info.normalisation, origin, info.card.get("credits"))
     name, config = NETWORK_CHOICES[
         recipe.network or (method.paper_network if recipe.is_paper else method.default_network)
     ]
@@ -116,9 +145,9 @@ def starting_point(recipe: Recipe, has_neighbours: bool) -> Start:
     return Start(network, method.normalisation or ("standardise" if recipe.is_paper else "scale"), "scratch")
 
 
-def sampling(recipe: Recipe, start: Start) -> Sampling:
+def batching(recipe: Recipe, start: Start) -> Batching:
     patch, network = None if recipe.is_paper else 64, start.network
-    return Sampling(recipe.batch_size, patch, network.neighbours, start.normalisation, network.size_multiple)
+    return Batching(recipe.batch_size, patch, network.neighbours, start.normalisation, network.size_multiple)
 
 
 def peak_rate(recipe: Recipe) -> float:

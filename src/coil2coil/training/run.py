@@ -1,24 +1,25 @@
 """One training run, from raw files to a model file."""
 
-import hashlib
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
 
 from coil2coil import __version__
+from coil2coil.denoising.model import BUNDLED_MODEL
+from coil2coil.denoising.neighbours import reach
 from coil2coil.errors import InputError
 from coil2coil.files import atomic_write
-from coil2coil.inference.neighbours import reach
-from coil2coil.raw.cache import Prepared
 from coil2coil.training import recipe as recipes
 from coil2coil.training.batches import Batches
+from coil2coil.training.cache import Prepared
+from coil2coil.training.checkpoint import bundled_start
 from coil2coil.training.cluster import launch
 from coil2coil.training.export import export
-from coil2coil.training.loop import Plan, fit
+from coil2coil.training.loop import Course, fit
 from coil2coil.training.methods import build_method
 from coil2coil.training.networks import Network
 from coil2coil.training.plot import plot_history
@@ -49,7 +50,7 @@ class TrainingResult:
 def _check_length(recipe: recipes.Recipe, minutes: float | None, epochs: int | None) -> tuple[float, float]:
     """The limits in seconds and in epochs."""
     if not all(limit is None or 0 < limit < math.inf for limit in (minutes, epochs)):
-        raise InputError("--minutes and --epochs must be above 0")
+        raise InputError("`minutes` and `epochs` must be above 0")
     if minutes is None and epochs is None:
         minutes, epochs = (None, PAPER_EPOCHS) if recipe.is_paper else (DEFAULT_MINUTES, None)
     return 60 * (minutes or math.inf), epochs or math.inf
@@ -60,7 +61,7 @@ def _check_output(output: Path, others: Sequence[Path], overwrite: bool) -> None
         raise InputError(f"the output is one model file; give it a name that ends in .onnx, not {output}")
     for path in (output, *others):
         if path.exists() and not overwrite:
-            raise InputError(f"{path} exists; choose another name, or pass --overwrite")
+            raise InputError(f"{path} exists; choose another name, or pass `overwrite=True`")
 
 
 def run(
@@ -89,19 +90,25 @@ def run(
         method.check(scan)
     parts = split(scans, np.random.default_rng(recipe.seed))
     start = recipes.starting_point(recipe, any(s.n_slices > 1 and reach(s.voxel_size, 1) for s in scans))
-    sampling = recipes.sampling(recipe, start)
+    if recipe.start_file == BUNDLED_MODEL and checkpoint.exists() and (earlier := bundled_start(checkpoint)):
+        start = recipes.Start.from_fields(earlier)
+    batching = recipes.batching(recipe, start)
     batches = Batches(
-        parts.training, method.suit(start.network), sampling, recipe.seed, fabric.global_rank, fabric.world_size
+        parts.training, method.suit(start.network), batching, recipe.seed, fabric.global_rank, fabric.world_size
     )
     validation = cache(lambda: Validation(parts.held_out))
-    about = (replace(recipe, start=None), start.origin, [scan.key for scan in scans])
-    plan = Plan(
+    course = Course(
         batches=batches,
         loss=method.loss,
         rate=partial(recipes.learning_rate, recipe, batches.steps_per_epoch),
         validate=lambda network: validation().gain(export(network, start.normalisation, {})),
         checkpoint=checkpoint,
-        identity=hashlib.sha256(repr(about).encode()).hexdigest(),
+        run=recipe.fields()
+        | {
+            "bundled": recipe.start_file == BUNDLED_MODEL,
+            "start": start.fields(),
+            "scans": [scan.key for scan in scans],
+        },
         steps=most_epochs * batches.steps_per_epoch,
         seconds=seconds,
         max_gradient=recipe.max_gradient,
@@ -111,7 +118,7 @@ def run(
         fabric,
         start.network,
         recipes.optimiser(recipe, start.network),
-        plan,
+        course,
         lambda share, history: say(
             f"training, step {history.step}, held-out gain {history.gains[-1][1]:.2f} dB", share
         ),

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from coil2coil.raw.cached import CachedScan
+from coil2coil.training.cached import CachedScan
 
 MOST_HELD_OUT = 6
 FEWEST_SLICES = 4

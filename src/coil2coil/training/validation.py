@@ -6,9 +6,9 @@ from functools import partial
 
 import numpy as np
 
+from coil2coil.denoising.model import open_model
+from coil2coil.denoising.stack import denoise_stack
 from coil2coil.evaluation.score import Trial
-from coil2coil.inference.model import open_model
-from coil2coil.inference.volume import denoise_stack
 from coil2coil.training.split import Part
 
 MOST_SLICES = 8

@@ -1,4 +1,4 @@
-"""The objectives, by the name that `--method` takes."""
+"""The objectives, by the name that `train` takes."""
 
 from coil2coil.errors import InputError
 from coil2coil.training.methods.base import Method
@@ -32,5 +32,5 @@ def build_method(name: str, *, complex: bool) -> Method:
     if name not in METHODS:
         raise InputError(f"unknown method {name!r}; choose from {', '.join(METHODS)}")
     if complex and not METHODS[name].can_be_complex:
-        raise InputError(f"the method {name} works on magnitudes only; use c2c-null with --complex")
+        raise InputError(f"the method {name} works on magnitudes only; use c2c-null with `complex=True`")
     return METHODS[name](complex=complex)

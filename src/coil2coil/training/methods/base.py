@@ -8,8 +8,8 @@ import numpy as np
 import torch
 
 from coil2coil.coils.slices import CoilSlice
-from coil2coil.inference.info import Normalisation
-from coil2coil.raw.cached import CachedScan
+from coil2coil.denoising.info import Normalisation
+from coil2coil.training.cached import CachedScan
 from coil2coil.training.examples import Example
 from coil2coil.training.loop import Batch
 from coil2coil.training.networks import Network

@@ -3,7 +3,7 @@
 import numpy as np
 
 from coil2coil.coils.pairs import paper_pair
-from coil2coil.raw.cached import CachedScan
+from coil2coil.training.cached import CachedScan
 from coil2coil.training.examples import Example
 from coil2coil.training.methods.base import Method
 from coil2coil.training.methods.c2c import C2C

@@ -3,8 +3,8 @@
 import numpy as np
 
 from coil2coil.coils.pairs import null_pair
-from coil2coil.inference.neighbours import to_channels
-from coil2coil.raw.cached import CachedScan
+from coil2coil.denoising.neighbours import to_channels
+from coil2coil.training.cached import CachedScan
 from coil2coil.training.examples import Example
 from coil2coil.training.methods.base import Method
 from coil2coil.training.networks import Network

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from coil2coil.raw.cached import CachedScan
+from coil2coil.training.cached import CachedScan
 from coil2coil.training.examples import Example
 from coil2coil.training.methods.base import Method, all_coil_example
 from coil2coil.training.methods.truth import required

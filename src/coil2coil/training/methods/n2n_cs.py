@@ -7,7 +7,7 @@ import numpy as np
 from scipy import fft
 
 from coil2coil.coils.compressed_sensing import reconstruct, undersample
-from coil2coil.raw.cached import CachedScan
+from coil2coil.training.cached import CachedScan
 from coil2coil.training.examples import Example
 from coil2coil.training.methods.base import Method
 

@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 
-from coil2coil.raw.cached import CachedScan
+from coil2coil.training.cached import CachedScan
 from coil2coil.training.examples import Example
 from coil2coil.training.loop import Batch
 from coil2coil.training.methods.base import Method, all_coil_example, masked_mean

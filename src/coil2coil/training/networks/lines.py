@@ -43,12 +43,14 @@ class LineFinder(nn.Module):
         self.setting = nn.Conv2d(n_features, width, 1)
         self.along = nn.Conv2d(width, width, 3, padding=1)
         self.verdict = nn.Conv2d(width, len(bank), 1)
+        self.verdict.bias = nn.Parameter(torch.zeros(len(bank)))
         self.verdict.weight.data *= 0.1
-        self.verdict.bias.data[:] = 0
 
     def forward(self, residual: torch.Tensor, features: torch.Tensor) -> torch.Tensor:
         """`residual` is (batch, 1, rows, columns) in noise deviations; `features` describe each STRIDE pixels."""
-        responses = self.find(functional.pixel_unshuffle(residual, STRIDE).contiguous(memory_format=torch.channels_last))
+        responses = self.find(
+            functional.pixel_unshuffle(residual, STRIDE).contiguous(memory_format=torch.channels_last)
+        )
         size = responses.abs()
         usual = functional.avg_pool2d(size.mean(1, keepdim=True), 5, 1, 2, count_include_pad=False)
         excess = size / (usual + 0.05) - THRESHOLD

@@ -1,0 +1,43 @@
+"""What a model file says about itself."""
+
+import json
+from typing import Annotated, Any, Literal
+
+import msgspec
+
+from coil2coil.errors import InputError
+
+FORMAT_VERSION = 1
+METADATA_KEY = "coil2coil"
+
+Normalisation = Literal["scale", "standardise"]
+
+
+class ModelInfo(msgspec.Struct, frozen=True):
+    """Stored as JSON in the ONNX metadata; docs/model-file.md describes each field."""
+
+    network: str
+    config: dict[str, Any]
+    complex: bool
+    neighbours: Annotated[int, msgspec.Meta(ge=0, le=32)]
+    size_multiple: Annotated[int, msgspec.Meta(ge=1, le=256)]
+    receptive_field: Annotated[int, msgspec.Meta(ge=1, le=2048)]
+    normalisation: Normalisation
+    card: dict[str, Any] = msgspec.field(default_factory=dict)
+
+    @property
+    def n_channels(self) -> int:
+        return (2 * self.neighbours + 1) * (2 if self.complex else 1)
+
+    def to_json(self) -> str:
+        return json.dumps({"format_version": FORMAT_VERSION, **msgspec.structs.asdict(self)})
+
+    @classmethod
+    def from_metadata(cls, metadata: dict[str, str], name: str) -> "ModelInfo":
+        try:
+            fields = json.loads(metadata[METADATA_KEY])
+            if (version := fields["format_version"]) <= FORMAT_VERSION:
+                return msgspec.convert(fields, cls, strict=False)  # other writers of JSON give 3.0 for 3
+        except (KeyError, TypeError, ValueError, msgspec.ValidationError) as error:
+            raise InputError(f"{name} has no valid coil2coil card; use a model that `coil2coil train` wrote") from error
+        raise InputError(f"{name} has model format {version}, which this release cannot read; upgrade coil2coil")

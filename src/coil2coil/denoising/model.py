@@ -1,0 +1,121 @@
+"""Opening a model file and running its graph."""
+
+import hashlib
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+
+from coil2coil.cores import usable_cores
+from coil2coil.denoising.info import FORMAT_VERSION, ModelInfo
+from coil2coil.errors import InputError
+
+BUNDLED_MODEL = Path(__file__).with_name("bundled.onnx")
+MAX_MODEL_BYTES = 1 << 30
+PROVIDERS = {"cpu": "CPUExecutionProvider", "cuda": "CUDAExecutionProvider"}
+
+
+Graph = Callable[[np.ndarray], dict[str, np.ndarray]]
+"""Maps (batch, channels, rows, columns) to outputs by name, each (batch, channels, rows, columns)."""
+
+
+@dataclass(frozen=True)
+class Model:
+    """An open model, and the number of cores that it may use."""
+
+    info: ModelInfo
+    sha256: str
+    threads: int
+    outputs: tuple[str, ...]
+    _session: Callable[[int], onnxruntime.InferenceSession] = field(repr=False)
+
+    def graph(self, threads: int = 1) -> Graph:
+        """The network, with each call spread over `threads` cores. Calls may run side by side."""
+        session = self._session(threads)
+        return lambda batch: dict(zip(self.outputs, session.run(None, {"input": batch}), strict=True))
+
+    def describe(self) -> str:
+        """The model's card, one fact a line."""
+        info = self.info
+        facts = {
+            "sha256": self.sha256,
+            "format version": FORMAT_VERSION,
+            "network": info.network,
+            "images": "complex" if info.complex else "magnitude",
+            "neighbouring slices": f"{info.neighbours} on each side",
+            "receptive field": f"{info.receptive_field} pixels",
+            "normalisation": info.normalisation,
+            **{name.replace("_", " "): value for name, value in info.card.items()},
+        }
+        lines = (f"{name + ':':24} {value}" for name, value in facts.items())
+        return "\n".join("".join(filter(str.isprintable, line)) for line in lines)
+
+
+def model_path(name: Path | str | None) -> Path:
+    """The file that a model's name stands for."""
+    return BUNDLED_MODEL if name in (None, "bundled") else Path(name or "")
+
+
+def read_model_file(path: Path) -> bytes:
+    if not path.is_file():
+        raise InputError(f"the model {path} does not exist; give an .onnx file that `coil2coil train` wrote")
+    if path.stat().st_size > MAX_MODEL_BYTES:
+        raise InputError(f"{path} is over the limit of 1 GiB for a model; give one that `coil2coil train` wrote")
+    return path.read_bytes()
+
+
+def _provider(device: str) -> str:
+    if device not in PROVIDERS:
+        raise InputError(f"unknown device {device!r}; choose cpu or cuda")
+    if PROVIDERS[device] not in onnxruntime.get_available_providers():
+        raise InputError(
+            "cuda needs an NVIDIA GPU and ONNX Runtime's GPU build: "
+            'pip uninstall onnxruntime && pip install "onnxruntime-gpu[cuda,cudnn]"; or use `device="cpu"`'
+        )
+    if device == "cuda":
+        onnxruntime.preload_dlls()
+    return PROVIDERS[device]
+
+
+def open_model(content: bytes, name: str, *, threads: int | None = None, device: str = "cpu") -> Model:
+    """A model from the bytes of its file. `name` is for messages."""
+    if threads is not None and threads < 1:
+        raise InputError(f"threads must be 1 or more, not {threads}")
+    provider = _provider(device)
+    onnxruntime.disable_telemetry_events()
+
+    @cache
+    def open_session(cores: int) -> onnxruntime.InferenceSession:
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = cores
+        options.enable_mem_pattern = False  # It would keep a buffer for each size of slice.
+        options.log_severity_level = 4
+        # Weights in a second file would lie outside the model's hash, so they are looked for where none can be.
+        options.add_session_config_entry("session.model_external_initializers_file_folder_path", os.devnull)
+        return onnxruntime.InferenceSession(content, options, [provider], enable_fallback=False)
+
+    try:
+        session = open_session(1)
+    except Exception as error:  # ONNX Runtime's errors share no narrower base.
+        causes = "is damaged, not an ONNX model, or keeps weights in another file" + (
+            ", or no GPU is usable" if device == "cuda" else ""
+        )
+        raise InputError(f"{name} {causes}; give a whole file that `coil2coil train` wrote") from error
+    if provider not in session.get_providers():
+        raise InputError('no usable NVIDIA GPU was found; check nvidia-smi, or use `device="cpu"`')
+    info = ModelInfo.from_metadata(session.get_modelmeta().custom_metadata_map, name)
+    inputs = [(port.name, port.shape[1:2]) for port in session.get_inputs()]
+    outputs = tuple(port.name for port in session.get_outputs())
+    if inputs != [("input", [info.n_channels])] or "output" not in outputs:
+        raise InputError(f"the graph in {name} does not fit its card; give the file as `coil2coil train` wrote it")
+    return Model(info, hashlib.sha256(content).hexdigest(), threads or usable_cores(), outputs, open_session)
+
+
+def load_model(path: Path | str | None = None, *, threads: int | None = None, device: str = "cpu") -> Model:
+    """Open a model file, or the bundled model. `threads` defaults to the cores that this process may use."""
+    path = model_path(path)
+    return open_model(read_model_file(path), str(path), threads=threads, device=device)

@@ -1,0 +1,50 @@
+"""Running a model over a slice of any size in bounded memory."""
+
+from collections.abc import Iterator
+from itertools import product
+
+import numpy as np
+
+from coil2coil.denoising.info import ModelInfo
+from coil2coil.denoising.model import Graph
+
+TILE = 512
+"""The longest side, in pixels, that the network sees at once."""
+PIXELS_IN_FLIGHT = 300_000
+"""Pixels in the network at one time, over all threads. Each takes about 500 bytes."""
+
+
+def share_cores(shape: tuple[int, ...], threads: int) -> tuple[int, int]:
+    """How many slices of a stack to work on side by side, which is the faster way, and how many cores each gets."""
+    n_slices, rows, columns = shape
+    most = max(1, min(n_slices, PIXELS_IN_FLIGHT // (min(rows, TILE) * min(columns, TILE))))
+    each = -(-threads // most)
+    return threads // each, each
+
+
+def _spans(length: int, margin: int, tile: int) -> Iterator[tuple[slice, slice, slice]]:
+    """For each tile along one axis: what it reads, what it fills, and where that lies inside it."""
+    start = 0
+    while start < length:
+        first = max(0, start - margin)
+        last = min(length, first + tile)
+        stop = last if last == length else last - margin
+        yield slice(first, last), slice(start, stop), slice(start - first, stop - first)
+        start = stop
+
+
+def run_tiled(graph: Graph, info: ModelInfo, channels: np.ndarray, tile: int = TILE) -> dict[str, np.ndarray]:
+    """Apply the model to (channels, rows, columns). Tiles overlap by the receptive field, so they leave no seam."""
+    multiple = info.size_multiple
+    margin = -(-(info.receptive_field // 2) // multiple) * multiple
+    tile = max(tile // multiple * multiple, 3 * margin)
+    _, rows, columns = channels.shape
+    padded = np.pad(channels, ((0, 0), (0, -rows % multiple), (0, -columns % multiple)))
+    outputs: dict[str, np.ndarray] = {}
+    for down, across in product(*(_spans(length, margin, tile) for length in padded.shape[1:])):
+        read, fill, inner = zip(down, across, strict=True)
+        for name, (part,) in graph(np.ascontiguousarray(padded[None, :, *read])).items():
+            if name not in outputs:
+                outputs[name] = np.empty((len(part), *padded.shape[1:]), np.float32)
+            outputs[name][:, *fill] = part[:, *inner]
+    return {name: output[:, :rows, :columns] for name, output in outputs.items()}

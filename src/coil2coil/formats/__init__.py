@@ -1,0 +1,1 @@
+"""Image formats, to a Series and back."""

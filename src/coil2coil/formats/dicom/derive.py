@@ -1,0 +1,168 @@
+"""Turning a source's attributes into those of an image in a derived series."""
+
+from copy import deepcopy
+from typing import Any
+
+import numpy as np
+from pydicom import uid
+from pydicom.charset import convert_encodings, encode_string
+from pydicom.dataset import Dataset
+
+from coil2coil.formats.dicom.encoding import encode, explicit_little
+from coil2coil.formats.dicom.kinds import ENHANCED, FRAME_TYPE
+from coil2coil.formats.dicom.pixels import n_frames
+from coil2coil.formats.dicom.reading import FrameAttributes, numbers, tolerant, values
+from coil2coil.formats.dicom.uids import Uids
+from coil2coil.series.series import Product, Provenance
+
+SERIES_NUMBERS = 100_000  # from here on, dcm2niix splits a Philips diffusion series by b-value
+STALE = (
+    *("SmallestImagePixelValue", "LargestImagePixelValue", "SmallestPixelValueInSeries", "LargestPixelValueInSeries"),
+    *("IconImageSequence", "DigitalSignaturesSequence", "MACParametersSequence", "DataSetTrailingPadding"),
+    *("ExtendedOffsetTable", "ExtendedOffsetTableLengths", "EncapsulatedPixelDataValueTotalLength"),
+    *("InstanceCreationDate", "InstanceCreationTime", "InstanceCreatorUID"),
+)
+NUMBER_OFFSETS = {Product.DENOISED: 50_000, Product.RESIDUAL: 60_000}  # beyond the numbers that scanners use
+CODES = {Product.DENOISED: ("113087", "Smoothing"), Product.RESIDUAL: ("113062", "Pixel by pixel subtraction")}
+
+
+def derive(
+    source: Dataset, stored: np.ndarray, frames: set[int], product: Product, made: Provenance, uids: Uids
+) -> bytes:
+    """The file made from `source` with the pixels `stored`, of whose frames those in `frames` were changed."""
+    with tolerant():
+        dataset = explicit_little(source)
+        for keyword in STALE:
+            dataset.pop(keyword, None)
+        text = f"{product.capitalize()}: {made}"
+        number = int((*numbers(source.get("SeriesNumber")), 0)[0])
+        _set(
+            dataset,
+            SOPInstanceUID=uids.instance,
+            SeriesInstanceUID=uids.series,
+            SeriesNumber=(number + NUMBER_OFFSETS[product]) % SERIES_NUMBERS,
+            SeriesDescription=_description(source, product),
+            DerivationDescription="; ".join([*values(source.get("DerivationDescription")), text])[-1024:],
+            ContributingEquipmentSequence=[*dataset.get("ContributingEquipmentSequence", []), _equipment(text, made)],
+        )
+        for keyword in ("ConcatenationUID", "SOPInstanceUIDOfConcatenationSource"):
+            if source.get(keyword):
+                setattr(dataset, keyword, uids.other(str(source.get(keyword))))
+        if source.file_meta.TransferSyntaxUID in (uid.JPEGLSNearLossless, uid.JPEG2000):
+            dataset.LossyImageCompression = source.get("LossyImageCompression") or "01"
+        if dataset.get("PerFrameFunctionalGroupsSequence"):
+            _derive_frames(dataset, source, product, frames, text)
+        else:  # classic, or an Enhanced MR image that has lost its functional groups
+            dataset.DerivationCodeSequence = [*dataset.get("DerivationCodeSequence", []), _code(*CODES[product])]
+            dataset.SourceImageSequence = [_source_image(source)]
+        if dataset.SOPClassUID in ENHANCED:
+            _derive_enhanced(dataset, source, "DERIVED" if len(frames) == n_frames(source) else "MIXED")
+        else:
+            dataset.ImageType = ["DERIVED", "SECONDARY", *_type_values(source.get("ImageType"))[2:]]
+        if product is Product.RESIDUAL:
+            _fit_residual(dataset, stored)
+    return encode(dataset, stored)
+
+
+def difference(before: np.ndarray, after: np.ndarray) -> np.ndarray:
+    """The signed difference of two stored arrays."""
+    bits = max(16, 8 * before.itemsize)
+    result = np.empty(before.shape, f"<i{bits // 8}")
+    for plane, old, new in zip(result, before, after, strict=True):
+        plane[:] = (old.astype(np.int64) - new).clip(1 - 2 ** (bits - 1), 2 ** (bits - 1) - 1)
+    return result
+
+
+def _fit_residual(dataset: Dataset, stored: np.ndarray) -> None:
+    """Make the attributes fit a signed difference, windowed around zero."""
+    bits = 8 * stored.itemsize
+    slope = FrameAttributes(dataset, 0).numbers("PixelValueTransformationSequence", "RescaleSlope") or (1,)
+    half_width = 4 * float(np.abs(stored).mean()) * abs(slope[0])
+    _set(dataset, PixelRepresentation=1, BitsAllocated=bits, BitsStored=bits, HighBit=bits - 1)
+    groups = [*dataset.get("SharedFunctionalGroupsSequence", []), *dataset.get("PerFrameFunctionalGroupsSequence", [])]
+    macros = ("PixelValueTransformationSequence", "FrameVOILUTSequence")
+    for place in [dataset, *groups, *(item for group in groups for macro in macros for item in group.get(macro, []))]:
+        for keyword in ("PixelPaddingValue", "PixelPaddingRangeLimit", "RealWorldValueMappingSequence"):
+            place.pop(keyword, None)
+        if "RescaleIntercept" in place:
+            place.RescaleIntercept = 0
+        if "WindowCenter" in place or "VOILUTSequence" in place:
+            _set(place, WindowCenter=0, WindowWidth=f"{max(2 * half_width, 2):.6g}")
+            place.pop("WindowCenterWidthExplanation", None)
+            place.pop("VOILUTSequence", None)
+
+
+def _derive_frames(dataset: Dataset, source: Dataset, product: Product, frames: set[int], text: str) -> None:
+    count = n_frames(source)
+    for shared in dataset.get("SharedFunctionalGroupsSequence", []):
+        shared.pop("DerivationImageSequence", None)
+        if len(frames) < count and FRAME_TYPE in shared:  # frames now differ in type
+            for group in dataset.PerFrameFunctionalGroupsSequence:
+                group.setdefault(FRAME_TYPE, deepcopy(shared[FRAME_TYPE].value))
+            del shared[FRAME_TYPE]
+    for index, group in enumerate(dataset.PerFrameFunctionalGroupsSequence):
+        if index not in frames:
+            group.setdefault("DerivationImageSequence", [])
+            continue
+        image = _source_image(source, **({"ReferencedFrameNumber": index + 1} if count > 1 else {}))
+        code = _code(*CODES[product])
+        derivation = _item(DerivationDescription=text, DerivationCodeSequence=[code], SourceImageSequence=[image])
+        group.DerivationImageSequence = [derivation]
+        if (kind := FrameAttributes(dataset, index).item(FRAME_TYPE)) and kind.get("FrameType"):
+            kind.FrameType = ["DERIVED", *_type_values(kind.FrameType)[1:]]
+    series = _item(SeriesInstanceUID=source.get("SeriesInstanceUID"), ReferencedSOPSequence=[_reference(source)])
+    evidence = _item(StudyInstanceUID=source.get("StudyInstanceUID"), ReferencedSeriesSequence=[series])
+    dataset.SourceImageEvidenceSequence = [*dataset.get("SourceImageEvidenceSequence", []), evidence]
+
+
+def _derive_enhanced(dataset: Dataset, source: Dataset, origin: str) -> None:
+    flavour, contrast = [*_type_values(source.get("ImageType")), *["NONE"] * 4][2:4]
+    dataset.ImageType = [origin, "PRIMARY", flavour, contrast]
+    dataset.ContentQualification = "RESEARCH"
+
+
+def _type_values(value: Any) -> list[str]:
+    return [value] if isinstance(value, str) else list(value or [])
+
+
+def _description(source: Dataset, suffix: str) -> str:
+    """The source's description and the suffix, within 64 characters and, for readers that count those, 64 bytes."""
+    encodings = convert_encodings(source.get("SpecificCharacterSet"))
+    text = " ".join(map(str, values(source.get("SeriesDescription"))))[:64]
+    while len(encode_string(f"{text} {suffix}", encodings)) > 64:
+        text = text[:-1]
+    return f"{text} {suffix}".strip()
+
+
+def _equipment(text: str, made: Provenance) -> Dataset:
+    return _item(
+        Manufacturer="coil2coil",
+        ManufacturerModelName="coil2coil",
+        SoftwareVersions=made.version,
+        ContributionDescription=text,
+        PurposeOfReferenceCodeSequence=[_code("109102", "Processing Equipment")],
+    )
+
+
+def _reference(source: Dataset) -> Dataset:
+    return _item(ReferencedSOPClassUID=source.SOPClassUID, ReferencedSOPInstanceUID=source.SOPInstanceUID)
+
+
+def _source_image(source: Dataset, **more: Any) -> Dataset:
+    purpose = _code("121322", "Source image for image processing operation")
+    reference = _reference(source)
+    return _set(reference, PurposeOfReferenceCodeSequence=[purpose], SpatialLocationsPreserved="YES", **more)
+
+
+def _code(value: str, meaning: str) -> Dataset:
+    return _item(CodeValue=value, CodingSchemeDesignator="DCM", CodeMeaning=meaning)
+
+
+def _item(**attributes: Any) -> Dataset:
+    return _set(Dataset(), **attributes)
+
+
+def _set(dataset: Dataset, **attributes: Any) -> Dataset:
+    for keyword, value in attributes.items():
+        setattr(dataset, keyword, value)
+    return dataset

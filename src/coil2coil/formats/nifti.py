@@ -1,0 +1,166 @@
+"""NIfTI-1 and -2, read and written one volume at a time with the source's own header."""
+
+import hashlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from io import BytesIO
+from math import prod
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+from isal import igzip, isal_zlib
+from nibabel.nifti1 import Nifti1Header
+from nibabel.nifti2 import Nifti2Header
+from nibabel.spatialimages import HeaderDataError
+
+from coil2coil.errors import InputError, parsing
+from coil2coil.formats.names import is_gzip_name
+from coil2coil.series.limits import check_size
+from coil2coil.series.series import Provenance, Series, Volume
+
+MARK = b"coil2coil "
+TRUNCATED = "the NIfTI file is truncated or damaged; copy or convert it again"
+MAX_HEADER_BYTES = 2**28
+MAX_DEFLATE_RATIO = 1032
+MILLIMETRES = {1: 1000.0, 3: 0.001}  # per metre and per micron, by NIfTI's unit code
+
+
+def read_header(path: Path) -> Nifti1Header:
+    """The header exactly as stored, with its extensions, once its claims are known to be within the limits."""
+    with _open(path) as stream, _damage():
+        start = stream.read(Nifti2Header.sizeof_hdr)
+        kind = Nifti2Header if start[4:7] == b"n+2" else Nifti1Header
+        if kind is Nifti1Header and start[344:347] != b"n+1":
+            raise InputError("not a NIfTI image, or one cut off within its header; copy or convert it again")
+        header = kind(start[: kind.sizeof_hdr], check=False)
+        if not 2 <= header["dim"][0] <= 7:
+            raise InputError("not a 2D, 3D or 4D image")
+        check_size(volume_shape(header))
+        room = path.stat().st_size * (MAX_DEFLATE_RATIO if isinstance(stream, igzip.IGzipFile) else 1)
+        if min(header.get_data_shape()) < 1 or _offset(header) > MAX_HEADER_BYTES or _n_bytes(header) > room:
+            raise InputError(TRUNCATED)
+        stream.seek(0)
+        return kind.from_fileobj(BytesIO(stream.read(_offset(header))), check=False)
+
+
+def volume_shape(header: Nifti1Header) -> tuple[int, ...]:
+    return (*header.get_data_shape(), 1)[:3]
+
+
+def n_volumes(header: Nifti1Header) -> int:
+    return prod(header.get_data_shape()[3:])
+
+
+def voxel_steps(header: Nifti1Header, affine: np.ndarray | None = None) -> np.ndarray | None:
+    """(3, 3): the move in RAS millimetres along each array axis; None where the header does not say."""
+    if affine is None:
+        header = header.copy()
+        header["pixdim"] = [-1 if header["pixdim"][0] < 0 else 1, *np.abs(header["pixdim"][1:])]
+        try:
+            affine = header.get_best_affine()
+        except (HeaderDataError, ValueError):
+            return None
+    return np.asarray(affine)[:3, :3] * MILLIMETRES.get(int(header["xyzt_units"]) & 7, 1.0)
+
+
+@contextmanager
+def open_series(path: Path, header: Nifti1Header) -> Iterator[Series]:
+    """The file's real values."""
+    stored, shape, count = header.get_data_dtype(), volume_shape(header)[::-1], n_volumes(header)
+
+    def read(index: int) -> np.ndarray:
+        volume: np.ndarray = np.empty(shape, _real_type(header))
+        with _damage(), np.errstate(over="raise", invalid="ignore"):
+            slope, intercept = header.get_slope_inter()
+            stream.seek(_offset(header) + index * volume.size * stored.itemsize)
+            for plane in volume:
+                values = np.frombuffer(stream.read(plane.size * stored.itemsize), stored).reshape(plane.shape)
+                plane[:] = values if slope is None else values * np.float64(slope) + intercept
+        return volume
+
+    with _open(path) as stream:
+        yield Series(shape, [Volume()] * count, read, voxel_steps(header), stored.kind == "c")
+
+
+def content_hash(path: Path) -> str:
+    """The same however the file is compressed. Reading to the end also has gzip check its sum."""
+    with _open(path) as stream, _damage():
+        return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+def derived_header(source: Nifti1Header, made: Provenance, fingerprint: str = "") -> Nifti1Header:
+    """`source` for float32 or complex64 data with no scaling, and marked as ours at the start of `descrip`."""
+    header = type(source)(source.binaryblock, source.endianness, check=False, extensions=source.extensions)
+    header.set_data_dtype(_real_type(source))
+    header.set_slope_inter(1, 0)
+    header["vox_offset"] = 0  # worked out on writing
+    mark = MARK + f"{made.version} {made.model[:8]} {fingerprint}".strip().encode()
+    description = b"; ".join(filter(None, [mark, source["descrip"].item().split(b"\0")[0]]))
+    header["descrip"] = description[:79].decode(errors="ignore").encode()
+    return header
+
+
+def is_ours(header: Nifti1Header) -> bool:
+    return bool(header["descrip"].item().startswith(MARK))
+
+
+def stored_fingerprint(path: Path) -> str:
+    """What `derived_header` was given for this file. Empty unless the file is ours and whole."""
+    try:
+        header = read_header(path)
+    except (InputError, OSError):
+        return ""
+    with path.open("rb") as stream:
+        size = stream.seek(-4, 2) + 4
+        if is_gzip_name(path):
+            size = int.from_bytes(stream.read(), "little")  # gzip ends with the size of its content
+    is_whole = is_ours(header) and (size - _n_bytes(header)) % 2**32 == 0
+    return header["descrip"].item().split(b";")[0].split()[-1].decode("latin-1") if is_whole else ""
+
+
+@contextmanager
+def volume_writer(stream: BinaryIO, header: Nifti1Header, *, gzip: bool) -> Iterator[Callable[[np.ndarray], None]]:
+    """Gives a function that appends one volume, (n_slices, rows, columns)."""
+    start = BytesIO()
+    header.write_to(start)
+    packer = isal_zlib.compressobj(1, wbits=31) if gzip else None
+
+    def write(data: bytes) -> None:
+        stream.write(packer.compress(data) if packer else data)
+
+    def append(volume: np.ndarray) -> None:
+        for plane in volume:
+            write(plane.astype(header.get_data_dtype(), copy=False).tobytes())
+
+    write(start.getvalue().ljust(header.get_data_offset(), b"\0"))
+    yield append
+    if packer:
+        stream.write(packer.flush())
+
+
+@contextmanager
+def _open(path: Path) -> Iterator[Any]:
+    with path.open("rb") as stream:
+        yield igzip.IGzipFile(fileobj=stream, mode="rb") if stream.peek(2)[:2] == b"\x1f\x8b" else stream
+
+
+@contextmanager
+def _damage() -> Iterator[None]:
+    with parsing(TRUNCATED):
+        try:
+            yield
+        except FloatingPointError:
+            raise InputError("its values are too large for float32; rescale the image") from None
+
+
+def _real_type(header: Nifti1Header) -> type:
+    return np.complex64 if header.get_data_dtype().kind == "c" else np.float32
+
+
+def _offset(header: Nifti1Header) -> int:
+    return max(header.get_data_offset(), header.single_vox_offset)
+
+
+def _n_bytes(header: Nifti1Header) -> int:
+    return _offset(header) + prod(header.get_data_shape()) * header.get_data_dtype().itemsize

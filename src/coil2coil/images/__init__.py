@@ -1,1 +1,0 @@
-"""DICOM, NIfTI and BIDS in and out."""

@@ -1,1 +1,0 @@
-"""The model file and the runtime that applies it."""

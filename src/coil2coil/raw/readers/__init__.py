@@ -1,0 +1,100 @@
+"""Choosing the reader for a file. A new format is one module with a `read(path, layout) -> Scan`."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from importlib import import_module
+from pathlib import Path
+from types import ModuleType
+from typing import TYPE_CHECKING
+
+from coil2coil.errors import InputError, Skip, parsing
+from coil2coil.privacy import readings, scrubber
+from coil2coil.raw.layout import Layout
+
+if TYPE_CHECKING:
+    from coil2coil.raw.scan import Scan
+
+_READERS = {
+    ".dat": "twix",
+    ".h5": "hdf5",
+    ".hdf5": "hdf5",
+    ".mrd": "hdf5",
+    ".ismrmrd": "hdf5",
+    ".cfl": "cfl",
+    ".npy": "array_files",
+    ".npz": "array_files",
+    ".mat": "array_files",
+}
+_CONVERTERS = {
+    r".*\.7|scanarchive.*\.h5": "GE raw data; convert it with ge_to_ismrmrd",
+    r".*\.(raw|lab|sin|data|list|cpx)": "Philips raw data; convert it with philips_to_ismrmrd",
+    r"fid|ser|rawdata\.job\d+": "Bruker raw data; convert it with bruker_to_ismrmrd",
+}
+
+
+def is_raw(path: Path) -> bool:
+    """Whether the name is that of a raw file, be it one that must first be converted."""
+    if path.is_dir() or (path.suffix.lower() not in _READERS and _converter(path) is None):
+        return False
+    if not (path.is_file() and os.access(path, os.R_OK)):
+        return True
+    with path.open("rb") as stream:
+        return stream.read(132)[128:] != b"DICM"
+
+
+def data_file(path: Path) -> Path:
+    """BART's files go by either of two names, or by their stem."""
+    cfl = path.with_suffix(".cfl") if path.suffix == ".hdr" else Path(f"{path}.cfl")
+    return cfl if (path.suffix == ".hdr" or not path.exists()) and cfl.is_file() else path
+
+
+def read_scan(path: Path | str, layout: Layout | None = None) -> "Scan":
+    """Open a raw file. Skip means that it holds no raw data. Wrap the work in `naming(path)` to say which file."""
+    path = data_file(Path(path))
+    if not path.is_file():
+        raise InputError("is a folder; name one raw file" if path.is_dir() else "no such file; check the path")
+    if path.stat().st_size == 0:
+        raise Skip("the file is empty; copy it again")
+    reader = _READERS.get(path.suffix.lower())
+    if converter := _converter(path):
+        raise Skip(f"by its name this is {converter} (github.com/ismrmrd), and give the result")
+    if reader is None:
+        raise InputError(f"not a multi-coil raw file; give one of {', '.join(_READERS)}")
+    from coil2coil.raw.scan import DAMAGED
+
+    module = _module(reader)
+    with parsing(DAMAGED):
+        return module.read(path, layout or Layout())
+
+
+def identifiers(path: Path) -> set[str]:
+    """What a twix or ISMRMRD header says of the patient. It is searched, so that a damaged file gives them too."""
+    reader = _READERS.get(path.suffix.lower())
+    with suppress(OSError):
+        if reader in ("twix", "hdf5"):
+            return {text for value in _module(reader).patient_fields(path) for text in readings(value)}
+    return set()
+
+
+def shown(path: Path, *, name_only: bool = False) -> str:
+    """The path without the patient's identifiers, since raw files are often named after them."""
+    return scrubber(identifiers(path))(path.name if name_only else str(path))
+
+
+@contextmanager
+def naming(path: Path) -> Iterator[None]:
+    """Put the file's name before the message of any InputError."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{shown(path)}: {error}") from error
+
+
+def _module(reader: str) -> ModuleType:
+    return import_module(f"{__name__}.{reader}")
+
+
+def _converter(path: Path) -> str | None:
+    return next((text for pattern, text in _CONVERTERS.items() if re.fullmatch(pattern, path.name.lower())), None)

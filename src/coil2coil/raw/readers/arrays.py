@@ -1,0 +1,144 @@
+"""Bare arrays: working out which axis is which, and whether they hold k-space or coil images."""
+
+from collections.abc import Callable
+from functools import lru_cache
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from coil2coil.coils.espirit import calibration_region
+from coil2coil.coils.fourier import power, to_images, to_kspace
+from coil2coil.coils.sampling import echo_centre, has_holes, nonzero, relative_power
+from coil2coil.errors import InputError, Skip
+from coil2coil.raw.layout import AXES_EXAMPLE, Layout
+from coil2coil.raw.readers.slabs import slab_to_slices
+from coil2coil.raw.scan import Geometry, RawSlice, Scan, check_memory, check_size
+
+_MOST_INFERRED_COILS = 128
+
+
+def choose_variable(complex_shapes: dict[str, tuple[int, ...]], layout: Layout) -> str:
+    """The one complex variable that could be coil data, or the one that the user named."""
+    listing = ", ".join(f"{name} {shape}" for name, shape in complex_shapes.items())
+    if not complex_shapes:
+        raise Skip("holds no complex array; give complex k-space or coil images, not magnitudes")
+    if layout.variable is not None:
+        if layout.variable not in complex_shapes:
+            raise InputError(f"has no complex array named {layout.variable}; give `variable` one of: {listing}")
+        return layout.variable
+    for least in (3, 2):
+        names = [name for name, shape in complex_shapes.items() if sum(n > 1 for n in shape) >= least]
+        if len(names) == 1:
+            return names[0]
+    raise InputError(f"say with `variable` which array holds the coil data: {listing}")
+
+
+def scan_from_array(
+    format: str, shape: tuple[int, ...], take: Callable[[tuple[Any, ...]], np.ndarray], layout: Layout, name: str = ""
+) -> Scan:
+    """A scan over a complex array of `shape` that `take(index)` reads parts of."""
+    axes = _name_axes(shape, layout.axes)
+    size = {axis: shape[axes.index(axis)] if axis in axes else 1 for axis in ("volume", "slice", "z", "coil", "x", "y")}
+    check_size(tuple(size.values()))
+    check_memory(8.0 * size["z"] * size["coil"] * size["x"] * size["y"])
+
+    def part(volume: int, index: int) -> np.ndarray:
+        """(z, coil, x, y)"""
+        fixed: dict[str, Any] = {"volume": volume, "slice": index, "": 0}
+        values = np.array(take(tuple(fixed.get(axis, slice(None)) for axis in axes)), np.complex64)
+        left = [axis for axis in axes if axis not in fixed]
+        values = values.transpose([left.index(axis) for axis in ("z", "coil", "x", "y") if axis in left])
+        return values.reshape(size["z"], size["coil"], size["x"], size["y"])
+
+    sample = _brightest(
+        [part(0, index) for index in np.unique(np.linspace(0, size["slice"] - 1, 5).round().astype(int))]
+    )
+    domain = layout.domain or _infer_domain(sample)
+    kspace = to_kspace(sample) if domain == "images" else sample
+    shift = _centring_shift(kspace) if domain == "kspace" else (0, 0)
+    kspace = np.roll(kspace, shift, (1, 2))
+    ramp = _origin_ramp(kspace) if domain == "kspace" else None
+    x_is_readout = _x_is_readout(kspace if ramp is None else kspace * ramp)
+
+    @lru_cache(maxsize=1)
+    def load_slab(volume: int, index: int) -> list[RawSlice]:
+        values = part(volume, index)
+        values = to_kspace(values) if domain == "images" else np.roll(values, shift, (2, 3))
+        values = values if ramp is None else values * ramp
+        values = values.swapaxes(2, 3) if x_is_readout else values
+        return [RawSlice(plane) for plane in values] if domain == "images" else slab_to_slices(values)
+
+    def load(volume: int, index: int) -> RawSlice:
+        return load_slab(volume, index // size["z"])[index % size["z"]]
+
+    notes = [f"read {name or 'the array'} {shape} as {domain} with axes {','.join(axis or '-' for axis in axes)}"]
+    if ramp is not None or any(shift):
+        notes.append("the array was not centred (fftshift); its k-space and its image were centred")
+    rows, cols = (size["y"], size["x"]) if x_is_readout else (size["x"], size["y"])
+    scan_shape = size["volume"], size["slice"] * size["z"], size["coil"], rows, cols
+    return Scan(format, scan_shape, load, Geometry(rows_first=not x_is_readout), notes=tuple(notes))
+
+
+def _name_axes(shape: tuple[int, ...], stated: tuple[str, ...] | None) -> tuple[str, ...]:
+    """A name for every axis. Axes of length 1 need none, and get the empty one."""
+    long = [axis for axis, n in enumerate(shape) if n > 1]
+    sizes = [shape[axis] for axis in long]
+    if stated is not None and len(stated) == len(shape):
+        return stated
+    if stated is not None and len(stated) != len(long):
+        raise InputError(f"`axes` names {len(stated)} axes, but the array's shape is {shape}")
+    if stated is None and len(long) == 2:
+        stated = ("x", "y")
+    if stated is None and len(long) == 3 and min(sizes) <= _MOST_INFERRED_COILS and 2 * min(sizes) <= sorted(sizes)[1]:
+        coil = int(np.argmin(sizes))
+        stated = (*("x", "y")[:coil], "coil", *("x", "y")[coil:])
+    if stated is None:
+        if prod(shape) == 0 or len(long) < 2:
+            raise Skip(f"an array of shape {shape} is no image; give k-space or coil images")
+        raise InputError(f"the axes of shape {shape} are ambiguous; name them in order, as in {AXES_EXAMPLE}")
+    return tuple(stated[long.index(axis)] if axis in long else "" for axis in range(len(shape)))
+
+
+def _brightest(slabs: list[np.ndarray]) -> np.ndarray:
+    """The (coil, x, y) plane with the most signal."""
+    plane = max((plane for slab in slabs for plane in slab), key=lambda plane: np.abs(plane).sum())
+    if not np.isfinite(plane).all() or not plane.any():
+        raise InputError("the array holds NaN, infinity or only zeros; export it again")
+    return plane
+
+
+def _infer_domain(sample: np.ndarray) -> str:
+    """Energy gathers in far fewer samples of k-space than of an image."""
+    as_given, transformed = (float(np.mean(relative_power(data) ** 2)) for data in (sample, to_images(sample)))
+    if max(as_given, transformed) < 3 * min(as_given, transformed):
+        raise InputError('cannot tell k-space from coil images here; say `domain="kspace"` or `domain="images"`')
+    return "kspace" if as_given > transformed else "images"
+
+
+def _centring_shift(kspace: np.ndarray) -> tuple[int, ...]:
+    """The roll that brings the echo from the ends, where a plain FFT leaves it, to the middle."""
+    places = zip(echo_centre(kspace), kspace.shape[1:], strict=True)
+    return tuple(n // 2 if min(centre, n - centre) <= n // 16 else 0 for centre, n in places)
+
+
+def _origin_ramp(kspace: np.ndarray) -> np.ndarray | None:
+    """The phase that moves the image by half its size, if a cross of air tears the object into four corners."""
+    kspace = kspace / np.abs(kspace).max()
+    floor = np.median(power(kspace).sum(0)[nonzero(kspace)])  # most of k-space is noise
+    coarse = np.sqrt(np.maximum(power(to_images(calibration_region(kspace))).sum(0) - floor, 0))
+    if not all(np.median(view[len(view) // 2]) < 0.2 * np.quantile(view[0], 0.75) for view in (coarse, coarse.T)):
+        return None
+    x, y = (np.exp(2j * np.pi * (np.arange(n) - n // 2) * (n // 2) / n) for n in kspace.shape[1:])
+    return np.outer(x, y).astype(np.complex64)
+
+
+def _x_is_readout(kspace: np.ndarray) -> bool:
+    """Lines are skipped only across the readout, and the receiver damps the noise only at the readout's ends."""
+    measured = nonzero(kspace)
+    skips_x, skips_y = (has_holes(np.asarray(measured.any(axis)), 0) for axis in (1, 0))
+    if skips_x or skips_y:
+        return skips_y
+    energy = relative_power(to_images(kspace))
+    ends = [0, 1, -2, -1]
+    return bool(np.median(energy[ends]) < 0.7 * np.median(energy[:, ends]))

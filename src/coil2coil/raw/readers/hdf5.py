@@ -1,0 +1,58 @@
+"""HDF5 files: ISMRMRD, fastMRI's layout, or a bare complex array such as MATLAB 7.3 writes."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+from coil2coil.errors import Skip
+from coil2coil.raw.layout import Layout
+from coil2coil.raw.readers import fastmri, mrd
+from coil2coil.raw.readers.arrays import choose_variable, scan_from_array
+from coil2coil.raw.scan import Scan
+
+_PATIENT_FIELDS = rb"<(?:\w+:)?(?:patient(?:Name|ID|Birthdate)|accessionNumber|referringPhysicianName)>([^<]*)"
+_SEARCHED = 2**22  # bytes
+
+
+def read(path: Path, layout: Layout) -> Scan:
+    if not h5py.is_hdf5(path):
+        raise Skip("not an HDF5 file, though its name says so; copy it again")
+    with h5py.File(path) as file:
+        group = mrd.find_group(file)
+        is_fastmri = fastmri.matches(file) and layout.axes is None and layout.variable in (None, "kspace")
+    if group is not None:
+        return mrd.read(path, group)
+    return fastmri.read(path) if is_fastmri else read_array(path, layout)
+
+
+def patient_fields(path: Path) -> list[bytes]:
+    """The XML header is stored as plain text, near one end of the file."""
+    with path.open("rb") as stream:
+        start = stream.read(_SEARCHED)
+        stream.seek(max(stream.tell(), path.stat().st_size - _SEARCHED))
+        return re.findall(_PATIENT_FIELDS, start + stream.read())
+
+
+def read_array(path: Path, layout: Layout, *, matlab: bool = False) -> Scan:
+    """MATLAB stores the axes in reverse, and complex numbers as pairs named real and imag."""
+    step = -1 if matlab else 1
+    shapes = {}
+
+    def note(name: str, item: Any) -> None:
+        if isinstance(item, h5py.Dataset) and (item.dtype.kind == "c" or item.dtype.names == ("real", "imag")):
+            shapes[name] = item.shape[::step]
+
+    with h5py.File(path) as file:
+        file.visititems(note)
+    name = choose_variable(shapes, layout)
+
+    def take(index: tuple[Any, ...]) -> np.ndarray:
+        with h5py.File(path) as file:
+            values = file[name][index[::step]]
+        values = values["real"] + 1j * values["imag"] if values.dtype.names else values
+        return values.T if matlab else values
+
+    return scan_from_array("MATLAB 7.3" if matlab else "HDF5 array", shapes[name], take, layout, name)

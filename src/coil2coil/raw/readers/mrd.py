@@ -1,0 +1,108 @@
+"""ISMRMRD (MRD) in HDF5."""
+
+from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
+
+import h5py
+import numpy as np
+
+from coil2coil.raw.readers.mrd_header import MrdHeader
+from coil2coil.raw.readers.readouts import Readouts, assemble, with_noise
+from coil2coil.raw.scan import Scan
+
+# The standard's flag numbers, which count from 1.
+_NOISE, _CALIBRATION, _CALIBRATION_AND_IMAGING, _REVERSE, _PHASE_CORRECTION = 19, 20, 21, 22, 24
+_NOT_IMAGE = (_NOISE, 23, _PHASE_CORRECTION, *range(26, 32))  # navigators, feedback, dummies, coil and phase scans
+_VOLUME_COUNTERS = ("repetition", "set", "phase", "contrast")
+
+
+def find_group(file: h5py.File) -> str | None:
+    """The last group that holds acquisitions: converters write adjustments first."""
+    groups = [
+        name
+        for name, group in file.items()
+        if isinstance(group, h5py.Group)
+        and isinstance(group.get("data"), h5py.Dataset)
+        and "head" in (group["data"].dtype.names or ())
+    ]
+    return "dataset" if "dataset" in groups else groups[-1] if groups else None
+
+
+def read(path: Path, group: str) -> Scan:
+    header, readouts, space = _read_group(path, group)
+    encoding = header.encoding(space)
+    notes: tuple[str, ...] = ()
+    if "siemens" in header.text("acquisitionSystemInformation/systemVendor").lower():
+        # The converter keeps Siemens' samples and vectors as they are, so the image runs against the vectors.
+        signs = np.array([-1.0, -1.0, 1.0])
+        if readouts.is_image.any() and np.ptp(readouts.partition[readouts.is_image]):
+            signs *= 0
+            notes = ("no orientation is claimed for a Siemens 3D scan: the direction of its partitions is unverified",)
+        readouts = replace(readouts, directions=readouts.directions * signs[:, None])
+    scan = assemble("ISMRMRD", readouts, encoding, notes)
+    wanted = header.text("measurementInformation/measurementDependency[dependencyType='Noise']/measurementID")
+    if scan.noise is None and wanted:
+        source = _measurements_in(path.parent.resolve(), path.parent.stat().st_mtime_ns).get(wanted)
+        if source is not None:
+            scan = with_noise(scan, _read_group(*source)[1].noise(readouts, "the noise scan in a neighbouring file"))
+    return scan
+
+
+def _read_group(path: Path, group: str) -> tuple[MrdHeader, Readouts, int]:
+    """The header, the readouts, and the encoding space of the image."""
+    with h5py.File(path) as file:
+        header, data = MrdHeader(file[group].get("xml")), file[group]["data"]
+        heads = np.concatenate([data[start : start + 1024]["head"].copy() for start in range(0, len(data) or 1, 1024)])
+
+    def flag(*numbers: int) -> np.ndarray:
+        return heads["flags"] & np.uint64(sum(1 << (number - 1) for number in numbers)) != 0
+
+    def load(indices: np.ndarray) -> list[np.ndarray]:
+        with h5py.File(path) as file:
+            entries = file[group]["data"][indices]
+        shapes = zip(heads["active_channels"][indices], heads["number_of_samples"][indices], strict=True)
+        return [
+            np.asarray(values, np.float32).view(np.complex64).reshape(shape)
+            for values, shape in zip(entries["data"], shapes, strict=True)
+        ]
+
+    useful = ~flag(*_NOT_IMAGE)
+    is_image = useful & (~flag(_CALIBRATION) | flag(_CALIBRATION_AND_IMAGING))
+    space = int(np.bincount(heads["encoding_space_ref"][is_image], minlength=1).argmax())
+    counters = heads["idx"]
+    readouts = Readouts(
+        is_image=is_image & (heads["encoding_space_ref"] == space),
+        is_reference=useful & flag(_CALIBRATION, _CALIBRATION_AND_IMAGING),
+        is_noise=flag(_NOISE),
+        is_phase_correction=flag(_PHASE_CORRECTION),
+        is_reversed=flag(_REVERSE),
+        line=counters["kspace_encode_step_1"].astype(int),
+        partition=counters["kspace_encode_step_2"].astype(int),
+        slice=counters["slice"].astype(int),
+        volume=np.column_stack([counters[name] for name in _VOLUME_COUNTERS]),
+        repeat=np.column_stack([counters["average"], counters["segment"]]),
+        n_coils=heads["active_channels"].astype(int),
+        n_samples=heads["number_of_samples"].astype(int),
+        centre_sample=heads["center_sample"].astype(int),
+        discard=np.column_stack([heads["discard_pre"], heads["discard_post"]]).astype(int),
+        dwell=heads["sample_time_us"].astype(float),
+        position=heads["position"].astype(float),
+        directions=np.stack([heads["read_dir"], heads["phase_dir"], heads["slice_dir"]], axis=1).astype(float),
+        load=load,
+    )
+    return header, readouts, space
+
+
+@lru_cache(maxsize=4)
+def _measurements_in(folder: Path, changed: int) -> dict[str, tuple[Path, str]]:
+    """Each ISMRMRD file of a folder by its measurement's ID. `changed` only keeps the cache fresh."""
+    found = {}
+    for path in sorted(folder.iterdir()):
+        try:
+            with h5py.File(path) as file:
+                if (group := find_group(file)) is not None:
+                    found[MrdHeader(file[group].get("xml")).text("measurementInformation/measurementID")] = path, group
+        except OSError:
+            continue
+    return found

@@ -1,0 +1,58 @@
+"""ISMRMRD's XML header, read leniently: M4Raw's and many converters' are not valid against the schema."""
+
+import re
+from xml.etree import ElementTree
+
+import h5py
+import numpy as np
+
+from coil2coil.errors import InputError
+from coil2coil.raw.readers.encoding import Encoding
+
+_REMEDY = "denoise the scanner's images instead"
+
+
+class MrdHeader:
+    def __init__(self, dataset: h5py.Dataset | None) -> None:
+        try:
+            xml = b"" if dataset is None else np.ravel(dataset[()])[0]
+            self.root = ElementTree.fromstring(re.sub(rb"(</?)\w+:", rb"\1", xml))  # prefixes may be undeclared
+        except (ElementTree.ParseError, TypeError, IndexError):
+            self.root = ElementTree.Element("unreadable")
+        for element in self.root.iter():
+            element.tag = element.tag.rpartition("}")[2]
+
+    def text(self, path: str) -> str:
+        return (self.root.findtext(path) or "").strip()
+
+    def number(self, path: str) -> float:
+        """0 where the header gives no positive number."""
+        try:
+            value = float(self.text(path))
+        except ValueError:
+            return 0.0
+        return value if 0 < value < np.inf else 0.0
+
+    def encoding(self, index: int = 0) -> Encoding:
+        """The encoded space of a plain Cartesian scan. Any other kind is refused."""
+        base = f"encoding[{index + 1}]"
+        trajectory = self.text(f"{base}/trajectory").lower()
+        if trajectory == "epi":
+            raise InputError(f"an EPI scan, which needs its own ghost correction; {_REMEDY}")
+        if trajectory not in ("", "cartesian"):
+            raise InputError(f"a non-Cartesian scan, which cannot be reconstructed here; {_REMEDY}")
+        bands = (f"{base}/parallelImaging/multiband/multiband_factor", ".//*[name='MultiBandFactor']/value")
+        if max(map(self.number, bands)) > 1:
+            raise InputError(f"a simultaneous multi-slice scan, whose slices overlap; {_REMEDY}")
+
+        def triple(path: str) -> tuple[float, ...]:
+            return tuple(self.number(f"{base}/{path}/{axis}") for axis in "zyx")
+
+        partition, line = (int(self.number(f"{base}/encodingLimits/kspace_encoding_step_{n}/center")) for n in (2, 1))
+        return Encoding(
+            matrix=tuple(map(int, triple("encodedSpace/matrixSize"))),
+            fov=triple("encodedSpace/fieldOfView_mm"),
+            image_matrix=tuple(map(int, triple("reconSpace/matrixSize"))),
+            image_fov=triple("reconSpace/fieldOfView_mm"),
+            centre=(partition or None, line or None),
+        )

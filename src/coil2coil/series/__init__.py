@@ -1,0 +1,1 @@
+"""The one image type: pixels, geometry, and what tells its volumes apart."""

@@ -1,0 +1,105 @@
+import os
+import shutil
+import subprocess
+import sys
+import tracemalloc
+
+import numpy as np
+import pytest
+from scans import accelerated, mrd_xml, phantom, write_fastmri
+
+from coil2coil.errors import InputError
+from coil2coil.raw.calibration import calibrate
+from coil2coil.raw.readers import read_scan
+from coil2coil.training import cache
+
+
+@pytest.fixture
+def site(tmp_path):
+    folder = tmp_path / "site"
+    (folder / "Doe_Jane").mkdir(parents=True)
+    case = phantom(4)
+    slices = np.stack([case.kspace, np.zeros_like(case.kspace), phantom(4, seed=1).kspace])
+    write_fastmri(folder / "Doe_Jane" / "Doe_Jane.h5", slices, mrd_xml((64, 64, 1)))
+    np.save(folder / "fast.npy", accelerated(phantom(8, 65, 48).kspace, 2))
+    return folder
+
+
+def test_the_cache_returns_what_calibration_gives(site, tmp_path):
+    steps = []
+    first, second = cache.prepare([site], tmp_path / "cache", workers=1, progress=lambda *s: steps.append(s)).scans
+    assert steps == [(1, 2), (2, 2)]
+    assert (first.n_slices, first.voxel_size, second.voxel_size, first.clean(0)) == (3, (4, 2, 2), None, None)
+    for scan, path in (first, site / "Doe_Jane/Doe_Jane.h5"), (second, site / "fast.npy"):
+        for cached, fresh in zip(scan, calibrate(read_scan(path)), strict=True):
+            assert all(np.array_equal(value, vars(cached)[name]) for name, value in vars(fresh).items())
+    assert not first.slice(1).mask.any()
+
+
+def test_work_is_done_once_and_again_for_a_changed_input(site, monkeypatch):
+    def keys():
+        return [scan.key for scan in cache.prepare([site], site / "cache", workers=1).scans]
+
+    before, reads = keys(), []
+    monkeypatch.setattr(cache, "read_scan", lambda path, layout: reads.append(path.name) or read_scan(path, layout))
+    shutil.copy(site / "fast.npy", site / "same.npy")
+    assert (keys(), reads) == (before, [])
+
+    (site / "same.npy").unlink()
+    state = (site / "fast.npy").stat()
+    np.save(site / "fast.npy", 2 * np.load(site / "fast.npy"))
+    os.utime(site / "fast.npy", ns=(state.st_atime_ns, state.st_mtime_ns))
+    after = keys()
+    assert (reads, after[0]) == (["fast.npy"], before[0])
+    assert after[1] != before[1]
+
+
+def test_it_holds_no_identifier(site, tmp_path):
+    cache.prepare([site], tmp_path / "cache", workers=1)
+    files = [path for path in (tmp_path / "cache").rglob("*") if path.is_file()]
+    assert files
+    assert not any("Doe" in str(path) or b"Doe_" in path.read_bytes() or b"Doe^" in path.read_bytes() for path in files)
+
+
+def test_bad_files_are_named_and_skipped(site, tmp_path):
+    (site / "cut.npy").write_bytes((site / "fast.npy").read_bytes()[:5000])
+    (site / "notes.txt").write_text("not raw")
+    np.save(site / "single.npy", phantom(1).kspace)
+    np.save(site / "twins.npy", phantom(2).kspace[[0, 0, 1]])
+    prepared = cache.prepare([site], tmp_path / "cache", workers=1)
+    reasons = {path.name: reason for path, reason in prepared.skipped}
+    assert (len(prepared.scans), len(reasons)) == (2, 3)
+    assert any(path.name == "fast.npy" and "as kspace" in note for path, note in prepared.notes)
+    assert "truncated" in reasons["cut.npy"]
+    assert "one coil" in reasons["single.npy"]
+    assert "copies" in reasons["twins.npy"]
+    assert not list((tmp_path / "cache").glob(".*"))
+    with pytest.raises(InputError, match=r"single.npy: it has one coil"):
+        cache.prepare([site / "single.npy"], tmp_path / "cache")
+    with pytest.raises(InputError, match="no such file"):
+        cache.prepare([site / "absent.h5"], tmp_path / "cache")
+
+
+def test_two_processes_with_two_workers_each_share_one_cache(site, tmp_path):
+    code = "import sys; from coil2coil.training.cache import prepare\n"
+    code += "print([s.key for s in prepare([sys.argv[1]], sys.argv[2], workers=2).scans])"
+    runs = [
+        subprocess.Popen([sys.executable, "-c", code, site, tmp_path / "cache"], stdout=subprocess.PIPE, text=True)
+        for _ in range(2)
+    ]
+    outputs = [run.communicate()[0].strip() for run in runs]
+    scans = cache.prepare([site], tmp_path / "cache").scans
+    assert outputs == 2 * [str([scan.key for scan in scans])]
+    assert all(scan.slice(0).mask.any() for scan in scans)
+
+
+def test_memory_does_not_grow_with_the_number_of_slices(tmp_path):
+    peaks = []
+    for n_slices in 12, 48:
+        path = write_fastmri(tmp_path / f"{n_slices}.h5", np.stack([phantom(4).kspace] * n_slices), "")
+        tracemalloc.start()
+        for slice in cache.prepare([path], tmp_path / "cache").scans[0]:
+            slice.combined()
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert peaks[1] < 1.2 * peaks[0]
