@@ -16,3 +16,10 @@ def data():
     if not folder.is_dir():
         pytest.skip("the real scans in ../shared/data are absent")
     return folder
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        in_slow_folder = item.path.parent.name in ("coils", "evaluation", "experiments", "raw", "training")
+        if in_slow_folder or {"data", "pacs"}.intersection(item.fixturenames):
+            item.add_marker(pytest.mark.slow)

@@ -34,6 +34,7 @@ class Slab:
     """(slices, rows, columns)"""
     related: bool
     snr: float
+    thin: bool = True
 
 
 def load_volumes(folder: Path, *, held_out: bool) -> list[Volume]:
@@ -118,4 +119,4 @@ def draw_slab(volume: Volume, shape: tuple[int, int, int], coarse: bool, snr: fl
     if rng.random() < 0.5:
         block = change_contrast(np.maximum(block, 0), rng)
     block = np.tensordot(slice_profiles(len(block), size[0], step, thickness), block, 1)
-    return Slab(np.abs(crop_kspace(block, tuple(size[1:]))), related, snr)
+    return Slab(np.abs(crop_kspace(block, tuple(size[1:]))), related, snr, thin)

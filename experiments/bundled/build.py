@@ -11,7 +11,6 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from torch.nn import functional
 
 from coil2coil.denoising.model import BUNDLED_MODEL, Model, load_model, open_model
 from coil2coil.denoising.stack import denoise_stack
@@ -19,43 +18,17 @@ from coil2coil.files import atomic_write
 from coil2coil.training.cluster import launch
 from coil2coil.training.examples import Example
 from coil2coil.training.export import export, load_network
-from coil2coil.training.loop import Batch, Course, fit
+from coil2coil.training.loop import Course, fit
 from coil2coil.training.networks import Network, build_network
-from coil2coil.training.networks.noise_level import box
 from coil2coil.training.soap import Soap
 from experiments.bundled.anatomy import Volume, load_volumes
+from experiments.bundled.losses import loss, patch_means
 from experiments.bundled.probes import probe
 from experiments.bundled.real import load_slices
 from experiments.bundled.stream import NEIGHBOURS, Stream
 
-HARM = 2.5
-"""Extra weight on patches that come out worse than they went in. The log alone would all but give them up."""
-INVENTION = 30
-"""Extra weight on invented detail. It asks about ten times the evidence before a dot or a line may stand."""
 DECAY = 0.6
 """The share of the run over which the learning rate falls to zero."""
-
-
-def patch_means(values: torch.Tensor, weight: torch.Tensor) -> torch.Tensor:
-    return (values * weight).sum((1, 2, 3)) / (weight.sum((1, 2, 3)) + 1e-6)
-
-
-def invented(output: torch.Tensor, label: torch.Tensor, noise: torch.Tensor) -> torch.Tensor:
-    """By how many noise deviations a detail stands out too far, where the label is featureless."""
-    detail, error = ((image - box(image, 5)) / noise for image in (label, output - label))
-    return (functional.max_pool2d(detail.abs(), 3, 1, 1) < 0.6) * torch.relu(error.abs() - 0.55)
-
-
-def loss(network: torch.nn.Module, batch: Batch) -> torch.Tensor:
-    """The log of each patch's error, so that a decibel counts the same at any SNR, and the error of the noise level."""
-    output, log_noise = network(batch["input"], with_noise=True)
-    weight = batch["weight"]
-    noise = torch.where(weight > 0, batch["noise"], 1)
-    error = patch_means(((output - batch["label"]) / noise) ** 2, weight)
-    level_error = patch_means((log_noise - noise.log()).abs(), weight)
-    worse = torch.relu(torch.sqrt(error + 1e-6) - 1.1)
-    invention = patch_means(invented(output, batch["label"], noise) ** 2, weight)
-    return torch.mean(torch.log(error + INVENTION * invention + 0.1) + 0.2 * level_error + HARM * worse)
 
 
 @torch.no_grad()
@@ -102,7 +75,7 @@ def main() -> None:
         for held_out in (False, True)
     )
     validation = list(map(Stream(others, [], 8, 10_000), range(0, 360 * fabric.is_global_zero, 6)))
-    network = build_network("unet", {"neighbours": NEIGHBOURS, "lines": True})
+    network = build_network("unet", {"neighbours": NEIGHBOURS, "lines": True, "gives_noise": True})
     network.load_state_dict(load_network(args.start)[0].state_dict(), strict=False)
 
     def validate(network: Network) -> float:

@@ -32,8 +32,8 @@ def draw_phantom(shape: tuple[int, int, int], snr: float, rng: np.random.Generat
     return Slab(image, related=True, snr=snr)
 
 
-def add_spots(image: np.ndarray, noise: float, density: float, rng: np.random.Generator) -> np.ndarray:
-    """Bright and dark spots, one to five voxels wide, from near the limit of detection to plainly visible."""
+def add_spots(image: np.ndarray, norms: np.ndarray, density: float, rng: np.random.Generator) -> np.ndarray:
+    """Bright and dark spots, one to five voxels wide, whose norms lie between the two given."""
     image = image.copy()
     for _ in range(rng.poisson(density * image.size)):
         width = rng.choice([1, 2, 3, 4], p=[0.2, 0.45, 0.25, 0.1])
@@ -41,7 +41,7 @@ def add_spots(image: np.ndarray, noise: float, density: float, rng: np.random.Ge
         spot = np.pad(np.ones(size, np.float32), ((0, 0), (1, 1), (1, 1)))
         if rng.random() < 0.5:
             spot = ndimage.gaussian_filter(spot, rng.uniform(0.3, 0.7), axes=(1, 2))
-        spot *= rng.choice([-1, 1]) * log_uniform(rng, 5.5, 13) * noise / np.linalg.norm(spot)
+        spot *= rng.choice([-1, 1]) * log_uniform(rng, *norms) / np.linalg.norm(spot)
         start = rng.integers(0, image.shape)
         place = image[tuple(slice(first, first + n) for first, n in zip(start, spot.shape, strict=True))]
         if place.shape == spot.shape and place.mean() > 0.3:
@@ -88,6 +88,14 @@ def add_vessels(image: np.ndarray, noise: float, rng: np.random.Generator) -> np
         contrast = log_uniform(rng, 1.4, 3.5) if rng.random() < 0.7 else log_uniform(rng, 3.5, 14)
         lines += np.float32(sign * rng.choice([1, 1, -1]) * contrast) * draw_vessel(image.shape, steepness, rng)
     return np.maximum(image + np.float32(noise) * lines * (image > 0.3), 0)
+
+
+def draw_lines(side: int, rng: np.random.Generator) -> np.ndarray:
+    """Faint vessels as one slice shows them, in noise deviations, over about 1% of a square."""
+    steepness, lines = log_uniform(rng, 0.01, 0.2), np.zeros((side, side), np.float32)
+    for _ in range(rng.integers(7)):
+        lines += rng.choice([-1, 1]) * log_uniform(rng, 1.4, 3.5) * draw_vessel((3, side, side), steepness, rng)[1]
+    return lines
 
 
 def as_component(image: np.ndarray, snr: float, rng: np.random.Generator) -> np.ndarray:

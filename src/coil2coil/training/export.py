@@ -21,6 +21,7 @@ def export(network: Network, normalisation: Normalisation, card: dict[str, Any])
     network = copy.deepcopy(network).cpu().eval()
     sample = torch.ones(1, (2 * network.neighbours + 1) * network.components, 32, 32)
     free = {0: "batch", 2: "rows", 3: "columns"}
+    outputs = ["output", *["noise"] * network.gives_noise]
     buffer: Any = io.BytesIO()
     with warnings.catch_warnings(action="ignore"):  # The tracing exporter announces its successor.
         torch.onnx.export(
@@ -31,8 +32,8 @@ def export(network: Network, normalisation: Normalisation, card: dict[str, Any])
             opset_version=17,
             do_constant_folding=False,
             input_names=["input"],
-            output_names=["output"],
-            dynamic_axes={"input": free, "output": free},
+            output_names=outputs,
+            dynamic_axes=dict.fromkeys(["input", *outputs], free),
         )
     model = onnx.load_from_string(buffer.getvalue())
     # The exporter leaves out weights that are unused or equal to another.

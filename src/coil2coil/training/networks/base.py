@@ -10,6 +10,8 @@ class Network(nn.Module):
     """Maps a slice amid its neighbours, (batch, channels, rows, columns), to the denoised slice."""
 
     size_multiple = 1
+    gives_noise = False
+    """Whether its model file has a second output, the noise deviation."""
     receptive_field: int
     """Side in pixels of the square that an output pixel can depend on."""
 

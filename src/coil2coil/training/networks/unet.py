@@ -17,6 +17,10 @@ LARGEST_CHANGE = 5.0
 N_CONTEXT = 32
 
 
+def bounded(change: torch.Tensor) -> torch.Tensor:
+    return LARGEST_CHANGE * torch.tanh(change / LARGEST_CHANGE)
+
+
 class GatedBlock(nn.Module):
     """Learned shrinkage: how much of a filter's response passes depends on the size of the responses around it."""
 
@@ -44,6 +48,7 @@ class UNet(Network):
 
     `widths`, `down_blocks` and `up_blocks` run from the finest level to the coarsest, which has no way up.
     With `lines`, thin lines are looked for in what the body would remove; that needs three levels and magnitudes.
+    `gives_noise` says that its noise level was trained against the truth, and so may be shown to users.
     """
 
     size_multiple = CELL
@@ -57,9 +62,11 @@ class UNet(Network):
         down_blocks: Sequence[int] = (1, 1, 2),
         up_blocks: Sequence[int] = (1, 2),
         lines: bool = False,
+        gives_noise: bool = False,
     ) -> None:
         shape = {"widths": widths, "down_blocks": down_blocks, "up_blocks": up_blocks, "lines": lines}
-        super().__init__(neighbours=neighbours, complex=complex, **shape)
+        super().__init__(neighbours=neighbours, complex=complex, gives_noise=gives_noise, **shape)
+        self.gives_noise = gives_noise
         n_details = (2 * neighbours + 2) * self.components
         self.noise = NoiseLevel(n_details, 2 * neighbours + 1, N_CONTEXT)
         self.stem = nn.Conv2d(n_details + 4, widths[0], 3, padding=1)
@@ -82,8 +89,19 @@ class UNet(Network):
     def _size(self, image: torch.Tensor) -> torch.Tensor:
         return torch.linalg.vector_norm(image, dim=1, keepdim=True) if self.complex else image.abs()
 
-    def forward(self, slices: torch.Tensor, with_noise: bool = False) -> Any:
-        """The denoised slice; `with_noise` adds the log of the estimated noise deviation."""
+    def forward(self, slices: torch.Tensor, in_parts: bool = False) -> Any:
+        """The denoised slice, and in a model file its noise deviation too. `in_parts` stops short of the lines."""
+        change, coarse, log_noise, inside = parts = self._parts(slices)
+        if in_parts:
+            return parts
+        if self.lines is not None:
+            change = change + self.lines(-change * inside, coarse)
+        noise = log_noise.exp()
+        output = self.centre(slices) + noise * inside * bounded(change)
+        return (output, noise) if torch.onnx.is_in_onnx_export() and self.gives_noise else output
+
+    def _parts(self, slices: torch.Tensor) -> tuple[torch.Tensor, ...]:
+        """The change in noise deviations, the coarsest features, the log of the noise deviation, and the mask."""
         others = list(slices.split(self.components, 1))
         centre = others.pop(self.neighbours)
         brightness = self._size(centre)
@@ -103,14 +121,9 @@ class UNet(Network):
         darkness = 2 * inside / (1 + torch.cat([brightness, *map(self._size, means)], 1) * (0.4 / noise))
         features = torch.cat([details, darkness, inside], 1).contiguous(memory_format=torch.channels_last)
 
-        change, coarse = self._body(features, context)
-        if self.lines is not None:
-            change = change + self.lines(-change * inside, coarse)
-        output = centre + LARGEST_CHANGE * noise * inside * torch.tanh(change / LARGEST_CHANGE)
-        return (output, log_noise) if with_noise else output
+        return *self._body(features, context), log_noise, inside
 
     def _body(self, features: torch.Tensor, context: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-        """The change in noise deviations, and the coarsest level's features."""
         levels = [self.down[0](self.stem(features))]
         for level, (shrink, project) in enumerate(zip(self.shrink, self.context, strict=True), 1):
             told = functional.interpolate(project(context), scale_factor=CELL / 2**level)

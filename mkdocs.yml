@@ -1,0 +1,28 @@
+site_name: coil2coil
+site_description: Remove noise from MR images
+strict: true
+theme:
+  name: readthedocs
+  highlightjs: false
+validation:
+  omitted_files: warn
+  anchors: warn
+nav:
+  - index.md
+  - How to:
+      - denoise.md
+      - dicom.md
+      - bids.md
+      - python.md
+      - pipeline.md
+      - raw-data.md
+      - training.md
+  - Evidence:
+      - model-card.md
+      - performance.md
+      - paper.md
+  - Reference:
+      - method.md
+      - baselines.md
+      - model-file.md
+      - architecture.md
