@@ -2,6 +2,7 @@
 
 import ctypes
 import io
+import itertools
 import shutil
 import struct
 import subprocess
@@ -127,6 +128,7 @@ def blur_as_the_model(monkeypatch):
 
     for module in ("stack", "denoiser"):
         monkeypatch.setattr(f"coil2coil.denoising.{module}.estimate", estimate)
+    monkeypatch.setattr("coil2coil.denoising.denoiser.Denoiser._together", lambda *_: itertools.repeat(None))
 
 
 def write_cfl(stem, array):

@@ -110,7 +110,7 @@ def test_a_dataset_that_was_never_a_file():
 
 def test_a_dataset_that_cannot_be_denoised_is_named():
     with pytest.raises(InputError, match=r"data set 1 .*phase"):
-        denoise([classic(stored()[1]), classic(stored()[0], ImageType=["ORIGINAL", "PRIMARY", "P"])])
+        denoise([classic(stored()[1]), classic(stored()[0], 9, ImageType=["ORIGINAL", "PRIMARY", "P"])])
 
 
 @pytest.mark.parametrize("shape", [(20, 18), (20, 18, 17), (20, 18, 17, 2)])

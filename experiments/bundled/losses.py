@@ -20,29 +20,17 @@ def patch_means(values: torch.Tensor, weight: torch.Tensor) -> torch.Tensor:
 
 
 def loss(network: Any, batch: Batch) -> torch.Tensor:
-    """The body and the line finder learn apart. The odds that the finder needs would make the body keep noise."""
-    change, coarse, log_noise, inside = network(batch["input"], in_parts=True)
+    change, log_noise, inside = network(batch["input"], in_parts=True)
     weight, label = batch["weight"], batch["label"]
     noise = torch.where(weight > 0, batch["noise"], 1)
     error = (network.centre(batch["input"]) + log_noise.exp() * inside * bounded(change) - label) / noise
     level_error = patch_means((log_noise - noise.log()).abs(), weight)
-    body = _body_loss(error, (label - box(label, 5)) / noise, weight) + 0.2 * level_error
-    residual, lost = (-change * inside).detach(), (-error * noise / log_noise.exp()).detach()
-    return torch.mean(body + 3 * _line_loss(network.lines, residual, lost, coarse.detach(), batch))
+    return torch.mean(_image_loss(error, (label - box(label, 5)) / noise, weight) + 0.35 * level_error)
 
 
-def _body_loss(error: torch.Tensor, detail: torch.Tensor, weight: torch.Tensor) -> torch.Tensor:
+def _image_loss(error: torch.Tensor, detail: torch.Tensor, weight: torch.Tensor) -> torch.Tensor:
     """The log of each patch's error, so that a decibel counts the same at any SNR."""
     featureless = functional.max_pool2d(detail.abs(), 3, 1, 1) < 0.6
     invented = featureless * torch.relu((error - box(error, 5)).abs() - TOLERATED)
     squared, invention = (patch_means(values**2, weight) for values in (error, invented))
     return torch.log(squared + INVENTION * invention + 0.1) + HARM * torch.relu(torch.sqrt(squared + 1e-6) - 1.1)
-
-
-def _line_loss(finder: Any, residual: torch.Tensor, lost: torch.Tensor, coarse: torch.Tensor, batch: Batch) -> Any:
-    """It must find what the body lost, and many more lines that are planted in the residual."""
-    tissue = (batch["weight"] >= 1).float()
-    planted = batch["gain"] * tissue * patch_means(residual**2, tissue).sqrt()[:, None, None, None].clamp(max=1)
-    found, wanted = finder(residual + planted, coarse), lost.clamp(-5, 5) + planted
-    invented = torch.relu(torch.minimum(found.abs(), (found - wanted).abs()) - TOLERATED)
-    return patch_means((found - wanted) ** 2 + 1.5 * INVENTION * invented**2, batch["weight"].clamp(max=1))

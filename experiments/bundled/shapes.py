@@ -90,14 +90,6 @@ def add_vessels(image: np.ndarray, noise: float, rng: np.random.Generator) -> np
     return np.maximum(image + np.float32(noise) * lines * (image > 0.3), 0)
 
 
-def draw_lines(side: int, rng: np.random.Generator) -> np.ndarray:
-    """Faint vessels as one slice shows them, in noise deviations, over about 1% of a square."""
-    steepness, lines = log_uniform(rng, 0.01, 0.2), np.zeros((side, side), np.float32)
-    for _ in range(rng.integers(7)):
-        lines += rng.choice([-1, 1]) * log_uniform(rng, 1.4, 3.5) * draw_vessel((3, side, side), steepness, rng)[1]
-    return lines
-
-
 def as_component(image: np.ndarray, snr: float, rng: np.random.Generator) -> np.ndarray:
     """Like one principal component of a series, lifted off zero: tissues differ in sign, and may drown in the noise."""
     knots = np.array([0, 0.2, 0.5, 0.8, 1.1, 1.5, 2.2, 10])

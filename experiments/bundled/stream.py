@@ -1,6 +1,5 @@
 """The endless, seeded stream of training batches."""
 
-from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
@@ -11,7 +10,6 @@ from coil2coil.training.examples import Example, crop, stack
 from experiments.bundled.anatomy import Volume
 from experiments.bundled.real import draw_real
 from experiments.bundled.scans import draw_scan
-from experiments.bundled.shapes import draw_lines
 
 NEIGHBOURS, PATCH = 3, 72
 POOL = 200
@@ -51,5 +49,4 @@ class Stream:
         patches = [draw_patch(*self.scan(int(n)), rng) for n in scans]
         if self.real and step % STEPS_PER_REAL_PATCH == 0:
             patches[0] = crop(draw_real(self.real[rng.integers(len(self.real))], NEIGHBOURS, rng), PATCH, rng)
-        planted = np.stack([draw_lines(PATCH, rng) for _ in patches])[:, None]
-        return replace(stack(patches), gain=planted)  # these pairs have no gain, so the field is free
+        return stack(patches)

@@ -26,6 +26,11 @@ def scrubber(identifiers: Iterable[str]) -> Callable[[str], str]:
     return scrub
 
 
+def scrub_quotes(message: str, scrub: Callable[[str], str]) -> str:
+    """Our own messages put a file's name in “these quotes”, and hold no other text of the user's."""
+    return re.sub("“.*”", lambda quoted: scrub(quoted[0]), message, flags=re.DOTALL)
+
+
 def readings(raw: bytes) -> set[str]:
     """What bytes of unknown character set may say."""
     return {raw.decode(encoding, "ignore").strip("\0 ") for encoding in ("utf-8", "latin-1")}

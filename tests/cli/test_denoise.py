@@ -41,10 +41,6 @@ def test_nothing_to_denoise_is_not_a_success(tmp_path):
     assert denoise(save_series(tmp_path / "in"), tmp_path / "out", "--include", 99, "--json", code=3).reasons
 
 
-def test_several_inputs_are_wrong_usage(tmp_path):
-    assert "one file or one folder" in denoise(tmp_path, tmp_path / "out", "second.nii", code=2).err
-
-
 def test_a_dicomdir_stands_for_its_folder(tmp_path):
     save_series(tmp_path / "cd/DICOM")
     (tmp_path / "cd/DICOMDIR").touch()

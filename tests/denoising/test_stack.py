@@ -116,3 +116,20 @@ def test_tiled_equals_untiled():
 def test_a_magnitude_model_keeps_the_phase(noisy):
     phase = np.exp(1j * np.linspace(0, 6, 64))
     np.testing.assert_allclose(denoise_stack(noisy * phase, MODEL), denoise_stack(noisy, MODEL) * phase, atol=1e-4)
+
+
+@pytest.mark.parametrize("constant", [0.01, -3, 0.6, 1e5])
+def test_any_constant_background_is_as_good_as_zeros(noisy, constant):
+    kept = np.broadcast_to(np.hypot(*np.ogrid[-32:32, -32:32]) < 22, noisy.shape)
+    result, with_zeros = (
+        denoise_stack(np.where(kept, noisy, np.float32(x)), MODEL, voxel_size=THIN) for x in (constant, 0)
+    )
+    np.testing.assert_array_equal(result, np.where(kept, with_zeros, np.float32(constant)))
+
+
+@pytest.mark.parametrize("fill", [3.4e38, -3.4e38, 1e10])
+def test_a_fill_value_stays_and_spreads_nowhere(noisy, fill):
+    filled, holed = noisy.copy(), noisy.copy()
+    filled[1, 30, 30], holed[1, 30, 30] = fill, np.nan
+    expected = np.nan_to_num(denoise_stack(holed, MODEL, voxel_size=THIN), nan=fill)
+    np.testing.assert_array_equal(denoise_stack(filled, MODEL, voxel_size=THIN), expected)

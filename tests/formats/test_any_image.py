@@ -75,9 +75,9 @@ def test_odd_shapes_and_constant_images(through_nifti, shape):
     np.testing.assert_allclose(through_nifti(np.full(shape, 7, np.uint8)), np.full(shape, 7), rtol=1e-4)
 
 
-def test_each_volume_on_its_own_and_in_order(through_nifti):
+def test_separately_gives_each_volume_on_its_own_and_in_order(through_nifti):
     volumes = [NOISY, 1000 * phantom(sigma=20, seed=1).T]
-    together = through_nifti(np.stack(volumes, -1))
+    together = through_nifti(np.stack(volumes, -1), "--separately")
     for index, volume in enumerate(volumes):
         np.testing.assert_array_equal(together[..., index], through_nifti(volume))
 

@@ -35,17 +35,22 @@ def test_a_data_set_gives_a_derivative(data_set):
     files = contents(output)
     assert set(files) == {
         "dataset_description.json",
-        "sub-01/anat/sub-01_desc-denoised_T1w.nii.gz",
+        ".bidsignore",
+        *(f"sub-01/anat/sub-01_desc-denoised_T1w.{ending}" for ending in ("nii.gz", "json")),
+        *(f"sub-02/ses-a/dwi/sub-02_ses-a_dwi.{ending}" for ending in ("bval", "bvec")),
         *(f"sub-01/fmap/sub-01_desc-denoised_epi.{ending}" for ending in ("nii.gz", "json")),
         *(f"sub-01/func/sub-01_task-rest_desc-denoised_bold.{ending}" for ending in ("nii.gz", "json")),
-        *(f"sub-02/ses-a/dwi/sub-02_ses-a_desc-denoised_dwi.{ending}" for ending in ("nii.gz", "bval", "bvec")),
+        *(f"sub-02/ses-a/dwi/sub-02_ses-a_desc-denoised_dwi.{ending}" for ending in ("nii.gz", "json", "bval", "bvec")),
     }
     assert result.reasons == {
-        "sub-01/anat/sub-01_part-phase_T2starw.nii.gz": "a phase image",
+        "sub-01/anat/sub-01_part-phase_T2starw.nii.gz": (
+            "a phase image, going by its name; --assume-magnitude overrides that"
+        ),
         "sub-01/pet/sub-01_pet.nii.gz": "not an MR image",
     }
     sidecar = json.loads(files["sub-01/func/sub-01_task-rest_desc-denoised_bold.json"])
-    assert sidecar == {"RepetitionTime": 1.5, "TaskName": "rest"}
+    assert sidecar.pop("Denoising").startswith("coil2coil")
+    assert sidecar == {"RepetitionTime": 1.5, "TaskName": "rest", "SkullStripped": False}
     (intended,) = json.loads(files["sub-01/fmap/sub-01_desc-denoised_epi.json"])["IntendedFor"]
     assert f"sub-01/{intended}" in files
     assert files["sub-02/ses-a/dwi/sub-02_ses-a_desc-denoised_dwi.bval"] == b"0 1000\n"

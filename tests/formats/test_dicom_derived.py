@@ -55,7 +55,7 @@ def test_only_these_attributes_change(derived, syntax):
 def test_the_derivation_is_recorded(derived):
     source, output = derived(classic(PLANE), options=("--strength", 0.5))
     assert output.ImageType == ["DERIVED", "SECONDARY", "M", "ND"]
-    assert (output.SeriesNumber, output.SeriesDescription) == (50007, "t2_tse denoised")
+    assert (output.SeriesNumber, output.SeriesDescription) == (50007, "t2_tse denoised 0.5")
     assert output.file_meta.MediaStorageSOPInstanceUID == output.SOPInstanceUID
     assert output.SOPInstanceUID.is_valid
     for fact in (coil2coil.__version__, load_model().sha256, "strength 0.5"):

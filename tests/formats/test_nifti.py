@@ -104,7 +104,7 @@ def test_names_that_only_look_otherwise_are_denoised(tmp_path, name):
 
 def test_the_header_or_the_values_give_away_the_rest(tmp_path):
     angle = np.random.default_rng(0).uniform(0, 2 * np.pi, VOLUME.shape).astype(np.float32)
-    save_nifti(tmp_path / "in/signed.nii", np.stack([VOLUME, angle - np.pi], -1))
+    save_nifti(tmp_path / "in/signed.nii", angle - np.pi)
     save_nifti(tmp_path / "in/wrapped.nii", angle)
     save_nifti(tmp_path / "in/rgb.nii", np.zeros((8, 8, 2), [(name, "u1") for name in "RGB"]))
     statistic = nib.Nifti1Image(VOLUME, np.eye(4))

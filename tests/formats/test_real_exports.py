@@ -18,7 +18,7 @@ FOLDERS = {  # files denoised, files skipped
     "ge_localizer": (3, 0),
     "hitachi_hyperfine": (5, 0),
     "nifti_dcm2niix": (1, 1),
-    "nifti_multiecho_gre": (1, 1),
+    "nifti_multiecho_gre": (2, 0),
     "philips_classic": (8, 5),
     "philips_export_xx_ps": (4, 4),
     "prostate_series": (10, 0),

@@ -37,7 +37,7 @@ def test_a_folder_gives_the_same_names_and_the_input_is_untouched(study, out):
     result = denoise(study, out)
     assert set(contents(out)) == set(before) - {"notes.txt"}
     assert contents(study) == before
-    assert "notes.txt: not a DICOM or NIfTI image" in result.out
+    assert "notes.txt: not an image or raw data" in result.out
     assert result.out.endswith("Files: 9 denoised, 1 skipped\n")
 
 
@@ -177,7 +177,7 @@ def test_memory_follows_the_volume_and_not_the_series(tmp_path, out):
     denoise(tmp_path / "in/0", tmp_path / "warm")
     with mock.patch("coil2coil.denoising.denoiser.estimate", lambda stack, *_, **__: Result(stack, stack)):
         tracemalloc.start()
-        denoise(tmp_path / "in", out)
+        denoise(tmp_path / "in", out, "--separately")
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
     assert peak < 40 * volume.nbytes

@@ -62,6 +62,8 @@ def test_its_model_denoises_and_can_be_trained_further(released):
     path = released / "src/coil2coil/inference/bundled.onnx"
     noisy = np.random.default_rng(0).normal(100, 10, (64, 64))
     assert coil2coil.denoise(noisy, model=path).std() < 2
+    with pytest.raises(coil2coil.InputError, match="no noise map"):
+        coil2coil.denoise(noisy, model=path, noise_map=True)
     assert load_network(path)[1].card["parameters"] == 281378
 
 

@@ -21,13 +21,14 @@ def demo(
     from coil2coil.denoising.model import load_model
     from coil2coil.evaluation.demo import run_demo
     from coil2coil.formats.nifti import derived_header
+    from coil2coil.formats.volume_file import Form
 
     denoiser = Denoiser(load_model())
     result = run_demo(denoiser.model)
     noisy = nibabel.Nifti1Image(result.noisy[:, ::-1].T, np.eye(4))
     noisy.header.set_xyzt_units("mm")
     denoised = nibabel.Nifti1Image(
-        result.denoised[:, ::-1].T, np.eye(4), derived_header(noisy.header, denoiser.provenance)
+        result.denoised[:, ::-1].T, np.eye(4), derived_header(noisy.header, Form(denoiser.provenance.mark))
     )
     files = {"noisy.nii": noisy.to_bytes(), "denoised.nii": denoised.to_bytes(), "demo.png": result.picture()}
     for name, content in files.items():

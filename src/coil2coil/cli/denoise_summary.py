@@ -5,12 +5,17 @@ from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
 
+from coil2coil.privacy import scrub_quotes
+
 NAMED_FAILURES = 20
 
 
 def print_summary(summary: dict[str, Any], scrub: Callable[[str], str], *, one_file: bool) -> None:
     """Results go to standard output; failures, and finding nothing to do, go to standard error."""
-    files = [file | {"input": scrub(file["input"])} for file in summary["files"]]
+    files = [
+        file | {"input": scrub(file["input"]), "reason": scrub_quotes(file["reason"] or "", scrub)}
+        for file in summary["files"]
+    ]
     if one_file and summary["exit_code"]:
         skipped = "skipped: " if files[0]["status"] == "skipped" else ""
         print(f"coil2coil: {files[0]['input']}: {skipped}{files[0]['reason']}", file=sys.stderr)
@@ -39,6 +44,8 @@ def _print_group(status: str, series: dict[str, Any] | None, names: list[str], r
     if series and series["number"] is not None:
         what = f"series {series['number']} {series['description']}".strip() + f" ({what})"
     label = f"#{series['id']} " if series and not reason else ""
+    if series and series["snr"]:
+        what += f", SNR {series['snr']:.0f} before"
     print(f"{status.replace('_', ' '):<14}{label}{what}{f': {reason}' if reason else ''}")
     if series and not reason:
         notes = list(series["notes"])

@@ -45,12 +45,14 @@ def options(
     """Remove noise from MR images. Research software, not a medical device."""
 
 
-def main() -> None:
+def main(arguments: list[str] | None = None) -> None:
     atexit.register(gc.freeze)  # spares the exit a search through every imported module
-    warnings.filterwarnings("ignore", module=r"pydicom|nibabel|coil2coil\.formats")  # they quote headers, names and all
+    warnings.filterwarnings(
+        "ignore", module=r"pydicom|nibabel|nrrd|coil2coil\.formats"
+    )  # they quote headers, names and all
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a redirected output may have any encoding
     try:
-        app()
+        app(arguments)
     except (InputError, OSError) as error:
         sys.exit(f"coil2coil: {with_flags(' '.join(str(error).split()))}")

@@ -13,7 +13,7 @@ Update = Callable[[str, float], None]
 
 
 @contextmanager
-def progress_bar(*, log: bool = True) -> Iterator[Update]:
+def progress_bar(*, log: bool = True, show: bool = True) -> Iterator[Update]:
     """Without a terminal, `log` prints a line for each tenth."""
     began: dict[str, tuple[float, float]] = {}
     logged: set[tuple[str, int]] = set()
@@ -32,7 +32,7 @@ def progress_bar(*, log: bool = True) -> Iterator[Update]:
             print(line, file=sys.stderr)
 
     with ExitStack() as stack:
-        if sys.stderr.isatty():
+        if show and sys.stderr.isatty():
             from rich.console import Console
             from rich.progress import BarColumn, Progress, TextColumn
 

@@ -1,12 +1,21 @@
 """The one door through which every image passes."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
+from math import ceil, prod
+
+import numpy as np
 
 from coil2coil import __version__
 from coil2coil.denoising.model import Model
 from coil2coil.denoising.stack import check_strength, estimate
+from coil2coil.errors import InputError
+from coil2coil.series.region import Region
 from coil2coil.series.series import Provenance, Result, Series
+
+BLOCK_BYTES, BLOCK_VOLUMES = 600e6, (8, 256)
+"""A long series is denoised in equal blocks of volumes, so that memory does not grow with its length."""
 
 
 @dataclass(frozen=True)
@@ -15,23 +24,62 @@ class Denoiser:
 
     model: Model
     strength: float = 1.0
+    separately: bool = False
+    mask: Region | None = None  # outside it nothing changes
 
     def __post_init__(self) -> None:
         check_strength(self.strength)
 
     @property
     def provenance(self) -> Provenance:
-        return Provenance(__version__, self.model.sha256, float(self.strength))
-
-    def __call__(self, series: Series) -> Iterator[Result]:
-        """A result for each volume in order, made when it is asked for."""
-        return (self._volume(series, index) for index in range(len(series.volumes)))
-
-    def _volume(self, series: Series, index: int) -> Result:
-        source = series.read(index)
-        if series.volumes[index].left_out:
-            return Result(source, source)
-        found = estimate(
-            series.upright(source), self.model, voxel_size=series.slicing.voxel_size, strength=self.strength
+        return Provenance(
+            __version__,
+            self.model.sha256,
+            float(self.strength),
+            self.separately,
+            self.mask.digest if self.mask else None,
         )
-        return found.map(series.as_stored)
+
+    def check_noise_map(self) -> None:
+        if "noise" not in self.model.outputs:
+            raise InputError("this model gives no noise map; use the bundled one, or one fine-tuned from it")
+
+    def __call__(self, series: Series, *, noise_map: bool = False) -> Iterator[Result]:
+        """A result for each volume in order, made when it is asked for."""
+        if noise_map:
+            self.check_noise_map()
+        indices = [index for index, volume in enumerate(series.volumes) if not volume.left_out]
+        joint = self._together(series, indices)
+        within = self.mask.on(series) if self.mask else None
+        for index, volume in enumerate(series.volumes):
+            if volume.left_out:
+                source = series.read(index)
+                yield Result(source, source, np.zeros(source.shape, np.float32))
+            else:
+                yield _within(within, (next(joint) or self._alone(series, index, noise_map)).map(series.as_stored))
+
+    def _alone(self, series: Series, index: int, noise_map: bool) -> Result:
+        stack, voxel_size = series.upright(series.read(index)), series.slicing.voxel_size
+        return estimate(stack, self.model, voxel_size=voxel_size, strength=self.strength, noise_map=noise_map)
+
+    def _together(self, series: Series, indices: list[int]) -> Iterator[Result | None]:
+        able = "noise" in self.model.outputs and not self.model.info.complex
+        if not (able and self.strength) or (not series.is_complex and (self.separately or len(indices) < 2)):
+            yield from [None] * len(indices)
+            return
+        from coil2coil.denoising.together import together  # with SciPy, which one volume does not need
+
+        most = np.clip(BLOCK_BYTES // (prod(series.shape) * (16 if series.is_complex else 4)), *BLOCK_VOLUMES)
+        network = partial(estimate, model=self.model, voxel_size=series.slicing.voxel_size, noise_map=True)
+        for block in np.array_split(indices, len(indices) if self.separately else ceil(len(indices) / most)):
+            for result in together(lambda index: series.upright(series.read(index)), block.tolist(), network):
+                yield result and self._weakened(result)
+
+    def _weakened(self, result: Result) -> Result:
+        with np.errstate(invalid="ignore"):
+            change = np.nan_to_num(result.source - result.image) * np.float32(1 - self.strength)
+        return replace(result, image=result.image + change)
+
+
+def _within(mask: np.ndarray | None, result: Result) -> Result:
+    return result if mask is None else replace(result, image=np.where(mask, result.image, result.source))

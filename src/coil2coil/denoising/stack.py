@@ -2,6 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,11 @@ from coil2coil.denoising.normalisation import offset_and_scale
 from coil2coil.denoising.patterns import doubt
 from coil2coil.denoising.tiles import run_tiled, share_cores
 from coil2coil.errors import InputError
+from coil2coil.series.inside import inside
 from coil2coil.series.series import Result
+
+TISSUE = 0.4
+"""For the SNR, tissue is what is brighter than this share of the mean intensity weighted by intensity."""
 
 
 @dataclass(frozen=True)
@@ -42,11 +47,13 @@ def estimate(
     voxel_size: tuple[float, ...] | None = None,
     strength: float = 1.0,
     keep_patterns: bool = True,
+    noise_map: bool = False,
+    only: int | None = None,
 ) -> Result:
     """Denoise evenly spaced slices, (n_slices, rows, columns), to float32, or complex64 for complex input.
 
-    `voxel_size` is (slice spacing, row spacing, column spacing) in mm; without it the slices are unrelated.
-    Zero and non-finite voxels count as outside the image and stay as they are. A magnitude model keeps the phase.
+    `voxel_size` is (slice spacing, row spacing, column spacing) in mm; without it the slices are unrelated. Voxels that
+    are not `inside` the image stay as they are, and so do all slices but `only`. A magnitude model keeps the phase.
     With `keep_patterns`, a region where the model would erase a fine regular pattern stays as it is too.
     """
     check_strength(strength)
@@ -54,41 +61,48 @@ def estimate(
     if info.complex and not is_complex:
         raise InputError("this model needs complex images and these are magnitude; use a model for magnitudes")
     image = np.array(stack, np.complex64 if is_complex else np.float32, order="C")
-    if strength == 0 or image.size == 0:
+    if (strength == 0 and not noise_map) or image.size == 0:
         return Result(stack, image)
+    noise = np.zeros(image.shape, np.float32) if noise_map else None
     by_magnitude = is_complex and not info.complex
-    source = np.abs(image) if by_magnitude else stack
-    offset, scale = offset_and_scale(source, info.normalisation)
-    workers, cores_each = share_cores(image.shape, model.threads)
-    graph = model.graph(cores_each)
+    source, present = np.abs(image) if by_magnitude else stack, np.empty(image.shape, bool)
+    for mask, plane in zip(present, image, strict=True):
+        mask[:] = inside(plane)
+    offset, scale = offset_and_scale(map(np.where, present, image, repeat(0)), info.normalisation)
+    workers, cores_each = share_cores(image.shape if only is None else (1, *image.shape[1:]), model.threads)
+    graph, near = model.graph(cores_each), reach(voxel_size, info.neighbours)
 
-    def denoise_slice(index: int) -> None:
-        window = with_neighbours(source, index, info.neighbours, reach(voxel_size, info.neighbours))
-        if not (one := _prepare(window, offset, scale)):
-            return
-        output = run_tiled(graph, info, one.channels)["output"]
-        given = np.split(one.channels, len(window))[info.neighbours]
-        trust = 1 - doubt(given, np.where(one.present, output, given)) if keep_patterns else 1
-        values = _finish(one, output * scale + offset, strength * trust)
+    def denoise_slice(index: int) -> tuple[float, float]:
+        """Gives the sums of the signal and of the noise deviation in tissue."""
+        if not present[index].any():
+            return 0, 0
+        window, filled = (with_neighbours(x, index, info.neighbours, near) for x in (source, present))
+        one = _prepare(window, filled, offset, scale)
+        outputs = run_tiled(graph, info, one.channels)
+        given = np.split(one.channels, 2 * info.neighbours + 1)[info.neighbours]
+        trust = 1 - doubt(given, np.where(one.present, outputs["output"], given)) if keep_patterns else 1
+        values = _finish(one, outputs["output"] * scale + offset, strength * trust)
         target = image[index][one.area]
         target[one.present] = target[one.present] * (values / one.noisy[one.present]) if by_magnitude else values
+        if "noise" not in outputs:
+            return 0, 0
+        deviation, tissue = outputs["noise"][0][one.present] * scale, np.abs(values) > TISSUE * scale
+        if noise is not None:
+            noise[index][one.area][one.present] = deviation
+        return np.abs(values[tissue]).sum(dtype=float), deviation[tissue].sum(dtype=float)
 
     with ThreadPoolExecutor(workers) as pool:
-        list(pool.map(denoise_slice, range(len(image))))
-    return Result(stack, image)
+        signal, deviation = np.sum(list(pool.map(denoise_slice, range(len(image)) if only is None else [only])), 0)
+    return Result(stack, image, noise, float(signal / deviation) if deviation else None)
 
 
-def _prepare(window: np.ndarray, offset: float, scale: float) -> _Prepared | None:
-    """From a slice amid its neighbours. None where the slice is blank or constant."""
-    window[~np.isfinite(window)] = 0
+def _prepare(window: np.ndarray, present: np.ndarray, offset: float, scale: float) -> _Prepared:
+    """From a slice amid its neighbours, and which of their voxels belong to the image."""
     middle = len(window) // 2
-    present = window[middle] != 0
-    values = window[middle][present]
-    if np.all(values == values[:1]):
-        return None
-    area = tuple(slice(found[0], found[-1] + 1) for found in (np.flatnonzero(present.any(axis)) for axis in (1, 0)))
-    window = window[:, *area]
-    return _Prepared(area, present[area], window[middle], (to_channels(window) - offset) / scale)
+    filled = (np.flatnonzero(present[middle].any(axis)) for axis in (1, 0))
+    area = tuple(slice(found[0], found[-1] + 1) for found in filled)
+    window = np.where(present[:, *area], window[:, *area], 0)
+    return _Prepared(area, present[middle][area], window[middle], (to_channels(window) - offset) / scale)
 
 
 def _finish(one: _Prepared, output: np.ndarray, share: np.ndarray | float) -> np.ndarray:

@@ -8,7 +8,7 @@ import numpy as np
 from coil2coil.denoising.info import ModelInfo
 from coil2coil.denoising.model import Graph
 
-TILE = 512
+TILE = 1024
 """The longest side, in pixels, that the network sees at once."""
 PIXELS_IN_FLIGHT = 300_000
 """Pixels in the network at one time, over all threads. Each takes about 500 bytes."""

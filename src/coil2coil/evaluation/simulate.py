@@ -16,10 +16,10 @@ from coil2coil.coils.simulation import Truth, bright_voxels, lay_coils
 from coil2coil.coils.whitening import correlation
 from coil2coil.errors import InputError
 from coil2coil.files import atomic_write
-from coil2coil.formats.nifti import volume_writer, voxel_steps
+from coil2coil.formats.nifti import is_oriented, volume_writer, voxel_steps
 from coil2coil.raw.calibration import Calibrator
 from coil2coil.raw.fingerprint import truth_files
-from coil2coil.raw.grid import is_oriented, make_header, read_first_volume
+from coil2coil.raw.grid import make_header, read_first_volume
 from coil2coil.raw.layout import Layout
 from coil2coil.raw.readers import data_file, is_raw, naming, read_scan, shown
 from coil2coil.raw.readers.fastmri import AFFINE

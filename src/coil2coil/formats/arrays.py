@@ -9,6 +9,7 @@ from nibabel.spatialimages import SpatialImage
 
 from coil2coil.errors import InputError
 from coil2coil.formats import nifti
+from coil2coil.formats.volume_file import Form
 from coil2coil.series.geometry import LPS_TO_RAS
 from coil2coil.series.series import Provenance, Series, Volume
 
@@ -49,7 +50,9 @@ def from_nibabel(image: SpatialImage) -> tuple[np.ndarray, np.ndarray | None]:
 
 def to_nibabel(source: SpatialImage, array: np.ndarray, made: Provenance) -> SpatialImage:
     header = (
-        nifti.derived_header(source.header, made) if isinstance(source.header, Nifti1Header) else source.header.copy()
+        nifti.derived_header(source.header, Form(made.mark))
+        if isinstance(source.header, Nifti1Header)
+        else source.header.copy()
     )
     header.set_data_dtype(array.dtype)
     return type(source)(array, source.affine, header)
@@ -64,16 +67,23 @@ def from_itk(image: Any) -> tuple[np.ndarray, np.ndarray]:
 
     if "vector" in image.GetPixelIDTypeAsString():
         raise InputError("this SimpleITK image holds vectors or colours; give one component, or a 4D image")
-    n_axes, steps = image.GetDimension(), np.eye(4)
-    steps[:n_axes, :n_axes] = np.reshape(image.GetDirection(), (n_axes, n_axes))[:4, :4] * image.GetSpacing()[:4]
-    return SimpleITK.GetArrayViewFromImage(image).T, LPS_TO_RAS @ steps[:3, :3]
+    return SimpleITK.GetArrayViewFromImage(image).T, itk_affine(image)[:3, :3]
+
+
+def itk_affine(image: Any) -> np.ndarray:
+    n_axes, affine = image.GetDimension(), np.eye(4)
+    n = min(n_axes, 3)
+    affine[:n, :n] = (np.reshape(image.GetDirection(), (n_axes, n_axes)) * image.GetSpacing())[:n, :n]
+    affine[:n, 3] = image.GetOrigin()[:n]
+    affine[:3] = LPS_TO_RAS @ affine[:3]
+    return affine
 
 
 def to_itk(source: Any, array: np.ndarray) -> Any:
     import SimpleITK
 
     image = SimpleITK.GetImageFromArray(array.T, isVector=False)
-    image.CopyInformation(source)
+    image.CopyInformation(source if array.ndim == source.GetDimension() else source[:, :, :, 0])
     return image
 
 

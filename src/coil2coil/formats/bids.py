@@ -12,8 +12,10 @@ from coil2coil.privacy import readings
 from coil2coil.series.series import Provenance
 
 DESCRIPTION = "dataset_description.json"
+SIDECARS = (".json", ".bval", ".bvec")
 MR_DATATYPES = {"anat", "dwi", "fmap", "func", "perf"}
 COMMON_SUFFIXES = {"T1w", "T2w", "T2starw", "PDw", "FLAIR", "UNIT1", "MEGRE", "angio", "asl", "bold", "dwi", "epi"}
+NOT_IN_THE_STANDARD = b"*_desc-*.bval\n*_desc-*.bvec\n*_desc-noise_*\n*_desc-*Noise_*\n"
 MAX_SIDECAR_BYTES = 2**24
 PATIENT_FIELDS = rb'"(?:Patient(?:Name|ID|BirthDate)|AccessionNumber|ReferringPhysicianName)"\s*:\s*"?((?<=")[^"]*|\w+)'
 
@@ -38,7 +40,7 @@ def derived_name(name: str, label: str) -> str:
 
 def sidecars(image: Path, ending: str, root: Path | None) -> list[Path]:
     """The files with this ending that describe `image`, the most general first. Outside a data set, its namesake."""
-    own = image.with_name(split_ending(image.name)[0] + ending)
+    own = beside(image, ending)
     found = []
     if root:
         wanted = entities(image.name).items()
@@ -48,9 +50,21 @@ def sidecars(image: Path, ending: str, root: Path | None) -> list[Path]:
     return [path for path in found if path != own] + ([own] if own.is_file() else [])
 
 
-def metadata(image: Path, root: Path | None) -> dict[str, Any]:
-    """The image's JSON sidecars, merged by the inheritance principle."""
-    return {key: value for path in sidecars(image, ".json", root) for key, value in read_json(path).items()}
+def beside(image: Path, ending: str) -> Path:
+    return image.with_name(split_ending(image.name)[0] + ending)
+
+
+def asl_context_name(image: Path) -> Path:
+    return beside(image, "context.tsv")
+
+
+def asl_context(image: Path, root: Path | None) -> list[Path]:
+    """The tables that say what each volume of an ASL image is, the most general first."""
+    return (
+        sidecars(asl_context_name(image).with_suffix(".nii"), ".tsv", root)
+        if entities(image.name)["suffix"] == "asl"
+        else []
+    )
 
 
 def identifiers(sidecar: Path) -> set[str]:
@@ -63,29 +77,34 @@ def identifiers(sidecar: Path) -> set[str]:
     return {text for value in unescaped for text in readings(value)} - {"null"}
 
 
-def companions(image: Path, target: Path, root: Path) -> dict[Path, bytes]:
-    """What goes beside the derived image `target`: one merged sidecar, and the gradient tables."""
-    stem = split_ending(target.name)[0]
-    files = {
-        target.with_name(stem + ending): found[-1].read_bytes()
-        for ending in (".bval", ".bvec")
-        if (found := sidecars(image, ending, root))
-    }
-    if fields := metadata(image, root):
-        if intended := fields.get("IntendedFor"):
-            paths = intended if isinstance(intended, list) else [intended]
-            fields["IntendedFor"] = [derived_name(str(path), "denoised") for path in paths]
-        files[target.with_name(f"{stem}.json")] = _encode(fields)
-    return files
+def marked(fields: dict[str, Any], made: Provenance) -> bytes:
+    """A sidecar that says how its image was denoised."""
+    return _encode(fields | {"Denoising": str(made)})
 
 
-def derived_description(root: Path, made: Provenance) -> bytes:
-    """The derivative's dataset_description.json."""
+def derived_sidecar(
+    fields: dict[str, Any], image: Path, root: Path, targets: dict[Path, Path], made: Provenance
+) -> bytes:
+    """`targets` gives the output of each image that has one. A field map is meant only for those."""
+    fields, subject = {"SkullStripped": False} | fields, root / image.relative_to(root).parts[0]
+    intended, kept = fields.pop("IntendedFor", []), []
+    for name in map(str, intended if isinstance(intended, list) else [intended]):
+        source = root / name.removeprefix("bids::") if name.startswith("bids::") else subject / name
+        if source in targets:
+            kept.append(name.removesuffix(source.name) + targets[source].name)
+    return marked(fields | ({"IntendedFor": kept} if kept else {}), made)
+
+
+def top_files(root: Path, made: Provenance, *, complete: bool) -> dict[str, bytes]:
+    """The output's own files, by name. A complete copy stays the kind of data set that it was."""
     source = read_json(root / DESCRIPTION)
     earlier = source.get("GeneratedBy")
     ours = {"Name": "coil2coil", "Version": made.version, "Description": str(made)}
-    description = {"Name": "Denoised with coil2coil", "BIDSVersion": "1.10.0", "DatasetType": "derivative"}
-    return _encode(description | {"GeneratedBy": [ours, *(earlier if isinstance(earlier, list) else [])]})
+    derivative = {"Name": "Denoised with coil2coil", "BIDSVersion": "1.10.0", "DatasetType": "derivative"}
+    history = {"GeneratedBy": [ours, *(earlier if isinstance(earlier, list) else [])]}
+    if complete:
+        return {DESCRIPTION: _encode({"DatasetType": "raw"} | source | history)}
+    return {DESCRIPTION: _encode(derivative | history), ".bidsignore": NOT_IN_THE_STANDARD}
 
 
 def read_json(path: Path) -> dict[str, Any]:

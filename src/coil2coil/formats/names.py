@@ -1,13 +1,31 @@
 """Recognising a file's format without importing a reader."""
 
+import zlib
+from contextlib import suppress
 from pathlib import Path
 
 NIFTI_ENDINGS = (".nii", ".nii.gz")
-DICOM_ENDINGS = (".dcm", ".ima", ".dicom")
+DICOM_ENDINGS = (".dcm", ".ima", ".dicom", ".dcm.gz")
+WRITTEN_AS_NIFTI = (".mnc", ".mnc.gz", ".par")
+VOLUME_FORMATS = {
+    **dict.fromkeys(NIFTI_ENDINGS, "nifti"),
+    **dict.fromkeys((".mgz", ".mgh", ".hdr", *WRITTEN_AS_NIFTI), "nibabel_kin"),
+    **dict.fromkeys((".nrrd", ".nhdr"), "nrrd"),
+    **dict.fromkeys((".mha", ".mhd"), "metaimage"),
+}
+"""Each ending's module in this folder."""
+SECOND_PARTS = {".hdr": ".img", ".par": ".rec", ".nhdr": ".raw", ".mhd": ".raw"}
+GZIP = b"\x1f\x8b"
 
 
 def is_nifti(path: Path) -> bool:
     return path.name.lower().endswith(NIFTI_ENDINGS)
+
+
+def is_volume_file(path: Path) -> bool:
+    """BART and other programs have .hdr and .par files too."""
+    ending = split_ending(path.name)[1].lower()
+    return ending in VOLUME_FORMATS and (ending not in (".hdr", ".par") or parts(path)[1].exists())
 
 
 def is_gzip_name(path: Path) -> bool:
@@ -17,13 +35,31 @@ def is_gzip_name(path: Path) -> bool:
 def is_dicom(path: Path) -> bool:
     """By content: the standard's prefix, or, in a file saved without one, a first element of group 0002 or 0008."""
     with path.open("rb") as stream:
-        start = stream.read(132)
-    return start[128:] == b"DICM" or (len(start) == 132 and start[:2] in (b"\2\0", b"\10\0") and start[2:4] in _FIRST)
+        start = stream.read(4096)
+    if start.startswith(GZIP):
+        with suppress(zlib.error):
+            start = zlib.decompressobj(31).decompress(start, 132)
+    return start[128:132] == b"DICM" or (
+        len(start) >= 132 and start[:2] in (b"\2\0", b"\10\0") and start[2:4] in _FIRST
+    )
+
+
+def parts(path: Path) -> list[Path]:
+    """The file, and the one that holds its data if the format has two."""
+    second = SECOND_PARTS.get(path.suffix.lower())
+    return [path, path.with_suffix(second.upper() if path.suffix.isupper() else second)] if second else [path]
+
+
+def first_part(path: Path) -> Path:
+    """The file that stands for a pair, from either of them."""
+    endings = (ending.upper() if path.suffix.isupper() else ending for ending in SECOND_PARTS)
+    firsts = (path.with_suffix(ending) for ending in endings if path.suffix)
+    return next((first for first in firsts if parts(first)[1] == path and first.is_file()), path)
 
 
 def split_ending(name: str) -> tuple[str, str]:
     """("scan", ".nii.gz") for "scan.nii.gz". Dots in a name with no known ending are part of the name."""
-    length = max((len(ending) for ending in NIFTI_ENDINGS + DICOM_ENDINGS if name.lower().endswith(ending)), default=0)
+    length = max((len(end) for end in (*VOLUME_FORMATS, *DICOM_ENDINGS) if name.lower().endswith(end)), default=0)
     return name[: len(name) - length], name[len(name) - length :]
 
 

@@ -1,8 +1,8 @@
 """NIfTI-1 and -2, read and written one volume at a time with the source's own header."""
 
 import hashlib
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from io import BytesIO
 from math import prod
 from pathlib import Path
@@ -16,12 +16,17 @@ from nibabel.spatialimages import HeaderDataError
 
 from coil2coil.errors import InputError, parsing
 from coil2coil.formats.names import is_gzip_name
+from coil2coil.formats.volume_file import Append, Form, VolumeFile, rounded
+from coil2coil.series import kinds
 from coil2coil.series.limits import check_size
-from coil2coil.series.series import Provenance, Series, Volume
+from coil2coil.series.series import Series, Volume
 
 MARK = b"coil2coil "
 TRUNCATED = "the NIfTI file is truncated or damaged; copy or convert it again"
 MAX_HEADER_BYTES = 2**28
+MAX_PADDING = 1024  # zeros after the data
+IMAGE_INTENTS = {0, 2001}  # none, time series
+MRS_EXTENSION = 44
 MAX_DEFLATE_RATIO = 1032
 MILLIMETRES = {1: 1000.0, 3: 0.001}  # per metre and per micron, by NIfTI's unit code
 
@@ -52,16 +57,30 @@ def n_volumes(header: Nifti1Header) -> int:
     return prod(header.get_data_shape()[3:])
 
 
-def voxel_steps(header: Nifti1Header, affine: np.ndarray | None = None) -> np.ndarray | None:
-    """(3, 3): the move in RAS millimetres along each array axis; None where the header does not say."""
-    if affine is None:
+def affine(header: Nifti1Header, given: np.ndarray | None = None) -> np.ndarray | None:
+    """From voxels to RAS millimetres; None where the header does not say. `given` is in the header's units."""
+    if given is None:
         header = header.copy()
         header["pixdim"] = [-1 if header["pixdim"][0] < 0 else 1, *np.abs(header["pixdim"][1:])]
         try:
-            affine = header.get_best_affine()
+            given = header.get_best_affine()
         except (HeaderDataError, ValueError):
             return None
-    return np.asarray(affine)[:3, :3] * MILLIMETRES.get(int(header["xyzt_units"]) & 7, 1.0)
+    return np.asarray(given) * np.reshape([*[MILLIMETRES.get(int(header["xyzt_units"]) & 7, 1.0)] * 3, 1], (4, 1))
+
+
+def voxel_steps(header: Nifti1Header, given: np.ndarray | None = None) -> np.ndarray | None:
+    found = affine(header, given)
+    return None if found is None else found[:3, :3]
+
+
+def origin(header: Nifti1Header) -> np.ndarray | None:
+    found = affine(header) if is_oriented(header) else None
+    return None if found is None else found[:3, 3]
+
+
+def is_oriented(header: Nifti1Header) -> bool:
+    return bool(header["sform_code"] or header["qform_code"])
 
 
 @contextmanager
@@ -80,33 +99,69 @@ def open_series(path: Path, header: Nifti1Header) -> Iterator[Series]:
         return volume
 
     with _open(path) as stream:
-        yield Series(shape, [Volume()] * count, read, voxel_steps(header), stored.kind == "c")
+        yield Series(shape, [Volume()] * count, read, voxel_steps(header), stored.kind == "c", origin(header))
 
 
-def content_hash(path: Path) -> str:
-    """The same however the file is compressed. Reading to the end also has gzip check its sum."""
-    with _open(path) as stream, _damage():
-        return hashlib.file_digest(stream, "sha256").hexdigest()
+class File(VolumeFile):
+    def __init__(self, path: Path) -> None:
+        self.path, self.header = path, read_header(path)
+        self.shape, self.affine = self.header.get_data_shape(), affine(self.header)
+        self.is_complex = self.header.get_data_dtype().kind == "c"
+        self.is_ours, self.objection = is_ours(self.header), objection(self.header)
+
+    def content(self) -> str:
+        """The same however the file is compressed. Reading to the end also has gzip check its sum."""
+        digest, left = hashlib.sha256(), _n_bytes(self.header)
+        with _open(self.path) as stream, _damage():
+            while left and (chunk := stream.read(min(left, 2**20))):
+                digest.update(chunk)
+                left -= len(chunk)
+            extra = stream.read(MAX_PADDING + 1)
+        if len(extra) > MAX_PADDING or any(extra):
+            raise InputError("the file holds more than its header describes, so it is damaged; convert it again")
+        return digest.hexdigest()
+
+    def open(self) -> AbstractContextManager[Series]:
+        return open_series(self.path, self.header)
+
+    def writer(self, path: Path, streams: Sequence[BinaryIO], form: Form) -> AbstractContextManager[Append]:
+        return volume_writer(streams[0], derived_header(self.header, form), gzip=is_gzip_name(path))
 
 
-def derived_header(source: Nifti1Header, made: Provenance, fingerprint: str = "") -> Nifti1Header:
-    """`source` for float32 or complex64 data with no scaling, and marked as ours at the start of `descrip`."""
+def objection(header: Nifti1Header) -> str | None:
+    if header.get_data_dtype().names:
+        return kinds.COLOUR
+    if header["intent_name"].item().startswith(b"mrs_v") or MRS_EXTENSION in header.extensions.get_codes():
+        return "a spectrum (NIfTI-MRS), not an image"
+    intent = int(header["intent_code"])
+    return None if intent in IMAGE_INTENTS else f"a map, label or vector image (NIfTI intent code {intent})"
+
+
+def derived_header(source: Nifti1Header, form: Form) -> Nifti1Header:
+    """`source` for an output, marked as ours at the start of `descrip`."""
     header = type(source)(source.binaryblock, source.endianness, check=False, extensions=source.extensions)
-    header.set_data_dtype(_real_type(source))
-    header.set_slope_inter(1, 0)
+    if not form.keep_dtype:
+        header.set_data_dtype(np.float32 if form.is_map else _real_type(source))
+        header.set_slope_inter(1, 0)
+    if form.is_map:
+        header["dim"][0], header["dim"][4:] = min(3, header["dim"][0]), 1
+    if not form.is_image:
+        header["cal_min"] = header["cal_max"] = 0
     header["vox_offset"] = 0  # worked out on writing
-    mark = MARK + f"{made.version} {made.model[:8]} {fingerprint}".strip().encode()
-    description = b"; ".join(filter(None, [mark, source["descrip"].item().split(b"\0")[0]]))
-    header["descrip"] = description[:79].decode(errors="ignore").encode()
+    header["descrip"] = described(source, form.mark)
     return header
+
+
+def described(source: Any, mark: str) -> bytes:
+    description = b"; ".join(filter(None, [mark.encode(), source["descrip"].item().split(b"\0")[0]]))
+    return description[:79].decode(errors="ignore").encode()
 
 
 def is_ours(header: Nifti1Header) -> bool:
     return bool(header["descrip"].item().startswith(MARK))
 
 
-def stored_fingerprint(path: Path) -> str:
-    """What `derived_header` was given for this file. Empty unless the file is ours and whole."""
+def stored_mark(path: Path) -> str:
     try:
         header = read_header(path)
     except (InputError, OSError):
@@ -116,14 +171,15 @@ def stored_fingerprint(path: Path) -> str:
         if is_gzip_name(path):
             size = int.from_bytes(stream.read(), "little")  # gzip ends with the size of its content
     is_whole = is_ours(header) and (size - _n_bytes(header)) % 2**32 == 0
-    return header["descrip"].item().split(b";")[0].split()[-1].decode("latin-1") if is_whole else ""
+    return header["descrip"].item().split(b";")[0].decode("latin-1") if is_whole else ""
 
 
 @contextmanager
-def volume_writer(stream: BinaryIO, header: Nifti1Header, *, gzip: bool) -> Iterator[Callable[[np.ndarray], None]]:
+def volume_writer(stream: BinaryIO, header: Nifti1Header, *, gzip: bool) -> Iterator[Append]:
     """Gives a function that appends one volume, (n_slices, rows, columns)."""
     start = BytesIO()
     header.write_to(start)
+    slope, intercept = header.get_slope_inter()
     packer = isal_zlib.compressobj(1, wbits=31) if gzip else None
 
     def write(data: bytes) -> None:
@@ -131,7 +187,7 @@ def volume_writer(stream: BinaryIO, header: Nifti1Header, *, gzip: bool) -> Iter
 
     def append(volume: np.ndarray) -> None:
         for plane in volume:
-            write(plane.astype(header.get_data_dtype(), copy=False).tobytes())
+            write(rounded(plane, header.get_data_dtype(), slope or 1, intercept or 0).tobytes())
 
     write(start.getvalue().ljust(header.get_data_offset(), b"\0"))
     yield append

@@ -7,7 +7,7 @@ from nibabel.nifti1 import Nifti1Header
 from scipy import ndimage
 
 from coil2coil.errors import InputError
-from coil2coil.formats.nifti import open_series, read_header
+from coil2coil.formats.nifti import is_oriented, open_series, read_header
 from coil2coil.raw.readers import naming
 from coil2coil.raw.scan import Geometry, Scan
 
@@ -45,10 +45,6 @@ def read_first_volume(path: Path) -> tuple[np.ndarray, Nifti1Header]:
         header = read_header(path)
         with open_series(path, header) as series:
             return np.nan_to_num(series.read(0).T, posinf=0, neginf=0), header
-
-
-def is_oriented(header: Nifti1Header) -> bool:
-    return bool(header["sform_code"] or header["qform_code"])
 
 
 def read_mask(path: Path, scan: Scan) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from math import prod
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from coil2coil.errors import InputError, parsing
 
 DAMAGED = "the file is truncated or damaged, or not what its name says; copy it again"
 SMALLEST_MATRIX, LARGEST_MATRIX, MOST_COILS = 16, 4096, 256
+MOST_SLICES = 2**18  # over all volumes
 LARGEST_BYTES = 16 * 2**30  # of what must be in memory at once: a slice, a 3D volume or a compressed array
 
 
@@ -101,6 +103,8 @@ def check_size(shape: tuple[int, ...]) -> None:
             f"{n_coils} coils of {rows} × {cols} samples is outside the limits: up to {MOST_COILS} coils, "
             f"and {SMALLEST_MATRIX} to {LARGEST_MATRIX} samples on each axis"
         )
+    if prod(shape[:-3]) > MOST_SLICES:
+        raise InputError(f"claims {prod(shape[:-3])} slices in all, past the limit of {MOST_SLICES}; split it")
     check_memory(8 * n_coils * rows * cols)
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from coil2coil.errors import InputError
 from coil2coil.files import atomic_write
 from coil2coil.identity import digest
-from coil2coil.privacy import scrubber
+from coil2coil.privacy import scrub_quotes, scrubber
 from coil2coil.report.page import Row, render
 from coil2coil.series.series import Provenance
 from coil2coil.study.job import explain
@@ -45,7 +45,9 @@ def write_report(
         one.measure()
         measures = {"removed_percent": round(one.residual.percent, 2), "shows_anatomy": one.residual.shows_anatomy}
         summary["series"][one.id - 1] |= measures
-    reasons = Counter((file["status"], file["reason"]) for file in summary["files"] if file["reason"])
+    reasons = Counter(
+        (file["status"], scrub_quotes(file["reason"], scrub)) for file in summary["files"] if file["reason"]
+    )
     left_out = [(status, reason, count) for (status, reason), count in sorted(reasons.items())]
     page = render(series, settings=str(made), left_out=left_out, mark=_mark(plan, made))
     try:

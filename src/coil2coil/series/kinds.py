@@ -1,9 +1,7 @@
-"""Telling magnitude images from the rest, by image type, name and values. Each check gives a reason, or None."""
+"""Telling magnitude images from the rest, by image type and name. Each check gives a reason, or None."""
 
 import re
 from collections.abc import Iterable
-
-import numpy as np
 
 PHASE, REAL, IMAGINARY = "a phase image", "a real-part image", "an imaginary-part image"
 MAP, COMPUTED = "a field or parameter map", "a projection or subtraction"
@@ -12,15 +10,17 @@ OURS = "already denoised by coil2coil; `force=True` denoises it again"
 VENDOR = "already denoised by the scanner's network; `force=True` denoises it again"
 
 MAGNITUDE_TERMS = {"M", "MAGNITUDE"}
+PHILIPS_NETWORK = r"SENSE[ _]?AI"  # SmartSpeed
 VENDOR_TERMS = {"DRB", "DRG", "DRS"}  # Siemens Deep Resolve Boost, Gain and Sharp
 
 _TYPE_TERMS = {
     PHASE: r"P|PHASE|PHASE MAP|P_\w+",
     REAL: r"R|CR|REAL|R_(IR|SE|FFE)",
     IMAGINARY: r"I|IMAG|IMAGINARY|I_(IR|SE|FFE)",
-    MAP: r".*MAP(HZ)?|E?ADC(_\w+)?|EXP|FA|COLFA|TENSOR.*|T_?TEST|GLM|B[01]|FF|FAT_?FRAC\w*|QSM|(REL|R)?(CB[FV]|MTT)|TTP"
+    MAP: r".*MAP(HZ)?|E?ADC(_\w+)?|EXP|FA|COLFA|TENSOR.*|T_?TEST|GLM|B[01]"
+    r"|FF|\w*FRACTION\w*|\w*FAT_?FRAC\w*|\w*_FF|PDFF|QSM|(REL|R)?(CB[FV]|MTT)|TTP"
     r"|DIFFUSION_(ANISO|ATTNTD)|VELOCITY|TEMPERATURE|QUANTITY|STD_DEVIATION|R_COEFFICIENT|DIVISION|NEI|RHO|SCM|TCS",
-    COMPUTED: r"SUB|SUBTRACT\w*|(CSA )?(MIP|MNIP|MINIP)([_ ]\w+)?"
+    COMPUTED: r"SUB|(\w+[ _])?SUBTRACT\w*|(CSA )?(MIP|MNIP|MINIP)([_ ]\w+)?"
     r"|PROJECTION IMAGE|M(AX|IN)_IP|MAXIMUM|MINIMUM|SCREEN SAVE",
 }
 # A name says what a file holds by its last word, as BIDS, dcm2niix and FSL write them. "in phase" and "arterial phase"
@@ -48,20 +48,10 @@ def reason_from_name(name: str) -> str | None:
     return next((kind for kind, rule in _NAME_ENDINGS.items() if re.search(rf"\b({rule})$", words)), None)
 
 
-def reason_from_values(volume: np.ndarray) -> str | None:
-    """From (n_slices, rows, columns). Resampling leaves many voxels a little below zero, so energy counts."""
-    if np.iscomplexobj(volume):
-        return None
-    negative = total = top = 0.0
-    n_wraps = 0
-    for plane in volume:
-        values = plane[np.isfinite(plane)].astype(np.float64)
-        negative += np.square(values[values < 0]).sum()
-        total += np.square(values).sum()
-        top = max(top, values.max(initial=0))
-        n_wraps += int(np.count_nonzero(np.abs(np.diff(values)) > 5.5))
-    if negative > 0.15 * total:
-        return "not a magnitude image: its values are signed, as in a phase, real, imaginary or CT image"
-    if abs(top - 2 * np.pi) < 0.005 and n_wraps > 0.002 * volume.size:
-        return f"{PHASE}: its values wrap at 2 pi"
-    return None
+def reason_from_comment(text: str) -> str | None:
+    """Siemens names its RF maps only in ImageComments."""
+    return MAP if re.search(r"(?i)\b(flip[ _]?angle|fa|b1\+?|rf|b0)[ _-]?map\b", text) else None
+
+
+def with_evidence(reason: str, evidence: str = "") -> str:
+    return reason + f", going by {evidence}" * bool(evidence) + "; `assume_magnitude=True` overrides that"

@@ -1,7 +1,7 @@
 """What goes into a denoiser, and what comes out."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from functools import cached_property
 
@@ -28,6 +28,13 @@ class Series:
     read: Callable[[int], np.ndarray]  # a volume, as float32 or complex64. It must not be written to.
     steps: np.ndarray | None = None  # (3, 3): the move in RAS mm to the next column, row and slice, as its columns
     is_complex: bool = False
+    origin: np.ndarray | None = None  # (3,): where the first voxel lies, in RAS mm
+
+    @property
+    def affine(self) -> np.ndarray | None:
+        if self.steps is None or self.origin is None:
+            return None
+        return np.vstack([np.column_stack([self.steps, self.origin]), [0, 0, 0, 1]])
 
     @cached_property
     def slicing(self) -> Slicing:
@@ -46,6 +53,7 @@ class Product(StrEnum):
 
     DENOISED = "denoised"
     RESIDUAL = "residual"
+    NOISE = "noise"
 
 
 @dataclass(frozen=True)
@@ -54,13 +62,36 @@ class Result:
 
     source: np.ndarray
     image: np.ndarray
+    noise: np.ndarray | None = None  # the deviation of one real component; zero outside the image
+    snr: float | None = None  # of the source, in tissue
+    is_joint: bool = False  # whether other volumes were drawn on
 
     def __getitem__(self, product: Product) -> np.ndarray:
+        if product is Product.NOISE:
+            assert self.noise is not None
+            return self.noise
         with np.errstate(invalid="ignore"):
             return self.image if product is Product.DENOISED else self.source - self.image
 
     def map(self, change: Callable[[np.ndarray], np.ndarray]) -> "Result":
-        return Result(change(self.source), change(self.image))
+        noise = None if self.noise is None else change(self.noise)
+        return replace(self, source=change(self.source), image=change(self.image), noise=noise)
+
+
+class NoiseMap:
+    """A series' one map: the root mean square over the volumes that have a voxel."""
+
+    def __init__(self) -> None:
+        self._power: np.ndarray | float = 0.0
+        self._count: np.ndarray | int = 0
+
+    def add(self, result: Result) -> Result:
+        self._power += np.square(result[Product.NOISE], dtype=np.float64)
+        self._count += (result[Product.NOISE] > 0).astype(np.int32)
+        return result
+
+    def volume(self) -> np.ndarray:
+        return np.sqrt(self._power / np.maximum(self._count, 1)).astype(np.float32)
 
 
 @dataclass(frozen=True)
@@ -70,7 +101,15 @@ class Provenance:
     version: str
     model: str  # the file's SHA-256
     strength: float
+    separately: bool = False
+    mask: str | None = None  # a hash of it
+
+    @property
+    def mark(self) -> str:
+        """Short, for a file's header."""
+        return f"coil2coil {self.version} {self.model[:8]}"
 
     def __str__(self) -> str:
         strength = np.format_float_positional(self.strength, trim="-")
-        return f"coil2coil {self.version}, model {self.model}, strength {strength}"
+        extras = ", separately" * self.separately + f", mask {self.mask}" * bool(self.mask)
+        return f"coil2coil {self.version}, model {self.model}, strength {strength}{extras}"

@@ -1,19 +1,23 @@
 """The files of one DICOM series: which outputs are done or outdated, and writing the rest."""
 
-from collections.abc import Callable, Iterator
+import gzip
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from coil2coil.denoising.denoiser import Denoiser
 from coil2coil.errors import InputError
 from coil2coil.formats.dicom.instance import Instance
+from coil2coil.formats.dicom.phases import Phases
 from coil2coil.formats.dicom.pixels import Pixels
 from coil2coil.formats.dicom.reading import read
 from coil2coil.formats.dicom.series import DicomSeries, real_values
 from coil2coil.formats.dicom.uids import Uids, read_mark, same_lineage
+from coil2coil.formats.names import is_gzip_name
 from coil2coil.series.geometry import spread
 from coil2coil.series.series import Product, Result, Series
-from coil2coil.study.job import DYNAMIC, Entry, Job, Status
+from coil2coil.study.job import DYNAMIC, PHASE_LEFT_OUT, PHASE_USED, Entry, Job, Status
 from coil2coil.study.options import Options
 from coil2coil.study.outputs import Output, Standing, still_needed, writing
 
@@ -27,6 +31,7 @@ class DicomJob(Job):
         self._instances: dict[Instance, Entry] = {}
         self._may_remove = may_remove
         self._outdated: set[str] = set()  # the UIDs of earlier outputs' series
+        self._phases: Phases | None = None
 
     def add(self, entry: Entry, instance: Instance) -> None:
         self.entries.append(entry)
@@ -62,9 +67,12 @@ class DicomJob(Job):
     def _run(self, denoiser: Denoiser, options: Options) -> Iterator[Entry]:
         made, needed = denoiser.provenance, {}
         instances = [one for one, entry in self._instances.items() if entry.status is Status.PENDING]
-        self._series = series = DicomSeries(sorted(instances, key=lambda one: len(str(self._entry(one).source))))
+        self._series = series = DicomSeries(
+            sorted(instances, key=lambda one: len(str(self._entry(one).source))), self._phases
+        )
         if series.has_repeats:
             self.notes.add(DYNAMIC)
+        self.notes |= {PHASE_USED} if any(series.phases) else {PHASE_LEFT_OUT} if series.phase_left_out else set()
         for instance in instances:
             with (entry := self._entry(instance)).guard():
                 if instance.objection:
@@ -82,13 +90,22 @@ class DicomJob(Job):
                 yield entry
         if needed and self._outdated:
             self._remove_outdated({output.path for outputs in needed.values() for output in outputs})
+        noise_map = Product.NOISE in options.products
+
+        def denoise(one: Series) -> Iterator[Result]:
+            results = denoiser(one, noise_map=noise_map)
+            return (self.record(result if noise_map else replace(result, noise=None)) for result in results)
+
         try:
-            for instance, derive in series.process(denoiser, made, needed):
+            for instance, derive in series.process(denoise, made, needed):
                 with (entry := self._entry(instance)).guard():
                     with writing(needed[instance]) as streams:
                         for product, path in entry.outputs.items():
                             if path in streams:
-                                streams[path].write(derive(product))
+                                content = derive(product)
+                                streams[path].write(
+                                    gzip.compress(content, 1, mtime=0) if is_gzip_name(path) else content
+                                )
                     entry.settle(Status.DENOISED)
                 yield entry
         finally:
@@ -112,3 +129,11 @@ class DicomJob(Job):
             removable = self._may_remove and path.is_file() and self._may_remove(path)
             if removable and (mark := read_mark(path)) and mark.series in self._outdated:
                 path.unlink(missing_ok=True)
+
+
+def share_phases(jobs: Sequence[DicomJob]) -> None:
+    """Let each series look for its phase among all that the user has not left out."""
+    instances = [one for job in jobs if not job.is_left_out for one in job._instances if one.phases]
+    phases = Phases(instances) if instances else None
+    for job in jobs:
+        job._phases = phases

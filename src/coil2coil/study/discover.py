@@ -1,5 +1,6 @@
 """Finding the files under a folder."""
 
+import re
 from collections import deque
 from collections.abc import Iterable
 from os.path import realpath
@@ -7,10 +8,11 @@ from pathlib import Path
 
 from coil2coil.errors import InputError
 from coil2coil.formats.names import DICOM_ENDINGS, is_dicom, is_nifti
+from coil2coil.privacy import readings
 from coil2coil.raw.readers import data_file
 
-CONVERTIBLE = (".hdr", ".img", ".mgz", ".mgh", ".mnc", ".nrrd", ".mha", ".mhd", ".par", ".rec")
-ARCHIVES = (".zip", ".tar", ".tgz", ".gz", ".bz2", ".7z", ".rar")
+PATIENT_IN_HEADER = rb"(?im)^(?:\.\s+)?patient[ _']*s?[ _]?(?:name|id|birth_?date)\s*(?::=|[:=])(.*)$"
+ARCHIVES = (".tar", ".tgz", ".gz", ".bz2", ".7z", ".rar")
 
 
 def walk(tops: Iterable[Path]) -> list[Path]:
@@ -54,6 +56,12 @@ def is_original_image(path: Path) -> bool:
         return False
 
 
+def named_in(path: Path) -> set[str]:
+    """What the text header of a PAR, NRRD or MetaImage file says of the patient."""
+    with path.open("rb") as stream:
+        return {text for value in re.findall(PATIENT_IN_HEADER, stream.read(2**14)) for text in readings(value.strip())}
+
+
 def reason_to_pass_over(path: Path) -> str | None:
     """Why a path is not worth opening."""
     if path.name.startswith("._") or (path.name.startswith(".") and (path.is_dir() or path.suffix == ".partial")):
@@ -66,14 +74,16 @@ def reason_to_pass_over(path: Path) -> str | None:
 
 
 def reason_for_other(path: Path) -> str:
-    """Why a file that is neither DICOM nor NIfTI is skipped. One that should have been DICOM is an error."""
+    """Why a file of no known format is skipped. One that should have been DICOM is an error."""
     name = path.name.lower()
     if name.endswith(DICOM_ENDINGS):
         raise InputError(f"{'not a DICOM file' if path.stat().st_size else 'the file is empty'}; export it again")
     if data_file(path) != path:
         return "the header of a cfl file"
-    if name.endswith(CONVERTIBLE):
-        return "an image format that is not supported; convert it to .nii or .nii.gz"
+    if name.endswith((".img", ".rec")):
+        return "image data whose header file is missing"
+    if name.endswith(".zip"):
+        return "an archive; give it as an input of its own, or unpack it"
     if name.endswith(ARCHIVES):
         return "an archive; unpack it first"
-    return "not a DICOM or NIfTI image" if path.stat().st_size else "an empty file"
+    return "not an image or raw data" if path.stat().st_size else "an empty file"

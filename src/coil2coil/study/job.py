@@ -14,7 +14,10 @@ from coil2coil.series.series import Product, Result, Series
 from coil2coil.study.options import Options
 from coil2coil.study.outputs import EXISTS
 
-DYNAMIC = "diffusion, fMRI or other repeated volumes: each is denoised on its own, and their noise statistics change"
+DYNAMIC = "a series of volumes: its noise statistics change, so run no other denoiser after this one"
+TOGETHER = "its volumes were denoised together; `separately=True` keeps them apart"
+PHASE_USED = "denoised as complex data, with its phase"
+PHASE_LEFT_OUT = "its phase was left out, since that could not be matched or scaled with certainty"
 DISK_FULL = "the disk is full; free some space and run the same command again"
 
 
@@ -30,7 +33,10 @@ class Status(StrEnum):
 @dataclass(slots=True, eq=False)
 class Entry:
     source: Path
+    name: str  # as the summary gives it
     outputs: dict[Product, Path]
+    copy: Path  # where it goes in a complete copy, if it is not denoised
+    is_copied: bool = False
     status: Status = Status.PENDING
     reason: str | None = None
     source_uid: str | None = None
@@ -67,6 +73,8 @@ class Job(ABC):
     notes: set[str] = field(default_factory=set)
     n_not_finite: int = 0
     may_be_shown: bool = True
+    is_left_out: bool = False  # by the user's choice
+    snrs: list[float] = field(default_factory=list)
     source_uid: str | None = None
     output_uid: str | None = None
 
@@ -82,6 +90,16 @@ class Job(ABC):
     @abstractmethod
     def comparisons(self, limit: int) -> Iterator[tuple[Series, Result]]:
         """Up to `limit` volumes, spread over the job, read back from the input and the output."""
+
+    def leave_out(self, reason: str) -> None:
+        self.is_left_out = True
+        for entry in self.entries:
+            entry.settle(Status.SKIPPED, reason)
+
+    def record(self, result: Result) -> Result:
+        self.snrs += [result.snr] if result.snr else []
+        self.notes |= {TOGETHER} if result.is_joint else set()
+        return result
 
     @property
     def pending(self) -> list[Entry]:

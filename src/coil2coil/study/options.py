@@ -13,6 +13,9 @@ class Options:
     products: Sequence[Product] = (Product.DENOISED,)
     overwrite: bool = False
     force: bool = False
+    assume_magnitude: bool = False
+    keep_dtype: bool = False
+    complete: bool = False
     dry_run: bool = False
     include: Sequence[str] = ()
     exclude: Sequence[str] = ()

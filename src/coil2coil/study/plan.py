@@ -1,39 +1,41 @@
-"""Deciding what becomes of each file, and where its output goes, before anything is written."""
+"""Deciding what becomes of each file, before anything is written."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import cache, cached_property, partial
+from functools import cached_property, partial
 from os.path import realpath
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from coil2coil.denoising.denoiser import Denoiser
 from coil2coil.errors import InputError, Skip
-from coil2coil.formats import bids
-from coil2coil.formats.names import is_dicom, is_nifti, split_ending
+from coil2coil.formats import bids, names
 from coil2coil.raw import readers
-from coil2coil.raw.layout import Layout
 from coil2coil.series import kinds
 from coil2coil.series.series import Product
-from coil2coil.study import discover
+from coil2coil.study import discover, places
 from coil2coil.study.job import Entry, Job, Status
 from coil2coil.study.options import Options
 
 if TYPE_CHECKING:
     from coil2coil.study.dicom_job import DicomJob
+    from coil2coil.study.image_job import ImageJob
 
 
 @dataclass
 class Plan:
-    source: Path  # the folders that entries' paths are relative to
-    output: Path
+    output: Path  # the folder that outputs' names are relative to
+    entries: list[Entry]
     one_file: bool = False
-    entries: list[Entry] = field(default_factory=list)
-    jobs: list[Job] = field(default_factory=list)
-    identifiers: set[str] = field(default_factory=set)
-    description: bytes | None = None  # of a BIDS derivative
+    root: Path | None = None  # of a BIDS data set
     command: str = ""  # tells this run from one on other files
+    jobs: list[Job] = field(default_factory=list)
+    images: list["ImageJob"] = field(default_factory=list)
+    series: dict[tuple[str, ...], "DicomJob"] = field(default_factory=dict)
+    followers: set[Path] = field(default_factory=set)  # sidecars, which go with their image
+    identifiers: set[str] = field(default_factory=set)
+    top_files: dict[Path, bytes] = field(default_factory=dict)  # of a BIDS output
 
     @property
     def pending(self) -> list[Entry]:
@@ -41,19 +43,20 @@ class Plan:
 
     @property
     def outputs(self) -> list[Path]:
-        extra = [self.output / bids.DESCRIPTION] if self.description else []
-        return [path for job in self.jobs for path in job.outputs] + extra
+        small = {path for job in self.images if job.pending for path in job.companions}
+        return [*(path for job in self.jobs for path in job.outputs), *small, *self.top_files]
 
     def is_input(self, path: Path) -> bool:
         return path.exists() and _inode(path) in self._inputs
 
     @cached_property
     def _inputs(self) -> set[tuple[int, int]]:
-        return {_inode(entry.source) for entry in self.entries if entry.source.exists()}
+        paths = [*(part for entry in self.entries for part in names.parts(entry.source)), *self.followers]
+        return {_inode(path) for path in paths if path.exists()}
 
 
 def make_plan(
-    source: Path,
+    sources: Sequence[Path],
     output: Path,
     denoiser: Denoiser,
     options: Options,
@@ -61,115 +64,83 @@ def make_plan(
     report: Path | None = None,
     track: Callable[[list[Entry]], Iterable[Entry]] = iter,
 ) -> Plan:
-    """Read the headers of a file or a folder. `track` wraps the loop over the files, for a progress bar."""
-    root = source if source.is_dir() and bids.is_data_set(source) else None
-    if options.participants and not root:
-        raise InputError(
-            f"`participant_label` needs a BIDS data set: a folder with {bids.DESCRIPTION} and sub-* folders"
-        )
-    plan = _folder_plan(source, output, root, options) if source.is_dir() else _file_plan(source, output, options)
-    plan.command = ascii([realpath(source), realpath(output), options.include, options.exclude, options.participants])
-    if root:
-        plan.description = bids.derived_description(root, denoiser.provenance)
-        _select_bids(plan, options.participants)
-    series: dict[tuple[str, ...], DicomJob] = {}
+    """Read the headers of files and folders. `track` wraps the loop over the files, for a progress bar."""
+    if Product.NOISE in options.products:
+        denoiser.check_noise_map()
+    plan = _start(sources, output, options)
+    plan.command = ascii(
+        [realpath(output), [source.name for source in sources], options.include, options.exclude, options.participants]
+    )
+    if plan.root:
+        files = bids.top_files(plan.root, denoiser.provenance, complete=options.complete)
+        plan.top_files = {output / name: content for name, content in files.items()}
+        _select_bids(plan, plan.root, options)
     for entry in track(plan.pending):
         with entry.guard():
-            _identify(entry, plan, series, root, denoiser, options)
+            _identify(entry, plan, denoiser, options)
     for job in plan.jobs:
         if reason := options.reason_to_leave_out(job.number, job.description):
-            for entry in job.entries:
-                entry.settle(Status.SKIPPED, reason)
+            job.leave_out(reason)
+    _link(plan, denoiser, options)
     outputs = [*plan.outputs, *([report] if report else [])]
-    if any(map(plan.is_input, outputs)):
+    copies = [entry.copy for entry in plan.entries if options.complete and entry.status is Status.SKIPPED]
+    if any(map(plan.is_input, outputs + copies)):
         raise InputError("an output would land on an input, and inputs are never changed; choose another output")
-    if any(count > 1 for count in Counter(path.absolute() for path in outputs).values()):
-        raise InputError("two outputs would have the same name; rename the input's 'residual' folder or the report")
+    if any(count > 1 for count in Counter(path.absolute() for path in outputs + copies).values()):
+        raise InputError("two outputs would have the same name; rename an input, its 'residual' folder or the report")
     return plan
 
 
-def output_name(source: Path) -> str:
-    """The name that a file's output takes in a folder."""
-    return f"{source.stem}.nii.gz" if readers.is_raw(source) else source.name
+def _start(sources: Sequence[Path], output: Path, options: Options) -> Plan:
+    root = next((source for source in sources if source.is_dir() and bids.is_data_set(source)), None)
+    if root and len(sources) > 1:
+        raise InputError("a BIDS data set gives a data set; give it on its own")
+    if options.participants and not root:
+        raise InputError(f"`participant_label` needs a BIDS data set: a folder with {bids.DESCRIPTION} and sub-* in it")
+    if len(sources) == 1 and not sources[0].is_dir():
+        return Plan(output.parent, [places.of_one_file(sources[0], output, options)], one_file=True)
+    return Plan(output, places.of_many(sources, output, root, options), root=root)
 
 
-def _file_plan(source: Path, output: Path, options: Options) -> Plan:
-    if not source.exists():
-        raise InputError(f"{source} does not exist; check the path")
-    is_raw = readers.is_raw(source)
-    if not is_raw and options.layout != Layout():
-        raise InputError("`variable`, `axes` and `domain` describe a raw file; leave them out")
-    if (is_raw or is_nifti(source)) and not is_nifti(output):
-        raise InputError("the output of a NIfTI or raw file must end in .nii or .nii.gz, or in / for a folder")
-    if is_nifti(output) and not is_nifti(source) and source.is_file() and is_dicom(source):
-        raise InputError("DICOM input gives DICOM output; choose another name, and convert the result with dcm2niix")
-    outputs = {product: output.with_name(f"_{product}".join(split_ending(output.name))) for product in options.products}
-    return Plan(source.parent, output.parent, True, [Entry(source, outputs | {Product.DENOISED: output})])
-
-
-def _folder_plan(source: Path, output: Path, root: Path | None, options: Options) -> Plan:
-    if output.exists() and output.samefile(source):
-        raise InputError("the output is the input folder, and inputs are never changed; choose another output")
-    if output.is_file() or (is_nifti(output) and not output.is_dir()):
-        raise InputError("the input is a folder, so the output must be a folder too")
-    plan = Plan(source, output)
-    is_output = cache(lambda folder: Path(realpath(folder)).is_relative_to(realpath(output)))
-    paths = []
-    for path in discover.walk([top for top in sorted(source.glob("sub-*")) if top.is_dir()] if root else [source]):
-        if not is_output(path.parent) or is_output(source):
-            paths.append(path)
-        elif discover.is_original_image(path):
-            raise InputError("the output folder holds some of the input's images; choose another output")
-    names = {path: path.with_name(output_name(path)) for path in paths}
-    counts = Counter(names.values())
-    for path, name in names.items():
-        if name != path and counts[name] > 1:  # scan.dat beside scan.h5 or scan.nii.gz
-            name = path.with_name(f"{path.name}.nii.gz")
-        relative = name.relative_to(source)
-        if root:
-            outputs = {p: (output / relative).with_name(bids.derived_name(path.name, p)) for p in options.products}
-        else:
-            outputs = {p: output / ("" if p is Product.DENOISED else p) / relative for p in options.products}
-        plan.entries.append(Entry(path, outputs))
-    return plan
-
-
-def _select_bids(plan: Plan, participants: Sequence[str]) -> None:
-    wanted = {f"sub-{label.removeprefix('sub-')}" for label in participants}
-    if missing := sorted(name for name in wanted if not (plan.source / name).is_dir()):
+def _select_bids(plan: Plan, root: Path, options: Options) -> None:
+    wanted = {f"sub-{label.removeprefix('sub-')}" for label in options.participants}
+    if missing := sorted(name for name in wanted if not (root / name).is_dir()):
         raise InputError(f"the data set has no {', '.join(missing)}; check `participant_label`")
-    plan.entries = [
-        entry
-        for entry in plan.entries
-        if entry.source.suffix not in (".json", ".bval", ".bvec")  # these follow their image
-        and (not wanted or entry.source.relative_to(plan.source).parts[0] in wanted)
-    ]
-    for entry in plan.entries:
-        if not is_nifti(entry.source):
-            entry.settle(Status.SKIPPED, "not a NIfTI image")
+    entries, plan.entries = plan.entries, []
+    for entry in entries:
+        top = entry.name.partition("/")[0]
+        is_subject, is_sidecar = top.startswith("sub-") and top != entry.name, entry.source.suffix in bids.SIDECARS
+        if (
+            (is_subject and wanted and top not in wanted)
+            or top == bids.DESCRIPTION
+            or (is_sidecar and not options.complete)
+        ):
+            continue
+        plan.entries.append(entry)
+        if not (is_subject and names.is_nifti(entry.source)):
+            entry.settle(Status.SKIPPED, "not a participant's NIfTI image")
         elif entry.source.parent.name not in bids.MR_DATATYPES:
             entry.settle(Status.SKIPPED, kinds.NOT_MR)
 
 
-def _identify(
-    entry: Entry,
-    plan: Plan,
-    series: dict[tuple[str, ...], "DicomJob"],
-    root: Path | None,
-    denoiser: Denoiser,
-    options: Options,
-) -> None:
+def _identify(entry: Entry, plan: Plan, denoiser: Denoiser, options: Options) -> None:
     """Give the entry to a job. Each reader is imported only when needed, since that is much of a short run."""
     path = entry.source
     if reason := discover.reason_to_pass_over(path):
         raise Skip(reason)
-    if is_nifti(path):
-        from coil2coil.study.nifti_job import NiftiJob
+    if names.is_volume_file(path):
+        from coil2coil.study.image_job import ImageJob
 
-        plan.identifiers.update(*map(bids.identifiers, bids.sidecars(path, ".json", root)))
-        plan.jobs.append(NiftiJob(entry, root, options))
-    elif is_dicom(path):
-        _identify_dicom(entry, plan, series, options)
+        plan.identifiers.update(
+            *map(bids.identifiers, bids.sidecars(path, ".json", plan.root)), discover.named_in(path)
+        )
+        plan.images.append(ImageJob(entry, plan.root, options))
+        plan.jobs.append(plan.images[-1])
+        plan.followers.update(names.parts(path)[1:])
+    elif names.first_part(path) != path:
+        plan.followers.add(path)
+    elif names.is_dicom(path):
+        _identify_dicom(entry, plan, options)
     elif readers.is_raw(path):
         from coil2coil.study.raw_job import RawJob
 
@@ -180,26 +151,42 @@ def _identify(
         raise Skip(discover.reason_for_other(path))
 
 
-def _identify_dicom(entry: Entry, plan: Plan, series: dict[tuple[str, ...], "DicomJob"], options: Options) -> None:
+def _identify_dicom(entry: Entry, plan: Plan, options: Options) -> None:
     from coil2coil.formats.dicom import identifiers, reading
     from coil2coil.formats.dicom.instance import describe
     from coil2coil.study.dicom_job import DicomJob
 
     path, instance = entry.source, None
     try:
-        header = reading.read(path, pixels=False)
-        instance = describe(header, partial(reading.read, path), force=options.force, room=reading.room(path))
+        header, load = reading.read(path, pixels=False), partial(reading.read, path)
+        instance = describe(header, load, reading.room(path), force=options.force, assume=options.assume_magnitude)
         plan.identifiers |= identifiers.identifiers(header)
     finally:
         if not instance or instance.objection:
             plan.identifiers |= identifiers.salvage(path)
     if instance.series:
-        if instance.series not in series:
-            series[instance.series] = DicomJob(instance, None if plan.one_file else lambda p: not plan.is_input(p))
-            plan.jobs.append(series[instance.series])
-        series[instance.series].add(entry, instance)
+        if instance.series not in plan.series:
+            plan.series[instance.series] = DicomJob(instance, None if plan.one_file else lambda p: not plan.is_input(p))
+            plan.jobs.append(plan.series[instance.series])
+        plan.series[instance.series].add(entry, instance)
     if instance.objection:
         entry.give_up(instance.objection)
+
+
+def _link(plan: Plan, denoiser: Denoiser, options: Options) -> None:
+    """Bring together what belongs together: echoes, phases and sidecars."""
+    if plan.series:
+        from coil2coil.study.dicom_job import share_phases
+
+        share_phases(list(plan.series.values()))
+    if plan.images:
+        from coil2coil.study.carrying import add_companions
+        from coil2coil.study.pairing import pair
+
+        pair(plan.images, separately=denoiser.separately)
+        plan.followers |= add_companions(plan.images, denoiser.provenance, options)
+        plan.entries = [entry for entry in plan.entries if entry.source not in plan.followers]
+        plan.jobs = [job for job in plan.jobs if job.entries[0].source not in plan.followers]
 
 
 def _inode(path: Path) -> tuple[int, int]:

@@ -1,11 +1,12 @@
 """What happened in a run, as plain data. Its paths and UIDs are the true ones, so it is as identifiable as they are."""
 
 from collections import Counter
+from statistics import median
 from typing import Any
 
 from coil2coil.privacy import scrubber
 from coil2coil.series.series import Provenance
-from coil2coil.study.job import Status
+from coil2coil.study.job import Entry, Status
 from coil2coil.study.plan import Plan
 
 MADE = (Status.DENOISED, Status.ALREADY_DONE, Status.WOULD_DENOISE)
@@ -30,6 +31,7 @@ def summarise(plan: Plan, made: Provenance) -> dict[str, Any]:
                 "description": scrub(job.description),
                 "notes": sorted(job.notes) if any(entry.status in MADE for entry in job.entries) else [],
                 "not_finite_voxels": job.n_not_finite,
+                "snr": round(median(job.snrs), 1) if job.snrs else None,
                 "source_uid": job.source_uid,
                 "output_uid": job.output_uid,
             }
@@ -37,8 +39,8 @@ def summarise(plan: Plan, made: Provenance) -> dict[str, Any]:
         ],
         "files": [
             {
-                "input": entry.source.relative_to(plan.source).as_posix(),
-                "output": entry.target.relative_to(plan.output).as_posix() if entry.status in MADE else None,
+                "input": entry.name,
+                "output": _output(entry, plan),
                 "series": ids.get(entry.source),
                 "status": str(entry.status),
                 "reason": entry.reason,
@@ -48,3 +50,8 @@ def summarise(plan: Plan, made: Provenance) -> dict[str, Any]:
             for entry in plan.entries
         ],
     }
+
+
+def _output(entry: Entry, plan: Plan) -> str | None:
+    path = entry.target if entry.status in MADE else entry.copy if entry.is_copied else None
+    return path.relative_to(plan.output).as_posix() if path else None

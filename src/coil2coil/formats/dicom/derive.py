@@ -22,8 +22,14 @@ STALE = (
     *("ExtendedOffsetTable", "ExtendedOffsetTableLengths", "EncapsulatedPixelDataValueTotalLength"),
     *("InstanceCreationDate", "InstanceCreationTime", "InstanceCreatorUID"),
 )
-NUMBER_OFFSETS = {Product.DENOISED: 50_000, Product.RESIDUAL: 60_000}  # beyond the numbers that scanners use
-CODES = {Product.DENOISED: ("113087", "Smoothing"), Product.RESIDUAL: ("113062", "Pixel by pixel subtraction")}
+NUMBER_OFFSETS = {Product.DENOISED: 50_000, Product.RESIDUAL: 60_000, Product.NOISE: 70_000}  # beyond the scanners'
+CODES = {
+    Product.DENOISED: ("113087", "Smoothing"),
+    Product.RESIDUAL: ("113062", "Pixel by pixel subtraction"),
+    Product.NOISE: ("113061", "Standard Deviation"),
+}
+NOISE_STEPS = 8
+"""A noise map has this many stored values to each of the image's, since the noise may be only a few of those."""
 
 
 def derive(
@@ -41,7 +47,7 @@ def derive(
             SOPInstanceUID=uids.instance,
             SeriesInstanceUID=uids.series,
             SeriesNumber=(number + NUMBER_OFFSETS[product]) % SERIES_NUMBERS,
-            SeriesDescription=_description(source, product),
+            SeriesDescription=_description(source, product + f" {made.strength:.3g}" * (made.strength != 1)),
             DerivationDescription="; ".join([*values(source.get("DerivationDescription")), text])[-1024:],
             ContributingEquipmentSequence=[*dataset.get("ContributingEquipmentSequence", []), _equipment(text, made)],
         )
@@ -59,8 +65,10 @@ def derive(
             _derive_enhanced(dataset, source, "DERIVED" if len(frames) == n_frames(source) else "MIXED")
         else:
             dataset.ImageType = ["DERIVED", "SECONDARY", *_type_values(source.get("ImageType"))[2:]]
-        if product is Product.RESIDUAL:
+        if product is not Product.DENOISED:
             _fit_residual(dataset, stored)
+        if product is Product.NOISE:
+            _fit_noise(dataset, stored)
     return encode(dataset, stored)
 
 
@@ -71,6 +79,22 @@ def difference(before: np.ndarray, after: np.ndarray) -> np.ndarray:
     for plane, old, new in zip(result, before, after, strict=True):
         plane[:] = (old.astype(np.int64) - new).clip(1 - 2 ** (bits - 1), 2 ** (bits - 1) - 1)
     return result
+
+
+def noise_steps(noise: np.ndarray, slope: float) -> np.ndarray:
+    return np.rint(noise * (NOISE_STEPS / abs(slope))).clip(0, 2**15 - 1)
+
+
+def _fit_noise(dataset: Dataset, stored: np.ndarray) -> None:
+    """Give the finer steps their slope, and a window from zero."""
+    groups = [*dataset.get("SharedFunctionalGroupsSequence", []), *dataset.get("PerFrameFunctionalGroupsSequence", [])]
+    scalings = [item for group in groups for item in group.get("PixelValueTransformationSequence", [])] or [dataset]
+    for place in scalings:
+        slope = abs((*numbers(place.get("RescaleSlope")), 0)[0] or 1) / NOISE_STEPS
+        _set(place, RescaleSlope=f"{slope:.8g}", RescaleIntercept=0, RescaleType=place.get("RescaleType") or "US")
+    top = max(1, 1.2 * slope * float(stored.max()))
+    for place in [item for group in groups for item in group.get("FrameVOILUTSequence", [])] or [dataset]:
+        _set(place, WindowCenter=f"{top / 2:.6g}", WindowWidth=f"{top:.6g}")
 
 
 def _fit_residual(dataset: Dataset, stored: np.ndarray) -> None:

@@ -1,6 +1,7 @@
 """The little that is kept of each object's header while a study is sorted into volumes."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from math import inf
 
@@ -12,7 +13,7 @@ from coil2coil.errors import InputError, Skip
 from coil2coil.formats.dicom import kinds, mosaic, pixels
 from coil2coil.formats.dicom.identifiers import patient
 from coil2coil.formats.dicom.reading import DAMAGED, FrameAttributes, numbers, private, terms, tolerant, values
-from coil2coil.series.kinds import MAGNITUDE_TERMS
+from coil2coil.series.kinds import MAGNITUDE_TERMS, PHASE, VENDOR, VENDOR_TERMS
 from coil2coil.series.limits import check_size
 
 ALSO_PER_SERIES = ("SeriesNumber", "FrameOfReferenceUID", "PatientID")  # in case UIDs were blanked or reused
@@ -34,7 +35,9 @@ class Slice:
     spacing: tuple[float, ...]  # between rows, between columns
     echo: tuple[float, ...]
     contrast: tuple[object, ...]  # slices that differ here or in echo never share a volume
-    labels: tuple[object, ...]  # these may vary within a volume, but can tell apart slices at one position
+    labels: tuple[
+        object, ...
+    ]  # these may vary within a volume, but can tell apart slices at one place; first, the coil
     time: tuple[object, ...]  # orders the slices at one position
     b_value: tuple[float, ...]
     said_magnitude: bool
@@ -59,20 +62,23 @@ class Instance:
     description: str = ""
     objection: InputError | OSError | MemoryError | None = None  # why it is skipped, or has failed
     slices: list[Slice] = field(default_factory=list)
+    phases: list[Slice] = field(default_factory=list)  # its frames that hold angles
     digest: str = ""  # of its pixels and all that places them, once they have been read
     is_dynamic: bool = False  # diffusion, fMRI or other echo-planar imaging, by its own account
     has_burned_in_text: bool = False
 
 
-def describe(header: Dataset, load: Callable[[], Dataset], *, force: bool = False, room: float = inf) -> Instance:
+def describe(
+    header: Dataset, load: Callable[[], Dataset], room: float = inf, *, force: bool = False, assume: bool = False
+) -> Instance:
     """What an object is, from its header. One that is skipped or damaged still gives its series, if it can.
 
-    `room` is the most bytes that the object can hold.
+    `room` is the most bytes that the object can hold. `assume` takes every frame for a magnitude image.
     """
     instance = Instance(load)
     try:
         with tolerant():
-            _fill(instance, header, force, room)
+            _fill(instance, header, room, force, assume)
     except InputError as error:
         instance.objection = type(error)(*error.args)  # without the frames, which would keep the header in memory
     return instance
@@ -83,7 +89,7 @@ def series_key(dataset: Dataset) -> tuple[str, ...]:
     return tuple(str(dataset.get(keyword)) for keyword in ["StudyInstanceUID", *named_by])
 
 
-def _fill(instance: Instance, dataset: Dataset, force: bool, room: float) -> None:
+def _fill(instance: Instance, dataset: Dataset, room: float, force: bool, assume: bool) -> None:
     instance.uid, instance.series_uid = str(dataset.SOPInstanceUID), str(dataset.get("SeriesInstanceUID") or "")
     instance.patient = patient(dataset)
     instance.series = (*series_key(dataset), *(str(dataset.get(keyword)) for keyword in ALSO_PER_SERIES))
@@ -104,19 +110,26 @@ def _fill(instance: Instance, dataset: Dataset, force: bool, room: float) -> Non
     for index in range(n_frames):
         frame = FrameAttributes(dataset, index)
         found = kinds.frame_terms(frame)
-        if skipped := kinds.reason_from_frame(frame, found, force=force):
-            reason = reason or skipped
+        skipped = None if assume else kinds.reason_from_frame(frame, found)
+        is_phase = bool(skipped and skipped.startswith(PHASE))
+        skipped = skipped or (VENDOR if not force and VENDOR_TERMS.intersection(found) else None)
+        reason = reason or skipped
+        if skipped and not is_phase:
             continue
-        whole = _slice(instance, index, frame, found)
-        slices += _tiles(whole, dataset) if "MOSAIC" in found else [whole]
-        instance.is_dynamic |= bool({"DIFFUSION", "FMRI"}.intersection(found)) or any(_b_value(frame))
+        whole = _slice(instance, index, frame, found, assume)
+        if is_phase:
+            with suppress(InputError):
+                instance.phases += _tiles(whole, dataset) if mosaic.is_tiled(dataset) else [whole]
+        else:
+            slices += _tiles(whole, dataset) if mosaic.is_tiled(dataset) else [whole]
+            instance.is_dynamic |= bool({"DIFFUSION", "FMRI"}.intersection(found)) or any(_b_value(frame))
     if not slices:
         raise Skip(reason)
     pixels.check_encoding(dataset.file_meta.TransferSyntaxUID)
     instance.slices = slices
 
 
-def _slice(instance: Instance, index: int, frame: FrameAttributes, found: list[str]) -> Slice:
+def _slice(instance: Instance, index: int, frame: FrameAttributes, found: list[str], assume: bool) -> Slice:
     dataset = frame.dataset
     position = frame.numbers("PlanePositionSequence", "ImagePositionPatient")
     orientation = frame.numbers("PlaneOrientationSequence", "ImageOrientationPatient")
@@ -126,6 +139,8 @@ def _slice(instance: Instance, index: int, frame: FrameAttributes, found: list[s
         frame.numbers("PixelValueTransformationSequence", f"Rescale{x}") for x in ("Slope", "Intercept")
     )
     gradient = (frame.item("MRDiffusionSequence") or Dataset()).get("DiffusionGradientDirectionSequence") or [dataset]
+    coil = private(dataset, 0x0051, "SIEMENS MR HEADER", 0x0F) or private(dataset, 0x0021, "SIEMENS MR SDI 02", 0x4F)
+    coil = "".join(terms(coil))  # Siemens names the channel where it exports each one's image
     return Slice(
         instance=instance,
         frame=index,
@@ -144,6 +159,7 @@ def _slice(instance: Instance, index: int, frame: FrameAttributes, found: list[s
             _b_value(frame),
         ),
         labels=(
+            coil,
             str(frame.get(CONTENT, "StackID")),
             numbers(gradient[0].get("DiffusionGradientOrientation")),
             numbers(private(dataset, 0x0043, "GEMS_PARM_01", 0x39))[:1],  # the b-value, in diffusion scans
@@ -159,7 +175,7 @@ def _slice(instance: Instance, index: int, frame: FrameAttributes, found: list[s
             numbers(dataset.get("TriggerTime")),
         ),
         b_value=_b_value(frame),
-        said_magnitude=not MAGNITUDE_TERMS.isdisjoint(found),
+        said_magnitude=assume or not MAGNITUDE_TERMS.isdisjoint(found),
     )
 
 
@@ -170,9 +186,14 @@ def _b_value(frame: FrameAttributes) -> tuple[float, ...]:
 
 
 def _tiles(whole: Slice, dataset: Dataset) -> list[Slice]:
-    """A mosaic's slices. It is a volume in itself, so positions count from its first tile."""
+    """A mosaic's slices. It is a volume in itself, so unless they are stated, positions count from its first tile."""
     tiles = mosaic.tiles(dataset)
     whole = replace(whole, shape=(tiles[0][0].stop, tiles[0][1].stop), contrast=(*whole.contrast, MOSAIC))
+    if len(places := mosaic.grid_positions(dataset)) == len(tiles) and (len(whole.orientation), len(whole.spacing)) == (
+        6,
+        2,
+    ):
+        return [replace(whole, tile=tile, position=place) for tile, place in zip(tiles, places, strict=True)]
     if not whole.position:
         return [replace(whole, tile=tile) for tile in tiles]
     step = mosaic.tile_step(dataset, np.cross(whole.orientation[:3], whole.orientation[3:]))

@@ -1,6 +1,7 @@
 """Which DICOM objects and frames are magnitude MR images. Each check gives a reason to skip, or None."""
 
 import re
+from collections.abc import Sequence
 
 from pydicom import uid
 from pydicom.dataset import Dataset
@@ -36,7 +37,23 @@ def reason_from_header(dataset: Dataset, *, force: bool) -> str | None:
     if is_ours(dataset):
         return kinds.OURS
     ge_network = terms(private(dataset, 0x0043, "GEMS_PARM_01", 0xCA))  # its strength, such as 0.75\High
-    return kinds.VENDOR if ge_network and numbers(ge_network[0]) != (0,) and "OFF" not in ge_network else None
+    is_ge = ge_network and numbers(ge_network[0]) != (0,) and "OFF" not in ge_network
+    groups = [*(dataset.get(f"{kind}FunctionalGroupsSequence") or [] for kind in ("Shared", "PerFrame"))]
+    return kinds.VENDOR if is_ge or any(map(_is_smart_speed, [dataset, *groups[0], *groups[1][:1]])) else None
+
+
+def _is_smart_speed(dataset: Dataset) -> bool:
+    """Philips says so in (2005,xx10), in a block whose number varies, at the top or in a private sequence."""
+    for tag in (
+        tag for tag in list(dataset.keys()) if tag.group == 0x2005 and tag.element & 0xFF in (0x0E, 0x0F, 0x10)
+    ):
+        value = dataset.get_item(tag).value
+        if isinstance(value, Sequence) and not isinstance(value, str | bytes):
+            if any(_is_smart_speed(item) for item in value if isinstance(item, Dataset)):
+                return True
+        elif re.search(kinds.PHILIPS_NETWORK, str(value)):
+            return True
+    return False
 
 
 def is_ours(dataset: Dataset) -> bool:
@@ -59,23 +76,20 @@ def frame_terms(frame: FrameAttributes) -> list[str]:
     return found
 
 
-def reason_from_frame(frame: FrameAttributes, found: list[str], *, force: bool) -> str | None:
-    """`found` is the frame's `frame_terms`."""
-    if reason := kinds.reason_from_type(found):
-        return reason
-    component = private(frame.dataset, 0x0043, "GEMS_PARM_01", 0x2F)
-    if isinstance(component, bytes):
-        component = max(component, default=0)
-    if isinstance(component, int) and component in GE_COMPONENTS:
-        return GE_COMPONENTS[component]
-    if any(
-        re.fullmatch(MAP_UNITS, unit) for unit in terms(frame.get("PixelValueTransformationSequence", "RescaleType"))
-    ):
-        return kinds.MAP
-    if "DERIVED" in found:  # workstations often say what they computed only in the description
-        description = str(frame.dataset.get("SeriesDescription") or "")
-        if re.search(r"(?i)(?<![a-z])(e?adc|diffusion coef\w*|fractional aniso\w*)(?![a-z])", description):
-            return kinds.MAP
-        if kinds.reason_from_name(description) == kinds.MAP:
-            return kinds.MAP
-    return kinds.VENDOR if not force and kinds.VENDOR_TERMS.intersection(found) else None
+def reason_from_frame(frame: FrameAttributes, found: list[str]) -> str | None:
+    """Why it is no magnitude image, with the attribute that says so. `found` is the frame's `frame_terms`."""
+    dataset = frame.dataset
+    component = private(dataset, 0x0043, "GEMS_PARM_01", 0x2F)
+    component = max(component, default=0) if isinstance(component, bytes) else component
+    units = terms(frame.get("PixelValueTransformationSequence", "RescaleType"))
+    # Workstations often say what they computed only in the description.
+    description = str(dataset.get("SeriesDescription") or "") * ("DERIVED" in found)
+    is_named = re.search(r"(?i)(?<![a-z])(e?adc|diffusion coef\w*|fractional aniso\w*)(?![a-z])", description)
+    reasons = {
+        "its image type": kinds.reason_from_type(found),
+        "GE's (0043,102F)": GE_COMPONENTS.get(component) if isinstance(component, int) else None,
+        "RescaleType": any(re.fullmatch(MAP_UNITS, unit) for unit in units) and kinds.MAP,
+        "SeriesDescription": (is_named or kinds.reason_from_name(description) == kinds.MAP) and kinds.MAP,
+        "ImageComments": kinds.reason_from_comment(str(frame.get("FrameContentSequence", "ImageComments") or "")),
+    }
+    return next((kinds.with_evidence(reason, evidence) for evidence, reason in reasons.items() if reason), None)

@@ -2,6 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass
+from math import prod
 
 import numpy as np
 from pydicom import uid
@@ -16,6 +17,7 @@ UNCOMPRESSED = {uid.ImplicitVRLittleEndian, uid.ExplicitVRLittleEndian, uid.Expl
 UNCOMPRESSED |= {uid.DeflatedExplicitVRLittleEndian}  # once it has been read
 JPEG = {uid.JPEGLossless, uid.JPEGLosslessSV1, uid.JPEGLSLossless, uid.JPEGLSNearLossless}
 JPEG |= {uid.JPEG2000Lossless, uid.JPEG2000}
+MAX_PADDING = 128  # zeros after the pixels
 MAX_FRAMES = 2**18
 MAX_BYTES = 2**32 - 2  # of uncompressed pixel data in one file
 
@@ -52,9 +54,15 @@ class Pixels:
         with tolerant():
             if dataset.BitsAllocated not in (8, 16, 32) or dataset.get("HighBit") not in (None, dataset.BitsStored - 1):
                 raise InputError("its pixels are packed in a way that DICOM does not allow for MR; export it again")
+            shape = (n_frames(dataset), dataset.Rows, dataset.Columns)
+            if dataset.file_meta.TransferSyntaxUID in UNCOMPRESSED:
+                extra = dataset.PixelData[prod(shape) * dataset.BitsAllocated // 8 :]
+                if len(extra) > MAX_PADDING or any(extra[1:]):
+                    raise InputError(
+                        "it holds more pixels than its header describes, so it is damaged; export it again"
+                    )
             stored = jpeg.decode(dataset) if dataset.file_meta.TransferSyntaxUID in JPEG else pixel_array(dataset)
             del dataset.PixelData
-            shape = (n_frames(dataset), dataset.Rows, dataset.Columns)
             return cls(dataset, stored.astype(jpeg.stored_type(dataset), copy=False).reshape(shape))
 
     def facts(self) -> list[object]:

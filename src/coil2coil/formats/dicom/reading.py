@@ -1,8 +1,10 @@
 """Opening DICOM files and reading their attributes, tolerantly."""
 
+import gzip
 import zlib
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
+from functools import partial
 from math import isfinite
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -15,6 +17,7 @@ from pydicom.filereader import read_dataset
 from pydicom.multival import MultiValue
 
 from coil2coil.errors import InputError, parsing
+from coil2coil.formats.names import GZIP
 
 DAMAGED = "the DICOM file is truncated or damaged; export it again"
 MAX_INFLATED_BYTES = 2**32
@@ -26,27 +29,30 @@ def tolerant() -> AbstractContextManager[None]:
     return parsing(DAMAGED)
 
 
-def read(path: Path, *, pixels: bool = True) -> Dataset:
-    with tolerant(), path.open("rb") as stream:
-        if sum(map(len, _inflated(stream) or ())) > MAX_INFLATED_BYTES:  # pydicom would inflate it all at once
-            raise InputError("it inflates to over the limit of 4 GiB in a file; export it as several files")
-        stream.seek(0)
-        return _completed(pydicom.dcmread(stream, force=True, stop_before_pixels=not pixels))
+def read(path: Path, *, pixels: bool = True, tags: list[str] | None = None) -> Dataset:
+    with tolerant(), _open(path) as stream:
+        room(path)  # pydicom would inflate a deflated file all at once
+        return _completed(pydicom.dcmread(stream, force=True, stop_before_pixels=not pixels, specific_tags=tags))
 
 
 def room(path: Path) -> int:
     """The most bytes that the file can hold."""
-    with tolerant(), path.open("rb") as stream:
-        return sum(map(len, _inflated(stream) or ())) or path.stat().st_size
+    total = 0
+    with tolerant(), _open(path) as stream:
+        for chunk in _inflated(stream) or ():
+            if (total := total + len(chunk)) > MAX_INFLATED_BYTES:
+                raise InputError("it inflates to over the limit of 4 GiB in a file; export it as several files")
+    return total or path.stat().st_size
 
 
 def inflated_start(path: Path) -> bytes:
-    """Up to a CHUNK of the file's attributes."""
+    """The start of the file's attributes, as far as it can be had."""
     with path.open("rb") as stream:
         start = stream.read(CHUNK)
-        stream.seek(0)
-        with suppress(InputError), tolerant():
-            return next(_inflated(stream) or iter([start]))
+    with suppress(InputError), tolerant(), _open(path) as stream:
+        if start.startswith(GZIP):
+            return zlib.decompressobj(31).decompress(start, CHUNK)
+        return next(_inflated(stream) or iter([start]))
     return start
 
 
@@ -60,27 +66,27 @@ def borrow(dataset: Dataset) -> Dataset:
         return _completed(copy)
 
 
+@contextmanager
+def _open(path: Path) -> Iterator[Any]:
+    with path.open("rb") as stream:
+        yield gzip.GzipFile(fileobj=stream) if stream.peek(2).startswith(GZIP) else stream
+
+
 def _inflated(stream: BinaryIO) -> Iterator[bytes] | None:
-    """The attributes of a deflated file, chunk by chunk, to just past the limit. None for any other file."""
-    if uid.DeflatedExplicitVRLittleEndian.encode() not in stream.read(1024):
-        return None
-    stream.seek(132)
-    meta = read_dataset(stream, False, True, stop_when=lambda tag, *_: tag.group != 2)
-    if meta.get("TransferSyntaxUID") != uid.DeflatedExplicitVRLittleEndian:
-        return None
+    """The attributes of a gzipped or deflated file, chunk by chunk. None for any other file."""
+    if uid.DeflatedExplicitVRLittleEndian.encode() in stream.read(1024):
+        stream.seek(132)
+        meta = read_dataset(stream, False, True, stop_when=lambda tag, *_: tag.group != 2)
+        if meta.get("TransferSyntaxUID") == uid.DeflatedExplicitVRLittleEndian:
+            return _deflated_chunks(stream)
+    stream.seek(0)
+    return iter(partial(stream.read, CHUNK), b"") if isinstance(stream, gzip.GzipFile) else None
+
+
+def _deflated_chunks(stream: BinaryIO) -> Iterator[bytes]:
     inflater = zlib.decompressobj(-zlib.MAX_WBITS)
-
-    def chunks() -> Iterator[bytes]:
-        total = 0
-        while (
-            total <= MAX_INFLATED_BYTES
-            and not inflater.eof
-            and (packed := inflater.unconsumed_tail or stream.read(CHUNK))
-        ):
-            total += len(chunk := inflater.decompress(packed, CHUNK))
-            yield chunk
-
-    return chunks()
+    while not inflater.eof and (packed := inflater.unconsumed_tail or stream.read(CHUNK)):
+        yield inflater.decompress(packed, CHUNK)
 
 
 def _completed(dataset: Dataset) -> Dataset:

@@ -56,7 +56,7 @@ def by_geometry(found: Iterable[list[Slice]]) -> list[list[list[Slice]]]:
         first = stack[0]
         lengths = (*first.position, *stack[-1].position, *first.spacing)
         where = (tuple(round(x, 1) for x in lengths), tuple(round(x, 2) for x in first.orientation))
-        return len(stack), first.shape, where if first.position else id(stack)
+        return len(stack), first.shape, first.labels[0], where if first.position else id(stack)
 
     groups = defaultdict(list)
     for stack in found:
@@ -71,6 +71,13 @@ def has_repeats(found: list[list[Slice]]) -> bool:
         if first.position:
             instances[first.position, first.orientation, first.echo].add((first.instance.uid, first.frame))
     return any(len(repeats) > 1 for repeats in instances.values())
+
+
+def origin(stack: list[Slice]) -> np.ndarray | None:
+    """Where the first voxel lies, in RAS millimetres. A Siemens mosaic does not say."""
+    first = stack[0]
+    is_relative = first.contrast[-1] == MOSAIC and not any(first.position)
+    return LPS_TO_RAS @ first.position if first.position and not is_relative else None
 
 
 def voxel_steps(stack: list[Slice]) -> np.ndarray | None:

@@ -9,11 +9,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import pydicom
-
 from coil2coil.errors import InputError
 from coil2coil.formats.dicom.identifiers import IDENTIFYING, patient
-from coil2coil.formats.dicom.reading import tolerant
+from coil2coil.formats.dicom.reading import read, tolerant
 from coil2coil.identity import digest
 from coil2coil.series.series import Product, Provenance
 
@@ -44,10 +42,10 @@ class Mark:
 
 def read_mark(path: Path) -> Mark | None:
     """None unless the file is a whole DICOM image."""
-    tags = ["SOPInstanceUID", "SeriesInstanceUID", "PixelData", "OtherPatientIDsSequence", *IDENTIFYING]
+    tags = ["SOPInstanceUID", "SeriesInstanceUID", "SOPClassUID", "PixelData", "OtherPatientIDsSequence", *IDENTIFYING]
     try:
         with tolerant():
-            dataset = pydicom.dcmread(path, specific_tags=tags)
+            dataset = read(path, tags=tags)
             pixels: Any = dataset.get_item("PixelData")
             mark = Mark(str(dataset.SeriesInstanceUID), str(dataset.SOPInstanceUID), patient(dataset))
             return mark if len(pixels.value) == pixels.length else None

@@ -32,7 +32,7 @@ class LineFinder(nn.Module):
     taken out of the residual, so a matched filter there is not misled by edges.
     """
 
-    def __init__(self, n_features: int, width: int = 32) -> None:
+    def __init__(self, width: int = 32) -> None:
         super().__init__()
         bank = functional.pixel_unshuffle(ridges(), STRIDE)
         self.find = nn.Conv2d(STRIDE**2, len(bank), 3, padding=1, bias=False)
@@ -40,19 +40,20 @@ class LineFinder(nn.Module):
         self.find.weight.data = bank
         self.draw.weight.data = 0.17 * bank.transpose(0, 1).flip(2, 3).contiguous()
         self.evidence = nn.Conv2d(len(bank), width, 1)
-        self.setting = nn.Conv2d(n_features, width, 1)
+        self.colour = nn.Conv2d(1, width, 1, bias=False)
         self.along = nn.Conv2d(width, width, 3, padding=1)
         self.verdict = nn.Conv2d(width, len(bank), 1)
         self.verdict.bias = nn.Parameter(torch.zeros(len(bank)))
         self.verdict.weight.data *= 0.1
 
-    def forward(self, residual: torch.Tensor, features: torch.Tensor) -> torch.Tensor:
-        """`residual` is (batch, 1, rows, columns) in noise deviations; `features` describe each STRIDE pixels."""
+    def forward(self, residual: torch.Tensor) -> torch.Tensor:
+        """`residual` is (batch, 1, rows, columns) in noise deviations."""
         responses = self.find(
             functional.pixel_unshuffle(residual, STRIDE).contiguous(memory_format=torch.channels_last)
         )
         size = responses.abs()
         usual = functional.avg_pool2d(size.mean(1, keepdim=True), 5, 1, 2, count_include_pad=False)
         excess = size / (usual + 0.05) - THRESHOLD
-        hidden = self.along((self.evidence((excess + 2).relu()) + 0.3 * self.setting(features)).relu()).relu()
+        # Correlated noise gives larger responses than white, whose mean is 0.8.
+        hidden = self.along((self.evidence((excess + 2).relu()) + self.colour(3 * usual - 2.4)).relu()).relu()
         return functional.pixel_shuffle(self.draw(responses * torch.sigmoid(2 * excess + self.verdict(hidden))), STRIDE)

@@ -47,7 +47,7 @@ class UNet(Network):
     """Zero pixels count as outside the image, and a zero neighbour as absent.
 
     `widths`, `down_blocks` and `up_blocks` run from the finest level to the coarsest, which has no way up.
-    With `lines`, thin lines are looked for in what the body would remove; that needs three levels and magnitudes.
+    With `lines`, thin lines are looked for in what the body would remove; that needs magnitudes.
     `gives_noise` says that its noise level was trained against the truth, and so may be shown to users.
     """
 
@@ -81,7 +81,7 @@ class UNet(Network):
         )
         self.head = nn.Conv2d(widths[0], self.components, 3, padding=1)
         self.head.weight.data *= 0.1
-        self.lines = LineFinder(widths[2]) if lines else None
+        self.lines = LineFinder() if lines else None
 
         blocks = sum(2 * n << level for counts in (down_blocks, up_blocks) for level, n in enumerate(counts))
         self.receptive_field = 2 * (CELL * (WINDOW // 2 + 4) + blocks + 12 + lines * REACH) + 1
@@ -91,17 +91,17 @@ class UNet(Network):
 
     def forward(self, slices: torch.Tensor, in_parts: bool = False) -> Any:
         """The denoised slice, and in a model file its noise deviation too. `in_parts` stops short of the lines."""
-        change, coarse, log_noise, inside = parts = self._parts(slices)
+        change, log_noise, inside = parts = self._parts(slices)
         if in_parts:
             return parts
         if self.lines is not None:
-            change = change + self.lines(-change * inside, coarse)
+            change = change + self.lines(-change * inside)
         noise = log_noise.exp()
         output = self.centre(slices) + noise * inside * bounded(change)
         return (output, noise) if torch.onnx.is_in_onnx_export() and self.gives_noise else output
 
     def _parts(self, slices: torch.Tensor) -> tuple[torch.Tensor, ...]:
-        """The change in noise deviations, the coarsest features, the log of the noise deviation, and the mask."""
+        """The change in noise deviations, the log of the noise deviation, and the mask."""
         others = list(slices.split(self.components, 1))
         centre = others.pop(self.neighbours)
         brightness = self._size(centre)
@@ -121,19 +121,16 @@ class UNet(Network):
         darkness = 2 * inside / (1 + torch.cat([brightness, *map(self._size, means)], 1) * (0.4 / noise))
         features = torch.cat([details, darkness, inside], 1).contiguous(memory_format=torch.channels_last)
 
-        return *self._body(features, context), log_noise, inside
+        return self._body(features, context), log_noise, inside
 
-    def _body(self, features: torch.Tensor, context: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    def _body(self, features: torch.Tensor, context: torch.Tensor) -> torch.Tensor:
         levels = [self.down[0](self.stem(features))]
         for level, (shrink, project) in enumerate(zip(self.shrink, self.context, strict=True), 1):
             told = functional.interpolate(project(context), scale_factor=CELL / 2**level)
             levels.append(self.down[level](shrink(levels[-1]) + told))
-        features = coarse = levels.pop()
+        features = levels.pop()
         for level in reversed(range(len(levels))):
             features = self.up[level](levels[level] + functional.pixel_shuffle(self.grow[level](features), 2))
-        return self._head(features), coarse
-
-    def _head(self, features: torch.Tensor) -> torch.Tensor:
         if self.complex or not torch.onnx.is_in_onnx_export():
             return self.head(features)
         # ONNX Runtime pads one output channel to eight. Filtering each channel, then summing, is quicker.

@@ -1,0 +1,71 @@
+"""What a job needs of a file that holds whole volumes, whatever its format."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
+from types import MappingProxyType, ModuleType
+from typing import BinaryIO
+
+import numpy as np
+
+from coil2coil.formats.names import VOLUME_FORMATS, split_ending
+from coil2coil.series.series import Series
+
+Append = Callable[[np.ndarray], None]
+
+
+@dataclass(frozen=True)
+class Form:
+    """How an output differs from its source."""
+
+    mark: str  # says that it is ours, and from what it was made
+    keep_dtype: bool = False  # else float32, or complex64
+    is_map: bool = False  # one real volume
+    is_image: bool = True  # whether the source's display range still suits it
+
+
+class VolumeFile(ABC):
+    """Opening one reads no more than its header, where its library allows that."""
+
+    shape: tuple[int, ...]  # as its own format gives it
+    affine: np.ndarray | None = None  # (x, y, z) -> RAS mm
+    is_complex: bool = False
+    is_ours: bool = False
+    objection: str | None = None  # why its header says that it is no image to denoise
+    left_out: Mapping[int, str] = MappingProxyType({})  # the same, for single volumes
+
+    @abstractmethod
+    def content(self) -> str:
+        """A hash of all that an output takes from it. Damage that the header does not show is found here."""
+
+    @abstractmethod
+    def open(self) -> AbstractContextManager[Series]: ...
+
+    @abstractmethod
+    def writer(self, path: Path, streams: Sequence[BinaryIO], form: Form) -> AbstractContextManager[Append]:
+        """Gives a function that appends a volume to the output `path`. `streams` are those of `names.parts(path)`."""
+
+
+def open_file(path: Path) -> VolumeFile:
+    return _module(path).File(path)
+
+
+def stored_mark(path: Path) -> str:
+    """The `Form.mark` of one of our outputs. Empty for any other file, and for one that is not whole."""
+    return _module(path).stored_mark(path)
+
+
+def rounded(values: np.ndarray, dtype: np.dtype, slope: float = 1, intercept: float = 0) -> np.ndarray:
+    """Real values as stored ones. Integers are rounded and clipped, and never wrap."""
+    if dtype.kind not in "iu":
+        return (values if (slope, intercept) == (1, 0) else (values - intercept) / slope).astype(dtype, copy=False)
+    limits = np.iinfo(dtype)
+    stored = np.rint((np.nan_to_num(values).astype(np.float64) - intercept) / slope)
+    return stored.clip(limits.min, np.nextafter(limits.max + 1.0, 0)).astype(dtype)
+
+
+def _module(path: Path) -> ModuleType:
+    return import_module(f"coil2coil.formats.{VOLUME_FORMATS[split_ending(path.name)[1].lower()]}")

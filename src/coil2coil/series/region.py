@@ -1,0 +1,35 @@
+"""A mask, and where it lies on a series."""
+
+import hashlib
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from coil2coil.errors import InputError
+from coil2coil.series.series import Series
+
+
+@dataclass(frozen=True)
+class Region:
+    voxels: np.ndarray  # (n_slices, rows, columns) bool
+    affine: np.ndarray | None  # (column, row, slice) -> RAS mm
+
+    @cached_property
+    def digest(self) -> str:
+        place = b"" if self.affine is None else np.round(self.affine, 3).tobytes()
+        return hashlib.sha256(b"%a%b%b" % (self.voxels.shape, self.voxels.tobytes(), place)).hexdigest()[:12]
+
+    def on(self, series: Series) -> np.ndarray:
+        """Placed by position if both give one, and else voxel for voxel."""
+        if self.affine is None or series.affine is None:
+            if self.voxels.shape != series.shape:
+                raise InputError("the mask has another size, and no position to place it by; draw it on this image")
+            return self.voxels
+        from scipy import ndimage
+
+        transform = (np.linalg.pinv(self.affine) @ series.affine)[:3]
+        placed = ndimage.affine_transform(
+            self.voxels.T, transform, output_shape=series.shape[::-1], order=0, mode="grid-constant"
+        )
+        return placed.T

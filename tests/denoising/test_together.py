@@ -1,0 +1,157 @@
+"""Series with a known truth: together must beat separately, never lose to it, and keep what people measure."""
+
+import numpy as np
+import pytest
+from scipy import ndimage, stats
+
+import coil2coil
+from coil2coil.denoising import denoiser
+from coil2coil.evaluation.phantom import head_phantom
+
+MODEL = coil2coil.load_model()
+HEAD = np.moveaxis(head_phantom(4, 72), 0, 2).astype(float)
+TISSUE = HEAD > 0.3
+SIGMA = 0.06
+
+
+def noisy(clean, sigma=SIGMA, seed=0):
+    noise = np.random.default_rng(seed).normal(size=(2, *clean.shape))
+    return clean + sigma * (noise[0] + 1j * noise[1])
+
+
+def denoise(image, **options):
+    return coil2coil.denoise(image, voxel_size=(2, 2, 2), model=MODEL, **options)
+
+
+def repeated(count):
+    return np.repeat(HEAD[..., None], count, -1)
+
+
+def echoes(count):
+    return HEAD[..., None] ** 0.5 * np.exp(-np.arange(count) * (0.3 - 0.2 * HEAD.clip(0, 1))[..., None])
+
+
+def errors(clean, sigma=SIGMA):
+    """Each volume's squared error in noise variances: together, and separately."""
+    image, where = np.abs(noisy(clean, sigma)), clean.max(-1) > 0.3 * clean.max()
+    return [np.mean(((denoise(image, separately=apart) - clean) / sigma)[where] ** 2, 0) for apart in (False, True)]
+
+
+@pytest.mark.parametrize(("clean", "decibels"), [(repeated(2), 1), (echoes(3), 1), (echoes(8), 2.5), (repeated(20), 3)])
+def test_together_beats_separately_from_two_volumes_up(clean, decibels):
+    together, apart = errors(clean)
+    assert 10 * np.log10(apart.mean() / together.mean()) > decibels
+
+
+def head_motion():
+    moves = np.random.default_rng(0).normal(0, 1.5, (8, 2))
+    return np.stack([ndimage.shift(HEAD, (*move, 0), order=1) for move in moves], -1)
+
+
+def beating_heart():
+    radius = np.hypot(*np.ogrid[-30:42, -36:36])[..., None, None]
+    return repeated(10) + 0.6 * (radius < 8 + 3 * np.sin(np.arange(10) * np.pi / 5))
+
+
+def contrast_arriving():
+    radius = np.hypot(*np.ogrid[-40:32, -30:42])[..., None, None]
+    return repeated(10) * (1 + (radius < 6) * (np.arange(10) > 3) + (HEAD[..., None] > 0.9) * np.arange(10) / 9)
+
+
+def dropped_slice():
+    series = repeated(8)
+    series[:, :, 2, 3] *= 0.05
+    return series
+
+
+def noise_only_volumes():
+    return repeated(6) * [1, 1, 1, 1, 0, 0]
+
+
+def unrelated():
+    return np.stack([HEAD, np.roll(HEAD.swapaxes(0, 1), 19, 0), np.roll(HEAD[::-1], 25, 1) ** 2], -1)
+
+
+@pytest.mark.parametrize(
+    "case", [head_motion, beating_heart, contrast_arriving, dropped_slice, noise_only_volumes, unrelated]
+)
+def test_it_is_never_worse_than_separately(case):
+    together, apart = errors(case())
+    assert together.mean() <= 1.02 * apart.mean()
+    assert (together <= 1.15 * apart).all()
+
+
+def test_nor_where_volumes_differ_in_scale_and_noise():
+    scales = np.array([1, 1000, 1, 0.01, 1, 1])
+    together, apart = errors(echoes(6) * scales, SIGMA * scales * [1, 1, 0.3, 1, 3, 1])
+    assert (together <= 1.15 * apart).all() and together.mean() < 0.8 * apart.mean()
+
+
+@pytest.mark.parametrize("count", [3, 12])
+@pytest.mark.parametrize("height", [5, 15])
+@pytest.mark.parametrize("moves", [False, True])
+def test_a_spot_stays_in_its_own_volume(count, height, moves):
+    spots = np.zeros((*HEAD.shape, count))
+    for index in range(min(count, 6)) if moves else [1]:
+        spots[24:48:16, 22 + 5 * index : 52 : 30 if moves else 9, :, index] = (
+            height * SIGMA * np.eye(2)[:, None, [0, 1, 0, 1]]
+        )
+    spots = ndimage.maximum_filter(spots, (2, 2, 1, 1))
+    result, place = denoise(np.abs(noisy(repeated(count) + spots))) - repeated(count), spots.any(-1)
+    assert result[spots > 0].mean() > 0.8 * height * SIGMA
+    assert abs(result[place][spots[place] == 0].mean()) < 0.3 * SIGMA
+
+
+def test_a_t_test_keeps_its_level_and_a_response_its_size():
+    task = np.arange(60) // 6 % 2
+    active = np.zeros(HEAD.shape, bool)
+    active[28:44:12, 26:50:10, 1] = True
+    active = ndimage.maximum_filter(active, (3, 3, 1))
+    result = denoise(np.abs(noisy(repeated(60) + SIGMA * active[..., None] * task)))
+    on, off = result[..., task == 1], result[..., task == 0]
+    quiet = TISSUE & ~ndimage.maximum_filter(active, 5)
+    assert 0.004 < np.mean(stats.ttest_ind(on[quiet], off[quiet], axis=1).pvalue < 0.01) < 0.018
+    assert (on - off)[active].mean() == pytest.approx(SIGMA, rel=0.12)
+
+
+@pytest.mark.parametrize("count", [1, 6])
+def test_the_phase_removes_the_noise_floor(count):
+    clean = 0.12 * echoes(count) / echoes(count).max()
+    winding = ndimage.gaussian_filter(np.random.default_rng(1).normal(size=clean.shape), (12, 12, 0, 0))
+    image = noisy(clean * np.exp(1j * winding / winding.std()))
+    by_phase, by_magnitude = ((np.abs(denoise(x)) - clean)[TISSUE] for x in (image, np.abs(image)))
+    assert np.mean(by_phase**2) < 0.9 * np.mean(by_magnitude**2)
+    assert abs(by_phase.mean()) < 0.1 * SIGMA
+
+
+def test_a_field_map_keeps_its_values_and_loses_noise():
+    x, y = np.ogrid[-1:1:72j, -1:1:72j]
+    field = (0.8 * x + 0.6 * y**2)[..., None] + 0.25 * (HEAD > 0.9)
+    image = noisy(echoes(4) * np.exp(1j * field[..., None] * np.arange(1, 5)))
+    before, after = (np.angle(np.sum(z[..., 1:] * z[..., :-1].conj(), -1)) - field for z in (image, denoise(image)))
+    assert after[TISSUE].std() < 0.7 * before[TISSUE].std()
+    assert abs(after[HEAD > 0.9].mean()) < 0.02
+
+
+@pytest.mark.parametrize("count", [1, 10])
+def test_the_noise_map_is_within_eight_percent_in_tissue(count):
+    x, y = np.ogrid[-1:1:72j, -1:1:72j]
+    truth = np.broadcast_to(SIGMA * (0.8 + 0.4 * np.exp(-2 * (x**2 + y**2)))[..., None], HEAD.shape)
+    _, noise = denoise(np.abs(noisy(echoes(count), truth[..., None])), noise_map=True)
+    assert np.median(np.abs(noise / truth - 1)[TISSUE]) < 0.08
+
+
+def test_scale_strength_and_what_is_outside_hold_as_for_one_volume():
+    image = np.abs(noisy(echoes(4))).astype(np.float32)
+    image[:9], image[30, 30, 1, 2], image[:, :, 3, 1] = 0, np.nan, 0
+    full = denoise(image)
+    np.testing.assert_array_equal(full[~(image > 0)], image[~(image > 0)])
+    np.testing.assert_allclose(denoise(image, strength=0.25), 0.75 * image + 0.25 * full, atol=1e-6)
+    for scale in (1e-6, 1e6):
+        assert np.nanmean(np.abs(denoise(image * np.float32(scale)) / scale - full)) < 0.002 * SIGMA
+
+
+def test_a_long_series_is_done_in_blocks(monkeypatch):
+    monkeypatch.setattr(denoiser, "BLOCK_BYTES", 0)
+    image = np.abs(noisy(repeated(16)))
+    np.testing.assert_array_equal(denoise(image)[..., 8:], denoise(image[..., 8:]))
