@@ -1,5 +1,9 @@
+import json
 import os
+import socket
+import subprocess
 from pathlib import Path
+from urllib.request import ProxyHandler, build_opener
 
 import pytest
 
@@ -23,3 +27,31 @@ def pytest_collection_modifyitems(items):
         in_slow_folder = item.path.parent.name in ("coils", "evaluation", "experiments", "raw", "training")
         if in_slow_folder or {"data", "pacs"}.intersection(item.fixturenames):
             item.add_marker(pytest.mark.slow)
+
+
+@pytest.fixture
+def pacs(tmp_path):
+    """Orthanc on two free ports. Gives its DICOM port and a function that asks its REST interface."""
+    from exports import tool
+
+    with socket.create_server(("127.0.0.1", 0)) as first, socket.create_server(("127.0.0.1", 0)) as second:
+        dicom_port, http_port = first.getsockname()[1], second.getsockname()[1]
+    settings = {
+        "DicomPort": dicom_port,
+        "HttpPort": http_port,
+        "RemoteAccessAllowed": False,
+        "HttpBindAddresses": ["127.0.0.1"],
+    }
+    settings |= {"StorageDirectory": str(tmp_path / "pacs"), "IndexDirectory": str(tmp_path / "pacs")}
+    (tmp_path / "orthanc.json").write_text(json.dumps(settings))
+
+    def ask(path):
+        with build_opener(ProxyHandler({})).open(f"http://127.0.0.1:{http_port}/{path}", timeout=30) as answer:
+            return json.load(answer)
+
+    with subprocess.Popen([tool("Orthanc"), tmp_path / "orthanc.json"], stderr=subprocess.PIPE, text=True) as server:
+        try:
+            assert any("Orthanc has started" in line for line in server.stderr)
+            yield dicom_port, ask
+        finally:
+            server.kill()

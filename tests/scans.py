@@ -108,16 +108,16 @@ def tool(*command, cwd):
     subprocess.run([str(word) for word in command], cwd=cwd, check=True, capture_output=True)
 
 
-def run(*words, fails=False, stream="out"):
+def run(*words, fails=False, stream=None):
     """What the command printed, or if it `fails` its one line."""
     out, err = io.StringIO(), io.StringIO()
     arguments = mock.patch("sys.argv", ["coil2coil", *map(str, words)])
     with arguments, redirect_stdout(out), redirect_stderr(err), pytest.raises(SystemExit) as end:
         main()
     assert bool(end.value.code) == fails, end.value.code
-    if fails:
-        return end.value.code if isinstance(end.value.code, str) else err.getvalue()
-    return (out if stream == "out" else err).getvalue()
+    if isinstance(end.value.code, str):
+        return end.value.code
+    return (err if (stream or ("err" if fails else "out")) == "err" else out).getvalue()
 
 
 def blur_as_the_model(monkeypatch):

@@ -13,11 +13,12 @@ PARTIAL = re.compile(r"\.(.+)\.\w+\.partial")
 
 
 @contextmanager
-def atomic_write(path: Path, *, overwrite: bool = True) -> Iterator[BinaryIO]:
+def atomic_write(path: Path, *, overwrite: bool = True, durable: bool = False) -> Iterator[BinaryIO]:
     """Open a file that takes the name `path` only once it is whole.
 
     On Linux's local file systems it has no name until then, so not even a kill leaves anything. Elsewhere it is a
     hidden file, which `remove_partials` clears. Without `overwrite`, a file at `path` raises FileExistsError.
+    A `durable` file outlasts a power cut.
     """
     if not path.parent.exists():  # a file there should give "Not a directory", not "File exists"
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -26,18 +27,32 @@ def atomic_write(path: Path, *, overwrite: bool = True) -> Iterator[BinaryIO]:
     try:
         with nameless or partial.open("w+b") as stream:
             yield stream
+            stream.flush()
+            if durable:
+                os.fsync(stream.fileno())
             if nameless:
-                stream.flush()
                 try:
                     _link(stream, path)
+                    sync([path.parent] * durable)
                     return
                 except FileExistsError:
                     _link(stream, partial)
         if not overwrite and path.exists():
             raise FileExistsError(errno.EEXIST, "File exists", str(path))
         partial.replace(path)
+        sync([path.parent] * durable)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def sync(paths: Iterable[Path]) -> None:
+    """Wait until these files, or the names in these folders, are on the disk."""
+    for path in paths:
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
 
 
 def remove_partials(paths: Iterable[Path]) -> None:

@@ -14,6 +14,7 @@ from coil2coil.cli.demo import demo
 from coil2coil.cli.denoise import denoise
 from coil2coil.cli.evaluate import evaluate
 from coil2coil.cli.inspect import inspect
+from coil2coil.cli.serve import serve
 from coil2coil.cli.simulate import simulate
 from coil2coil.cli.train import train
 from coil2coil.cli.wording import with_flags
@@ -26,6 +27,7 @@ app.command()(train)
 app.command()(inspect)
 app.command()(evaluate)
 app.command()(simulate)
+app.add_typer(serve, name="serve")
 
 
 def show_version(wanted: bool) -> None:
@@ -48,7 +50,7 @@ def options(
 def main(arguments: list[str] | None = None) -> None:
     atexit.register(gc.freeze)  # spares the exit a search through every imported module
     warnings.filterwarnings(
-        "ignore", module=r"pydicom|nibabel|nrrd|coil2coil\.formats"
+        "ignore", module=r"pydicom|nibabel|nrrd|pynetdicom|ismrmrd|coil2coil\.formats"
     )  # they quote headers, names and all
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a redirected output may have any encoding

@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from coil2coil.cli.raw_options import Axes, Domain, Mask, Variable, make_layout
-from coil2coil.cli.wording import with_flags
+from coil2coil.cli.wording import respell
 
 
 def train(
@@ -51,7 +51,7 @@ def train(
     from coil2coil.cli.progress import progress_bar
     from coil2coil.training import api
 
-    logging.getLogger("coil2coil").addFilter(_respell)
+    logging.getLogger("coil2coil").addFilter(respell)
     with progress_bar() as progress:
         result = api.train(
             raw,
@@ -82,8 +82,3 @@ def train(
     if result.kept_start:
         print("Training did not beat the starting model, so its weights were kept.")
     print(f"Wrote {result.model} and {result.plot}")
-
-
-def _respell(record: logging.LogRecord) -> bool:
-    record.msg, record.args = with_flags(record.getMessage()), ()
-    return True

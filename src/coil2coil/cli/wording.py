@@ -1,5 +1,6 @@
 """The library's messages, as someone at a command line should read them."""
 
+import logging
 import re
 
 FLAGS = {"start": "from"}  # where a flag is not named as its keyword is
@@ -13,3 +14,9 @@ def with_flags(message: str) -> str:
         return f"--{FLAGS.get(match[1], match[1]).replace('_', '-')} {value}".strip()
 
     return re.sub(r"`([a-z_]+)(?:=([^`]+))?`", flag, message)
+
+
+def respell(record: logging.LogRecord) -> bool:
+    """The same for a log, as a filter."""
+    record.msg, record.args = with_flags(record.getMessage()), ()
+    return True

@@ -15,7 +15,7 @@ PATIENT_IN_HEADER = rb"(?im)^(?:\.\s+)?patient[ _']*s?[ _]?(?:name|id|birth_?dat
 ARCHIVES = (".tar", ".tgz", ".gz", ".bz2", ".7z", ".rar")
 
 
-def walk(tops: Iterable[Path]) -> list[Path]:
+def walk(tops: Iterable[Path], *, shallow: bool = False) -> list[Path]:
     """Every file, in order. A folder counts once, under its own name if it has one, however many links lead to it.
 
     A folder that is hidden or closed is given as it is.
@@ -33,6 +33,8 @@ def walk(tops: Iterable[Path]) -> list[Path]:
         for path in children:
             if not path.is_dir() or path.name.startswith("."):
                 found.append(path)
+            elif shallow:
+                continue
             elif path.is_symlink():
                 folders.append(path)
             else:

@@ -17,6 +17,7 @@ class Options:
     keep_dtype: bool = False
     complete: bool = False
     dry_run: bool = False
+    shallow: bool = False  # leaves out the folders within a folder
     include: Sequence[str] = ()
     exclude: Sequence[str] = ()
     participants: Sequence[str] = ()

@@ -122,10 +122,8 @@ def _files(folder: Path, output: Path, root: Path | None, options: Options) -> I
     if output.exists() and output.samefile(folder):
         raise InputError("the output is the input folder, and inputs are never changed; choose another output")
     is_output = cache(lambda folder: Path(realpath(folder)).is_relative_to(realpath(output)))
-    only_subjects = root and not options.complete
-    for path in discover.walk(
-        [top for top in sorted(folder.glob("sub-*")) if top.is_dir()] if only_subjects else [folder]
-    ):
+    tops = [top for top in sorted(folder.glob("sub-*")) if top.is_dir()] if root and not options.complete else [folder]
+    for path in discover.walk(tops, shallow=options.shallow):
         if not is_output(path.parent) or is_output(folder):
             yield path
         elif not options.complete and discover.is_original_image(path):

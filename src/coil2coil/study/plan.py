@@ -93,6 +93,7 @@ def make_plan(
 
 def _start(sources: Sequence[Path], output: Path, options: Options) -> Plan:
     root = next((source for source in sources if source.is_dir() and bids.is_data_set(source)), None)
+    root = None if options.shallow else root
     if root and len(sources) > 1:
         raise InputError("a BIDS data set gives a data set; give it on its own")
     if options.participants and not root:

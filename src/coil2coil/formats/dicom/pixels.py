@@ -17,13 +17,14 @@ UNCOMPRESSED = {uid.ImplicitVRLittleEndian, uid.ExplicitVRLittleEndian, uid.Expl
 UNCOMPRESSED |= {uid.DeflatedExplicitVRLittleEndian}  # once it has been read
 JPEG = {uid.JPEGLossless, uid.JPEGLosslessSV1, uid.JPEGLSLossless, uid.JPEGLSNearLossless}
 JPEG |= {uid.JPEG2000Lossless, uid.JPEG2000}
+READABLE = UNCOMPRESSED | JPEG | {uid.RLELossless}
 MAX_PADDING = 128  # zeros after the pixels
 MAX_FRAMES = 2**18
 MAX_BYTES = 2**32 - 2  # of uncompressed pixel data in one file
 
 
 def check_encoding(syntax: uid.UID) -> None:
-    if syntax not in UNCOMPRESSED | JPEG | {uid.RLELossless}:
+    if syntax not in READABLE:
         raise InputError(f"its encoding, {syntax.name}, is not supported; export it uncompressed")
 
 

@@ -5,6 +5,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import partial
+from io import BytesIO
 from math import isfinite
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -29,20 +30,17 @@ def tolerant() -> AbstractContextManager[None]:
     return parsing(DAMAGED)
 
 
-def read(path: Path, *, pixels: bool = True, tags: list[str] | None = None) -> Dataset:
-    with tolerant(), _open(path) as stream:
-        room(path)  # pydicom would inflate a deflated file all at once
+def read(source: Path | BytesIO, *, pixels: bool = True, tags: list[str] | None = None) -> Dataset:
+    with tolerant(), _open(source) as stream:
+        _inflated_size(stream)  # pydicom would inflate a deflated file all at once
+        stream.seek(0)
         return _completed(pydicom.dcmread(stream, force=True, stop_before_pixels=not pixels, specific_tags=tags))
 
 
 def room(path: Path) -> int:
     """The most bytes that the file can hold."""
-    total = 0
     with tolerant(), _open(path) as stream:
-        for chunk in _inflated(stream) or ():
-            if (total := total + len(chunk)) > MAX_INFLATED_BYTES:
-                raise InputError("it inflates to over the limit of 4 GiB in a file; export it as several files")
-    return total or path.stat().st_size
+        return _inflated_size(stream) or path.stat().st_size
 
 
 def inflated_start(path: Path) -> bytes:
@@ -67,9 +65,19 @@ def borrow(dataset: Dataset) -> Dataset:
 
 
 @contextmanager
-def _open(path: Path) -> Iterator[Any]:
-    with path.open("rb") as stream:
-        yield gzip.GzipFile(fileobj=stream) if stream.peek(2).startswith(GZIP) else stream
+def _open(source: Path | BytesIO) -> Iterator[Any]:
+    with source.open("rb") if isinstance(source, Path) else source as stream:
+        is_packed = stream.read(2) == GZIP
+        stream.seek(0)
+        yield gzip.GzipFile(fileobj=stream) if is_packed else stream
+
+
+def _inflated_size(stream: BinaryIO) -> int:
+    total = 0
+    for chunk in _inflated(stream) or ():
+        if (total := total + len(chunk)) > MAX_INFLATED_BYTES:
+            raise InputError("it inflates to over the limit of 4 GiB in a file; export it as several files")
+    return total
 
 
 def _inflated(stream: BinaryIO) -> Iterator[bytes] | None:

@@ -1,5 +1,6 @@
 """ISMRMRD (MRD) in HDF5."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
@@ -13,8 +14,11 @@ from coil2coil.raw.scan import Scan
 
 # The standard's flag numbers, which count from 1.
 _NOISE, _CALIBRATION, _CALIBRATION_AND_IMAGING, _REVERSE, _PHASE_CORRECTION = 19, 20, 21, 22, 24
-_NOT_IMAGE = (_NOISE, 23, _PHASE_CORRECTION, *range(26, 32))  # navigators, feedback, dummies, coil and phase scans
+_NOT_IMAGE = (_NOISE, 23, _PHASE_CORRECTION, 26, 27, 28, 30, 31)  # navigators, feedback, dummies and phase scans
+_SURFACE_COIL = 29
 _VOLUME_COUNTERS = ("repetition", "set", "phase", "contrast")
+
+Load = Callable[[np.ndarray], list[np.ndarray]]
 
 
 def find_group(file: h5py.File) -> str | None:
@@ -30,33 +34,40 @@ def find_group(file: h5py.File) -> str | None:
 
 
 def read(path: Path, group: str) -> Scan:
-    header, readouts, space = _read_group(path, group)
+    header, heads, load = _read_group(path, group)
+    scan, readouts = from_readouts(header, heads, load)
+    wanted = header.text("measurementInformation/measurementDependency[dependencyType='Noise']/measurementID")
+    if scan.noise is None and wanted:
+        source = _measurements_in(path.parent.resolve(), path.parent.stat().st_mtime_ns).get(wanted)
+        if source is not None:
+            noise = _table(*_read_group(*source)[1:])[0].noise(readouts, "the noise scan in a neighbouring file")
+            scan = with_noise(scan, noise)
+    return scan
+
+
+def is_siemens(header: MrdHeader) -> bool:
+    return "siemens" in header.text("acquisitionSystemInformation/systemVendor").lower()
+
+
+def from_readouts(header: MrdHeader, heads: np.ndarray, load: Load) -> tuple[Scan, Readouts]:
+    """From the acquisitions of a file or a stream."""
+    readouts, space = _table(heads, load)
     encoding = header.encoding(space)
     notes: tuple[str, ...] = ()
-    if "siemens" in header.text("acquisitionSystemInformation/systemVendor").lower():
+    if is_siemens(header):
         # The converter keeps Siemens' samples and vectors as they are, so the image runs against the vectors.
         signs = np.array([-1.0, -1.0, 1.0])
         if readouts.is_image.any() and np.ptp(readouts.partition[readouts.is_image]):
             signs *= 0
             notes = ("no orientation is claimed for a Siemens 3D scan: the direction of its partitions is unverified",)
         readouts = replace(readouts, directions=readouts.directions * signs[:, None])
-    scan = assemble("ISMRMRD", readouts, encoding, notes)
-    wanted = header.text("measurementInformation/measurementDependency[dependencyType='Noise']/measurementID")
-    if scan.noise is None and wanted:
-        source = _measurements_in(path.parent.resolve(), path.parent.stat().st_mtime_ns).get(wanted)
-        if source is not None:
-            scan = with_noise(scan, _read_group(*source)[1].noise(readouts, "the noise scan in a neighbouring file"))
-    return scan
+    return assemble("ISMRMRD", readouts, encoding, notes), readouts
 
 
-def _read_group(path: Path, group: str) -> tuple[MrdHeader, Readouts, int]:
-    """The header, the readouts, and the encoding space of the image."""
+def _read_group(path: Path, group: str) -> tuple[MrdHeader, np.ndarray, Load]:
     with h5py.File(path) as file:
         header, data = MrdHeader(file[group].get("xml")), file[group]["data"]
         heads = np.concatenate([data[start : start + 1024]["head"].copy() for start in range(0, len(data) or 1, 1024)])
-
-    def flag(*numbers: int) -> np.ndarray:
-        return heads["flags"] & np.uint64(sum(1 << (number - 1) for number in numbers)) != 0
 
     def load(indices: np.ndarray) -> list[np.ndarray]:
         with h5py.File(path) as file:
@@ -67,7 +78,19 @@ def _read_group(path: Path, group: str) -> tuple[MrdHeader, Readouts, int]:
             for values, shape in zip(entries["data"], shapes, strict=True)
         ]
 
+    return header, heads, load
+
+
+def _table(heads: np.ndarray, load: Load) -> tuple[Readouts, int]:
+    """The readouts, and the encoding space of the image."""
+
+    def flag(*numbers: int) -> np.ndarray:
+        return heads["flags"] & np.uint64(sum(1 << (number - 1) for number in numbers)) != 0
+
+    # siemens_to_ismrmrd marks ordinary lines as surface-coil corrections. True ones never come alone.
     useful = ~flag(*_NOT_IMAGE)
+    if (useful & ~flag(_SURFACE_COIL) & ~flag(_CALIBRATION)).any():
+        useful &= ~flag(_SURFACE_COIL)
     is_image = useful & (~flag(_CALIBRATION) | flag(_CALIBRATION_AND_IMAGING))
     space = int(np.bincount(heads["encoding_space_ref"][is_image], minlength=1).argmax())
     counters = heads["idx"]
@@ -91,7 +114,7 @@ def _read_group(path: Path, group: str) -> tuple[MrdHeader, Readouts, int]:
         directions=np.stack([heads["read_dir"], heads["phase_dir"], heads["slice_dir"]], axis=1).astype(float),
         load=load,
     )
-    return header, readouts, space
+    return readouts, space
 
 
 @lru_cache(maxsize=4)

@@ -13,9 +13,9 @@ _REMEDY = "denoise the scanner's images instead"
 
 
 class MrdHeader:
-    def __init__(self, dataset: h5py.Dataset | None) -> None:
+    def __init__(self, dataset: h5py.Dataset | bytes | None) -> None:
         try:
-            xml = b"" if dataset is None else np.ravel(dataset[()])[0]
+            xml = np.ravel(dataset[()])[0] if isinstance(dataset, h5py.Dataset) else dataset or b""
             self.root = ElementTree.fromstring(re.sub(rb"(</?)\w+:", rb"\1", xml))  # prefixes may be undeclared
         except (ElementTree.ParseError, TypeError, IndexError):
             self.root = ElementTree.Element("unreadable")

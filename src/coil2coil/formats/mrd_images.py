@@ -1,0 +1,134 @@
+"""MRD images, as the ismrmrd package holds them, to Series and back."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import pairwise
+from typing import Any
+
+import ismrmrd
+import numpy as np
+
+from coil2coil.formats.volume_file import rounded
+from coil2coil.series import kinds
+from coil2coil.series.geometry import LPS_TO_RAS
+from coil2coil.series.series import Provenance, Result, Series, Volume
+from coil2coil.series.values import reason_from_values
+
+IMAGE_TYPES = (0, ismrmrd.IMTYPE_MAGNITUDE, ismrmrd.IMTYPE_COMPLEX)  # 0 is a header that does not say
+COUNTERS = ("repetition", "set", "phase", "average", "contrast")
+HISTORY = "ImageProcessingHistory"
+
+Denoise = Callable[[Series], Iterable[Result]]
+
+
+def denoise_images(images: Sequence[Any], denoise: Denoise, made: Provenance, bits: int | None) -> None:
+    """In place. Whatever is no magnitude or complex image keeps its pixels."""
+    metas = {id(image): _meta(image) for image in images}
+    groups = defaultdict(list)
+    for stack in _stacks([image for image in images if _is_image(image, metas[id(image)])]):
+        groups[
+            _kind(stack[0]), len(stack), tuple(np.round([stack[0].position[:], stack[-1].position[:]], 1).flat)
+        ].append(stack)
+    for group in groups.values():
+        for channel in range(group[0][0].data.shape[0]):
+            series = _series(group, channel)
+            for stack, volume, result in zip(group, series.volumes, list(denoise(series)), strict=True):
+                for image, values in zip(stack, np.split(result.image, len(stack)), strict=True):
+                    if not volume.left_out:
+                        image.data[channel] = _stored(values, image.data[channel], bits)
+                        _note(metas[id(image)], made)
+    for image in images:
+        _finish(image, metas[id(image)])
+
+
+def to_images(
+    series: Series, results: Iterable[Result], like: Any, made: Provenance, bits: int | None
+) -> Iterator[Any]:
+    """One image for each slice, after the readout `like`. With `bits`, all share the one scale that fills those."""
+    volumes = [result.image for result in results]
+    scale = (2**bits - 1) / (max(np.abs(volume).max() for volume in volumes) or 1) if bits else 1.0
+    for number, (volume, index) in enumerate(np.ndindex(len(volumes), series.shape[0]), 1):
+        plane = volumes[volume][index]
+        values = rounded(scale * np.abs(plane), np.dtype("i2" if bits < 16 else "u2")) if bits else plane
+        image = ismrmrd.Image.from_array(values[None, None], acquisition=like, transpose=False)
+        image.image_type = ismrmrd.IMTYPE_COMPLEX if np.iscomplexobj(values) else ismrmrd.IMTYPE_MAGNITUDE
+        image.image_index, image.slice, image.repetition = number, index, volume
+        if series.steps is not None:
+            steps, sizes = LPS_TO_RAS @ series.steps, np.linalg.norm(series.steps, axis=0)
+            image.field_of_view = tuple(sizes * (*plane.shape[::-1], 1))
+            if series.origin is not None:
+                image.read_dir, image.phase_dir, image.slice_dir = map(tuple, (steps / sizes).T)
+                image.position = tuple(
+                    LPS_TO_RAS @ series.origin + steps @ (plane.shape[1] // 2, plane.shape[0] // 2, index)
+                )
+        meta = ismrmrd.Meta({"DataRole": "Image", "Coil2CoilScale": f"{scale:.9g}"})
+        _note(meta, made)
+        _finish(image, meta)
+        yield image
+
+
+def _meta(image: Any) -> Any:
+    text = image.attribute_string.strip("\0")
+    return ismrmrd.Meta.deserialize(text) if text else ismrmrd.Meta()
+
+
+def _listed(meta: Any, key: str) -> list[str]:
+    value = meta.get(key) or []
+    return [str(item) for item in value] if isinstance(value, list) else [str(value)]
+
+
+def _is_image(image: Any, meta: Any) -> bool:
+    is_ours = any(step.startswith("COIL2COIL") for step in _listed(meta, HISTORY))
+    terms = [term.upper() for key in ("ImageType", "ImageTypeValue3", "ImageTypeValue4") for term in _listed(meta, key)]
+    is_other = kinds.reason_from_type(terms) or kinds.VENDOR_TERMS.intersection(terms)
+    return image.image_type in IMAGE_TYPES and bool(image.data.size) and not (is_ours or is_other)
+
+
+def _kind(image: Any) -> tuple[Any, ...]:
+    geometry = np.round([image.read_dir[:], image.phase_dir[:], image.field_of_view[:]], 2)
+    return image.image_series_index, image.data.shape, image.data.dtype, tuple(geometry.flat)
+
+
+def _stacks(images: Sequence[Any]) -> Iterator[list[Any]]:
+    """Runs of evenly spaced slices of one volume. A 3D image is a stack in itself."""
+    volumes = defaultdict(list)
+    for image in images:
+        volumes[_kind(image), *(getattr(image, counter) for counter in COUNTERS)].append(image)
+    for members in volumes.values():
+        normal = np.cross(members[0].read_dir[:], members[0].phase_dir[:])
+        members.sort(key=lambda image: normal @ image.position[:])
+        steps = np.diff([normal @ image.position[:] for image in members])
+        alone = members[0].data.shape[1] > 1 or not (steps > 0.01).all()
+        cuts = (
+            range(1, len(members)) if alone else (np.flatnonzero(steps > 1.1 * steps.min(initial=np.inf)) + 1).tolist()
+        )
+        yield from (members[start:end] for start, end in pairwise([0, *cuts, len(members)]))
+
+
+def _series(group: list[list[Any]], channel: int) -> Series:
+    first, last = group[0][0], group[0][-1]
+    dtype = np.complex64 if np.iscomplexobj(first.data) else np.float32
+    volumes = [np.concatenate([image.data[channel] for image in stack], dtype=dtype) for stack in group]
+    sizes = np.divide(first.field_of_view[:], first.data.shape[:0:-1])
+    steps = np.column_stack([first.read_dir[:], first.phase_dir[:], first.slice_dir[:]]) * sizes
+    if last is not first:
+        steps[:, 2] = np.subtract(last.position[:], first.position[:]) / (len(group[0]) - 1)
+    facts = [Volume(left_out=None if first.image_type else reason_from_values(volume)) for volume in volumes]
+    return Series(volumes[0].shape, facts, volumes.__getitem__, LPS_TO_RAS @ steps, dtype is np.complex64)
+
+
+def _stored(values: np.ndarray, source: np.ndarray, bits: int | None) -> np.ndarray:
+    if source.dtype.kind in "iu":  # a scanner takes 12 bits unless it says otherwise
+        values = np.minimum(values, max(2 ** (bits or 12) - 1, source.max()))
+    return rounded(values, source.dtype)
+
+
+def _note(meta: Any, made: Provenance) -> None:
+    meta[HISTORY] = list(dict.fromkeys([*_listed(meta, HISTORY), "COIL2COIL"]))
+    meta["SequenceDescriptionAdditional"] = meta.get("SequenceDescriptionAdditional") or "denoised"
+    meta["Coil2Coil"] = str(made)
+
+
+def _finish(image: Any, meta: Any) -> None:
+    meta["Keep_image_geometry"] = 1
+    image.attribute_string = meta.serialize()

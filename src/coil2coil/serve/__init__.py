@@ -1,0 +1,1 @@
+"""Running unattended: the DICOM node, the watched folder and the MRD server."""

@@ -1,0 +1,92 @@
+"""What a DICOM node is told, on the command line or in a TOML file."""
+
+import re
+import ssl
+import tomllib
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+
+from coil2coil.errors import InputError
+from coil2coil.study.options import Options
+
+Title = Annotated[str, msgspec.Meta(pattern=r"^(?! *$)[ -\[\]-~]{1,16}$")]
+Positive = Annotated[float, msgspec.Meta(gt=0, le=1e9)]
+DESTINATION = r"([ -\[\]-~]{1,16})@\[?([\w.:-]+?)\]?:(\d{1,5})"
+
+
+class Rule(msgspec.Struct, forbid_unknown_fields=True, frozen=True):
+    """The first rule whose `series` matches a number or description decides. An empty list matches any."""
+
+    series: tuple[str | int, ...] = ()
+    skip: bool = False
+    model: str | None = None
+    strength: Annotated[float, msgspec.Meta(ge=0, le=1)] | None = None
+    separately: bool = False
+
+    def matches(self, number: int | None, description: str) -> bool:
+        return not Options(include=list(map(str, self.series))).reason_to_leave_out(number, description)
+
+
+class NodeSettings(msgspec.Struct, forbid_unknown_fields=True, frozen=True, rename="kebab"):
+    spool: str
+    allow: Annotated[tuple[Title, ...], msgspec.Meta(min_length=1)]
+    send_to: str
+    port: Annotated[int, msgspec.Meta(ge=0, le=65535)] = 11112
+    bind: str = "127.0.0.1"
+    ae_title: Title = "COIL2COIL"
+    settle: Positive = 30
+    linger: Annotated[float, msgspec.Meta(ge=0)] | None = None
+    keep_failed: Positive = 7  # days
+    max_associations: Annotated[int, msgspec.Meta(ge=1, le=1000)] = 8
+    max_object: Positive = 1024  # MiB
+    max_spool: Positive = 20480  # MiB
+    tls_cert: str | None = None
+    tls_key: str | None = None
+    tls_ca: str | None = None
+    tls_in: bool = False
+    tls_out: bool = False
+    model: str | None = None
+    strength: Annotated[float, msgspec.Meta(ge=0, le=1)] = 1
+    threads: Annotated[int, msgspec.Meta(ge=1)] | None = None
+    rules: tuple[Rule, ...] = ()
+
+    def __post_init__(self) -> None:
+        if not (found := re.fullmatch(DESTINATION, self.send_to)) or not 0 < int(found[3]) < 65536:
+            raise ValueError("`send_to` is TITLE@host:port")
+        files = (self.tls_cert, self.tls_key, self.tls_ca)
+        if not (all(files) if self.tls_in or self.tls_out else not any(files)):
+            raise ValueError("TLS needs `tls_cert`, `tls_key` and `tls_ca`, with `tls_in`, `tls_out` or both")
+
+    @property
+    def destination(self) -> tuple[str, str, int]:
+        title, host, port = re.findall(f"^{DESTINATION}$", self.send_to)[0]
+        return title, host, int(port)
+
+    def tls(self, *, server: bool) -> ssl.SSLContext | None:
+        """Both sides must show a certificate from the one authority."""
+        if not (self.tls_in if server else self.tls_out):
+            return None
+        try:
+            purpose = ssl.Purpose.CLIENT_AUTH if server else ssl.Purpose.SERVER_AUTH
+            context = ssl.create_default_context(purpose, cafile=self.tls_ca)
+            context.load_cert_chain(str(self.tls_cert), self.tls_key, password="")
+        except OSError as error:
+            raise InputError("the TLS files cannot be read; give PEM files, and a key with no password") from error
+        context.verify_mode = ssl.CERT_REQUIRED
+        if server:  # or a client that never speaks would hold up the thread that accepts all the others
+            context.wrap_socket = partial(context.wrap_socket, do_handshake_on_connect=False)  # type: ignore[method-assign]
+        return context
+
+
+def read_settings(config: Path | None, given: dict[str, Any]) -> NodeSettings:
+    """What was `given` overrides the file."""
+    try:
+        fields = tomllib.loads(config.read_text("utf-8-sig")) if config else {}
+        fields |= {name.replace("_", "-"): value for name, value in given.items() if value is not None}
+        return msgspec.convert(fields, NodeSettings)
+    except (ValueError, msgspec.ValidationError) as error:
+        message = re.sub(r"field `([\w-]+)`", r"setting \1", str(error)).replace("`$.", "`")
+        raise InputError(f"the settings are not valid: {message}") from None
