@@ -106,9 +106,7 @@ def main() -> None:
         lost = options.files - len(set().union(*series.values()))
         twice = sum(len(found) > 1 for found in contents.values())
         print(f"{options.files} instances, {options.kills} kills, {seconds:.0f} s, peak {megabytes:.0f} MB")
-        print(
-            f"lost: {lost}; UIDs with two contents: {twice}; series: {len(series)}"
-        )
+        print(f"lost: {lost}; UIDs with two contents: {twice}; series: {len(series)}")
         if options.compare:
             start = time.monotonic()
             subprocess.run([PROGRAM, "denoise", work / "in", "-o", work / "out", "--quiet"], check=True)

@@ -71,7 +71,7 @@ def test_raw_files_are_ordinary_jobs_of_a_folder(raw, tmp_path):
         denoise(tmp_path, out, *options)
     for name in ("scan.h5.nii.gz", "scan.npy.nii.gz"):
         np.testing.assert_array_equal(voxels(out / name), voxels(out / "residual" / name))
-    assert (out / "report.html").read_text().count("raw scan, ") >= 2
+    assert (out / "report.html").read_text().count("Raw scan, ") >= 2
 
 
 def test_denoising_raw_data_equals_denoising_their_reconstruction(tmp_path):

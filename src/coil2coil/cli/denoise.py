@@ -129,6 +129,6 @@ def _run(
             file["reason"] = file["reason"] and with_flags(file["reason"])
         for series in summary["series"]:
             series["notes"] = list(map(with_flags, series["notes"]))
-        if report and not options.dry_run and any(entry.has_output for entry in plan.entries):
-            write_report(report, plan, denoiser.provenance, summary, partial(track, update, "Reporting"))
+        if report and not options.dry_run:
+            write_report(report, plan, denoiser, summary, partial(track, update, "Reporting"))
     return summary, plan

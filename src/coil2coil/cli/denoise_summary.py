@@ -29,7 +29,8 @@ def print_summary(summary: dict[str, Any], scrub: Callable[[str], str], *, one_f
                 _print_group(status, summary["series"][series_id - 1] if series_id else None, names, reason)
     failed = [file for file in files if file["status"] == "failed"]
     for file in failed[:NAMED_FAILURES]:
-        print(f"{'failed':<14}{file['input']}: {file['reason']}", file=sys.stderr)
+        number = f" (#{file['series']})" * bool(file["series"])
+        print(f"{'failed':<14}{file['input']}: {file['reason']}{number}", file=sys.stderr)
     if len(failed) > NAMED_FAILURES:
         print(f"{'failed':<14}{len(failed) - NAMED_FAILURES} more; --json lists them all", file=sys.stderr)
     counts = [f"{count} {status.replace('_', ' ')}" for status, count in summary["counts"].items() if count]
@@ -43,7 +44,7 @@ def _print_group(status: str, series: dict[str, Any] | None, names: list[str], r
     what = names[0] if len(names) == 1 else f"{names[0]} and {len(names) - 1} more"
     if series and series["number"] is not None:
         what = f"series {series['number']} {series['description']}".strip() + f" ({what})"
-    label = f"#{series['id']} " if series and not reason else ""
+    label = f"#{series['id']} " if series else ""
     if series and series["snr"]:
         what += f", SNR {series['snr']:.0f} before"
     print(f"{status.replace('_', ' '):<14}{label}{what}{f': {reason}' if reason else ''}")

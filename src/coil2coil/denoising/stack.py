@@ -1,5 +1,6 @@
 """Denoising a stack of slices with a model: prepare each slice, run the network, and finish what it gives."""
 
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import repeat
@@ -48,7 +49,7 @@ def estimate(
     strength: float = 1.0,
     keep_patterns: bool = True,
     noise_map: bool = False,
-    only: int | None = None,
+    only: Sequence[int] | None = None,
 ) -> Result:
     """Denoise evenly spaced slices, (n_slices, rows, columns), to float32, or complex64 for complex input.
 
@@ -69,7 +70,7 @@ def estimate(
     for mask, plane in zip(present, image, strict=True):
         mask[:] = inside(plane)
     offset, scale = offset_and_scale(map(np.where, present, image, repeat(0)), info.normalisation)
-    workers, cores_each = share_cores(image.shape if only is None else (1, *image.shape[1:]), model.threads)
+    workers, cores_each = share_cores(image.shape if only is None else (len(only), *image.shape[1:]), model.threads)
     graph, near = model.graph(cores_each), reach(voxel_size, info.neighbours)
 
     def denoise_slice(index: int) -> tuple[float, float]:
@@ -92,7 +93,8 @@ def estimate(
         return np.abs(values[tissue]).sum(dtype=float), deviation[tissue].sum(dtype=float)
 
     with ThreadPoolExecutor(workers) as pool:
-        signal, deviation = np.sum(list(pool.map(denoise_slice, range(len(image)) if only is None else [only])), 0)
+        sums = pool.map(denoise_slice, range(len(image)) if only is None else only)
+        signal, deviation = np.sum([(0, 0), *sums], 0)
     return Result(stack, image, noise, float(signal / deviation) if deviation else None)
 
 

@@ -68,7 +68,7 @@ def _denoise_groups(
     near = slice(max(0, middle - PROBE_REACH), middle + PROBE_REACH + 1)
     probes = []
     for volume in volumes:
-        found = network(np.abs(volume[near, *area]), only=middle - near.start)
+        found = network(np.abs(volume[near, *area]), only=[middle - near.start])
         assert found.noise is not None
         probes.append(
             _Probe(*(stack[middle - near.start].copy() for stack in (found.source, found.image, found.noise)))

@@ -28,11 +28,12 @@ class File(whole.WholeFile):
             self._kind, self.header, self.affine = type(image), image.header, image.affine
             self.shape, self.dtype = tuple(map(int, image.shape)), image.get_data_dtype()
             self._scaling = getattr(image.dataobj, "slope", 1), getattr(image.dataobj, "inter", 0)
+        self.is_oriented = not isinstance(self.header, nibabel.AnalyzeHeader)  # whose left and right are a guess
         self._time_first = issubclass(self._kind, nibabel.Minc1Image) and len(self.shape) == 4
         if self._time_first:
             self.shape = (*self.shape[1:], self.shape[0])
         if isinstance(self.header, nibabel.Nifti1Header):
-            self.objection = nifti.objection(self.header)
+            self.objection, self.is_oriented = nifti.objection(self.header), nifti.is_oriented(self.header)
         elif self.dtype.names:
             self.objection = kinds.COLOUR
         if self._kind is PARRECImage:

@@ -99,7 +99,15 @@ def open_series(path: Path, header: Nifti1Header) -> Iterator[Series]:
         return volume
 
     with _open(path) as stream:
-        yield Series(shape, [Volume()] * count, read, voxel_steps(header), stored.kind == "c", origin(header))
+        yield Series(
+            shape,
+            [Volume()] * count,
+            read,
+            voxel_steps(header),
+            stored.kind == "c",
+            origin(header),
+            is_oriented(header),
+        )
 
 
 class File(VolumeFile):

@@ -50,7 +50,7 @@ class File(whole.WholeFile):
         n_spatial = min(3, sum(kind in SPATIAL_KINDS for kind in axis_kinds))
         self._shape = [sizes[axis] for axis in self._order]
         self.shape = (*self._shape[:2], 1, self._shape[2]) if n_spatial == 2 < len(sizes) else tuple(self._shape)
-        self.affine = None
+        self.affine, self.is_oriented = None, "space directions" in header and "space" in header
         if "space directions" in header or "spacings" in header:
             given = header["space directions"] if "space directions" in header else np.diag(header["spacings"])
             directions = np.array([given[axis] for axis in self._order[:n_spatial]], float).T

@@ -26,6 +26,7 @@ SEARCHED = 2**16
 
 class WholeFile(VolumeFile):
     dtype: np.dtype
+    is_oriented = False
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -60,7 +61,9 @@ class WholeFile(VolumeFile):
         if self.affine is None:
             yield arrays.to_series(array, None)
         else:
-            yield replace(arrays.to_series(array, self.affine[:3, :3]), origin=self.affine[:3, 3])
+            yield replace(
+                arrays.to_series(array, self.affine[:3, :3]), origin=self.affine[:3, 3], is_oriented=self.is_oriented
+            )
 
     @contextmanager
     def writer(self, path: Path, streams: Sequence[BinaryIO], form: Form) -> Iterator[Append]:

@@ -50,7 +50,13 @@ def reconstruct(scan: Scan, *, complex: bool = False) -> Series:
 
     steps = nifti.voxel_steps(header) if scan.spacing else None
     return Series(
-        header.get_data_shape()[2::-1], [Volume()] * scan.n_volumes, read, steps, complex, nifti.origin(header)
+        header.get_data_shape()[2::-1],
+        [Volume()] * scan.n_volumes,
+        read,
+        steps,
+        complex,
+        nifti.origin(header),
+        nifti.is_oriented(header),
     )
 
 

@@ -27,17 +27,22 @@ class Slicing:
         cosines = np.round(-(steps / lengths)[::-1], 4)  # rows: towards the feet, the back, the patient's left
         order = _nearest_axes(cosines)
         across = _slice_axis(order, shape, sizes) if known else 2
-        self._flips = tuple(axis for row, axis in enumerate(order) if cosines[row, axis] < 0)
-        self._axes = (across, *(axis for axis in order if axis != across))
-        spacing, height, width = (sizes[axis] for axis in self._axes)
-        self.aspect = height / width
+        self.flips = tuple(axis for row, axis in enumerate(order) if cosines[row, axis] < 0)
+        self.axes = (across, *(axis for axis in order if axis != across))
+        spacing, height, width = (sizes[axis] for axis in self.axes)
+        self.shape, self.order, self.sizes = shape, order, sizes
         self.voxel_size = (spacing, height, width) if known and shape[across] > 1 else None
 
     def stack(self, volume: np.ndarray) -> np.ndarray:
-        return np.flip(volume, self._flips).transpose(self._axes)
+        return np.flip(volume, self.flips).transpose(self.axes)
+
+    def voxel(self, place: tuple[int, ...]) -> list[int]:
+        """The volume's indices of a (slice, row, column) of the stack."""
+        found = [place[self.axes.index(axis)] for axis in range(3)]
+        return [self.shape[axis] - 1 - n if axis in self.flips else n for axis, n in enumerate(found)]
 
     def volume(self, stack: np.ndarray) -> np.ndarray:
-        return np.flip(stack.transpose(np.argsort(self._axes)), self._flips)
+        return np.flip(stack.transpose(np.argsort(self.axes)), self.flips)
 
 
 def spread(count: int, limit: int) -> list[int]:

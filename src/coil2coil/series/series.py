@@ -16,6 +16,7 @@ class Volume:
 
     echo_time: float | None = None  # ms
     b_value: float | None = None  # s/mm²
+    instances: tuple[int, ...] = ()  # DICOM's number of each slice
     left_out: str | None = None  # why it is no image to denoise, such as a phase volume; it then passes through
 
 
@@ -29,6 +30,7 @@ class Series:
     steps: np.ndarray | None = None  # (3, 3): the move in RAS mm to the next column, row and slice, as its columns
     is_complex: bool = False
     origin: np.ndarray | None = None  # (3,): where the first voxel lies, in RAS mm
+    is_oriented: bool = False  # whether `steps` tell left from right, and not only sizes
 
     @property
     def affine(self) -> np.ndarray | None:

@@ -6,16 +6,18 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+import numpy as np
+
 from coil2coil.denoising.denoiser import Denoiser
 from coil2coil.errors import InputError
-from coil2coil.formats.dicom.instance import Instance
+from coil2coil.formats.dicom import stacks
+from coil2coil.formats.dicom.instance import Instance, Slice
 from coil2coil.formats.dicom.phases import Phases
 from coil2coil.formats.dicom.pixels import Pixels
 from coil2coil.formats.dicom.reading import read
 from coil2coil.formats.dicom.series import DicomSeries, real_values
 from coil2coil.formats.dicom.uids import Uids, read_mark, same_lineage
 from coil2coil.formats.names import is_gzip_name
-from coil2coil.series.geometry import spread
 from coil2coil.series.series import Product, Result, Series
 from coil2coil.study.job import DYNAMIC, PHASE_LEFT_OUT, PHASE_USED, Entry, Job, Status
 from coil2coil.study.options import Options
@@ -52,13 +54,21 @@ class DicomJob(Job):
                 entry.give_up(error)
                 yield entry
 
-    def comparisons(self, limit: int) -> Iterator[tuple[Series, Result]]:
-        stacks = (stack for group in self._series.groups for stack in group)
-        found = [kept for stack in stacks if (kept := [one for one in stack if self._entry(one.instance).has_output])]
-        for stack in (found[index] for index in spread(len(found), limit)):
-            series, instances = self._series.series([stack]), {one.instance for one in stack}
-            after = real_values(stack, {one: Pixels.take(read(self._entry(one).target)) for one in instances})
-            yield series, Result(series.read(0), after)
+    def comparisons(self) -> Iterator[tuple[Series, Series]]:
+        written: dict[Instance, Pixels] = {}
+
+        def read_output(stack: list[Slice]) -> np.ndarray:
+            nonlocal written
+            instances = {one.instance for one in stack}
+            written = {one: written.get(one) or Pixels.take(read(self._entry(one).target)) for one in instances}
+            return real_values(stack, written)
+
+        kept = (
+            [one for one in stack if self._entry(one.instance).has_output] for g in self._series.groups for stack in g
+        )
+        for group in stacks.by_geometry(part for stack in kept for part in stacks.stacks(stack)):
+            before = self._series.series(group)
+            yield before, replace(before, read=lambda index, group=group: read_output(group[index]))  # type: ignore[misc]
         self._series.close()
 
     def _entry(self, instance: Instance) -> Entry:

@@ -41,6 +41,15 @@ class ImageJob(VolumeJob):
             if reason:
                 raise Skip(reason)
 
+    @property
+    def label(self) -> str:
+        """A BIDS name holds pseudonyms only. Any other may be a patient's, so the sidecar must speak for it."""
+        if self.root:
+            return self.description.replace("_", " ") + self.size
+        suffix = bids.entities(self.entry.source.name)["suffix"]
+        kind = self.fields.get("SeriesDescription") or f"{suffix if suffix in bids.COMMON_SUFFIXES else 'Volume'} image"
+        return f"Series {self.number} " * (self.number is not None) + f"{kind}{self.size}"
+
     @contextmanager
     def open(self) -> Iterator[Series]:
         with self.file.open() as series:

@@ -88,8 +88,8 @@ class Job(ABC):
         """Settle every pending entry, yielding each in turn."""
 
     @abstractmethod
-    def comparisons(self, limit: int) -> Iterator[tuple[Series, Result]]:
-        """Up to `limit` volumes, spread over the job, read back from the input and the output."""
+    def comparisons(self) -> Iterator[tuple[Series, Series]]:
+        """Each of its series that has an output: the input, and what was written."""
 
     def leave_out(self, reason: str) -> None:
         self.is_left_out = True

@@ -23,7 +23,7 @@ class RawJob(VolumeJob):
 
     @property
     def label(self) -> str:
-        return f"raw scan, {' × '.join(map(str, self.file.shape))}"
+        return f"Raw scan{self.size}"
 
     @contextmanager
     def open(self) -> Iterator[Series]:

@@ -10,10 +10,9 @@ from pathlib import Path
 
 from coil2coil.denoising.denoiser import Denoiser
 from coil2coil.errors import InputError
-from coil2coil.formats import bids, names
+from coil2coil.formats import names
 from coil2coil.formats.volume_file import Append, Form, VolumeFile, open_file, stored_mark
 from coil2coil.identity import digest
-from coil2coil.series.geometry import spread
 from coil2coil.series.joining import Phase, as_magnitude, joined, remembering, with_phase
 from coil2coil.series.series import NoiseMap, Product, Provenance, Result, Series
 from coil2coil.study.job import DYNAMIC, PHASE_LEFT_OUT, PHASE_USED, Entry, Job, Status
@@ -42,11 +41,9 @@ class VolumeJob(Job):
         raise NotImplementedError
 
     @property
-    def label(self) -> str:
-        suffix = bids.entities(self.entry.source.name)["suffix"]
-        return (
-            f"{suffix if suffix in bids.COMMON_SUFFIXES else 'Volume'} image, {' × '.join(map(str, self.file.shape))}"
-        )
+    def size(self) -> str:
+        """Nothing for a file that could not be opened."""
+        return f", {' × '.join(map(str, self.file.shape))}" if hasattr(getattr(self, "file", None), "shape") else ""
 
     @property
     def outputs(self) -> list[Path]:
@@ -66,10 +63,9 @@ class VolumeJob(Job):
                 job.entry.settle(Status.SKIPPED, "a phase image that was not denoised with its magnitude")
             yield job.entry
 
-    def comparisons(self, limit: int) -> Iterator[tuple[Series, Result]]:
+    def comparisons(self) -> Iterator[tuple[Series, Series]]:
         with self.open() as before, open_file(self.entry.target).open() as after:
-            for index in spread(len(before.volumes), limit):
-                yield before, Result(before.read(index), after.read(index))
+            yield before, after
 
 
 @dataclass

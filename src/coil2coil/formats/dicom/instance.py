@@ -58,6 +58,7 @@ class Instance:
     series: tuple[str, ...] = ()  # all that tells its series from others
     patient: str = ""
     n_frames: int = 1
+    instance_number: int | None = None
     number: int | None = None
     description: str = ""
     objection: InputError | OSError | MemoryError | None = None  # why it is skipped, or has failed
@@ -94,6 +95,7 @@ def _fill(instance: Instance, dataset: Dataset, room: float, force: bool, assume
     instance.patient = patient(dataset)
     instance.series = (*series_key(dataset), *(str(dataset.get(keyword)) for keyword in ALSO_PER_SERIES))
     instance.number = next(map(int, numbers(dataset.get("SeriesNumber"))), None)
+    instance.instance_number = next(map(int, numbers(dataset.get("InstanceNumber"))), None)
     instance.description = "\\".join(map(str, values(dataset.get("SeriesDescription"))))
     instance.has_burned_in_text = dataset.get("BurnedInAnnotation") == "YES"
     if "Modality" not in dataset and "Rows" not in dataset and dataset.SOPClassUID != uid.MediaStorageDirectoryStorage:

@@ -58,7 +58,7 @@ class DicomSeries:
 
     def series(self, group: list[Stack]) -> Series:
         """The volumes of one of `groups`."""
-        volumes = [Volume((*stack[0].echo, None)[0], (*stack[0].b_value, None)[0]) for stack in group]
+        volumes = [Volume((*stack[0].echo, None)[0], (*stack[0].b_value, None)[0], _numbers(stack)) for stack in group]
         shape = (len(group[0]), *group[0][0].shape)
         return Series(
             shape,
@@ -66,6 +66,7 @@ class DicomSeries:
             lambda index: self._real(group[index]),
             stacks.voxel_steps(group[0]),
             origin=stacks.origin(group[0]),
+            is_oriented=bool(group[0][0].position),
         )
 
     def process(
@@ -175,3 +176,8 @@ def real_values(stack: Stack, pixels: dict[Instance, Pixels]) -> np.ndarray:
     for plane, one in zip(values, stack, strict=True):
         plane[:] = pixels[one.instance].real(pixels[one.instance].stored[one.frame][one.tile], one.rescale)
     return values
+
+
+def _numbers(stack: Stack) -> tuple[int, ...]:
+    numbers = [one.instance.instance_number for one in stack]
+    return tuple(number for number in numbers if number is not None) if None not in numbers else ()
