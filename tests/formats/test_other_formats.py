@@ -201,3 +201,19 @@ def test_a_complete_copy_of_any_folder_has_every_file(tmp_path):
         denoise(tmp_path / "in", tmp_path / "out", "--complete", "--exclude", 7)
         before, after = contents(tmp_path / "in"), contents(tmp_path / "out")
         assert [name for name in before | after if before[name] != after[name]] == ["t1.nii"]
+
+
+def test_a_complete_copy_inside_its_source_never_replaces_an_original(tmp_path):
+    save_nifti(tmp_path / "t1_mask.nii")
+    save_nifti(tmp_path / "a/t1_mask.nii", VOLUME)
+    assert "input's images" in refusal(tmp_path, tmp_path / "a", "--complete", "--overwrite")
+    save_nifti(tmp_path / "t1.nii")
+    for _ in range(2):
+        denoise(tmp_path, tmp_path / "copy", "--complete")
+
+
+def test_an_mgz_with_a_wrong_checksum_is_refused(tmp_path):
+    content = bytearray(gzip.compress(nib.MGHImage(VOLUME, AFFINE).to_bytes() + bytes(9000), 0))
+    content[2000] ^= 16
+    (tmp_path / "in.mgz").write_bytes(content)
+    assert "damaged" in refusal(tmp_path / "in.mgz", tmp_path / "out.mgz")

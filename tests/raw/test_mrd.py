@@ -223,3 +223,14 @@ def test_the_real_phantoms_air_bubble_is_at_the_top(data):
     anterior = scan_header(scan).get_best_affine()[1, 1]
     assert dented
     assert all((row - rows.mean()) * anterior > 0 for row in dented)
+
+
+@pytest.mark.parametrize("all_lines", [False, True])
+def test_the_surface_coil_flag_counts_only_beside_ordinary_lines(tmp_path, all_lines):
+    """siemens_to_ismrmrd sets it on every image line."""
+    case = phantom(4)
+    flagged = lines(case.kspace if all_lines else case.kspace[:, ::-1])
+    for readout in flagged:
+        readout.set_flag(29)
+    path = write_mrd(tmp_path / "scan.h5", flagged + ([] if all_lines else lines(case.kspace)), mrd_xml((64, 64, 1)))
+    np.testing.assert_allclose(read_scan(path).read(0, 0).kspace, case.kspace, atol=1e-5)

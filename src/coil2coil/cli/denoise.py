@@ -100,7 +100,7 @@ def denoise(
         sources, target = [stack.enter_context(places.unpacked(source)) for source in given], Path(output)
         if len(sources) == 1 and not sources[0].is_dir() and (target.is_dir() or output.endswith(("/", os.sep))):
             target /= places.output_name(sources[0])
-        summary, plan = _run(sources, target, denoiser, options, report, quiet)
+        summary, plan = _run(sources, target, denoiser, options, report, mask, quiet)
     if as_json:
         print(json.dumps(summary, indent=2))
     else:
@@ -110,14 +110,22 @@ def denoise(
 
 
 def _run(
-    sources: list[Path], target: Path, denoiser: "Denoiser", options: "Options", report: Path | None, quiet: bool
+    sources: list[Path],
+    target: Path,
+    denoiser: "Denoiser",
+    options: "Options",
+    report: Path | None,
+    mask: Path | None,
+    quiet: bool,
 ) -> tuple[dict[str, Any], "Plan"]:
     from coil2coil.study.plan import make_plan
     from coil2coil.study.run import run
     from coil2coil.study.summary import summarise
 
     with progress_bar(log=False, show=not quiet) as update:
-        plan = make_plan(sources, target, denoiser, options, report=report, track=partial(track, update, "Reading"))
+        plan = make_plan(
+            sources, target, denoiser, options, report=report, mask=mask, track=partial(track, update, "Reading")
+        )
         if report:
             from coil2coil.report.writing import check_report, write_report
 

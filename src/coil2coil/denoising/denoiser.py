@@ -14,7 +14,7 @@ from coil2coil.errors import InputError
 from coil2coil.series.region import Region
 from coil2coil.series.series import Provenance, Result, Series
 
-BLOCK_BYTES, BLOCK_VOLUMES = 600e6, (8, 256)
+BLOCK_BYTES, BLOCK_VOLUMES = 480e6, (8, 256)
 """A long series is denoised in equal blocks of volumes, so that memory does not grow with its length."""
 
 

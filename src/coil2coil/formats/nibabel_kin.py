@@ -4,6 +4,7 @@ import gzip
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
+from math import prod
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ import nibabel
 import numpy as np
 from nibabel.parrec import PARRECImage
 
+from coil2coil.errors import InputError
 from coil2coil.formats import names, nifti, whole
 from coil2coil.formats.volume_file import Form, rounded
 from coil2coil.formats.whole import stored_mark
@@ -36,6 +38,10 @@ class File(whole.WholeFile):
             self.objection, self.is_oriented = nifti.objection(self.header), nifti.is_oriented(self.header)
         elif self.dtype.names:
             self.objection = kinds.COLOUR
+        if isinstance(self.header, nibabel.AnalyzeHeader):
+            described = self.header.get_data_offset() + prod(self.shape) * self.dtype.itemsize
+            if names.parts(self.path)[1].stat().st_size > described + nifti.MAX_PADDING:
+                raise InputError(nifti.TOO_LONG)
         if self._kind is PARRECImage:
             types = self.header.image_defs["image_type_mr"][self.header.get_sorted_slice_indices()][:: self.shape[2]]
             self.left_out = {n: PAR_TYPES.get(kind, kinds.MAP) for n, kind in enumerate(types) if kind}

@@ -23,6 +23,7 @@ from coil2coil.series.series import Series, Volume
 
 MARK = b"coil2coil "
 TRUNCATED = "the NIfTI file is truncated or damaged; copy or convert it again"
+TOO_LONG = "the file holds more than its header describes, so it is damaged; convert it again"
 MAX_HEADER_BYTES = 2**28
 MAX_PADDING = 1024  # zeros after the data
 IMAGE_INTENTS = {0, 2001}  # none, time series
@@ -126,7 +127,7 @@ class File(VolumeFile):
                 left -= len(chunk)
             extra = stream.read(MAX_PADDING + 1)
         if len(extra) > MAX_PADDING or any(extra):
-            raise InputError("the file holds more than its header describes, so it is damaged; convert it again")
+            raise InputError(TOO_LONG)
         return digest.hexdigest()
 
     def open(self) -> AbstractContextManager[Series]:

@@ -1,5 +1,6 @@
 """Formats whose library reads and writes a whole image at once."""
 
+import gzip
 import hashlib
 import re
 import shutil
@@ -51,7 +52,9 @@ class WholeFile(VolumeFile):
         return rounded(array, self.dtype) if form.keep_dtype else array
 
     def content(self) -> str:
-        with parsing(DAMAGED):
+        with parsing(DAMAGED), self.path.open("rb") as stream:
+            if stream.peek(2).startswith(names.GZIP):  # its sum is checked only at the end
+                hashlib.file_digest(gzip.GzipFile(fileobj=stream), "sha256")
             return hashlib.sha256(self.load().tobytes("F") + np.asarray(self.affine, float).tobytes()).hexdigest()
 
     @contextmanager

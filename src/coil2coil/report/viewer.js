@@ -101,7 +101,7 @@ function openView(view) {
   Object.assign(state, { view, volume: 0, voxel: view.size.map((n) => n >> 1), hovered: null, isMarked: false });
   element("places").replaceChildren(...view.places.map((place) => {
     const [item, button] = [document.createElement("li"), document.createElement("button")];
-    const volume = view.count > 1 ? `, vol. ${view.volumes[place.volume].index + 1}` : "";
+    const volume = view.count > 1 ? `, v. ${view.volumes[place.volume].index + 1}` : "";
     const slice = place.voxel[view.order[view.plane]] + 1;
     button.textContent = `${Math.abs(place.score).toFixed(1)} ${place.score > 0 ? "bright" : "dark"}, slice ${slice}${volume}`;
     button.onclick = () => goTo(view, place.voxel, place.volume);

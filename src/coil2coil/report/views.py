@@ -28,6 +28,7 @@ def view(before: Series, after: Series, model: Model, most_voxels: int) -> tuple
     measured, volumes, found, residuals = spread(len(indices), N_MEASURED), [], [], []
     middle = before.read(indices[len(indices) // 2])  # the first may be of another kind, as in diffusion
     noise = _noise(before.upright(np.abs(middle) if before.is_complex else middle), before, model)
+    shown = middle[:, ::NOISE_STRIDE, ::NOISE_STRIDE] != 0
     del middle
     for number, index in enumerate(indices):
         old, new = (np.abs(x) if series.is_complex else x for series in (before, after) for x in [series.read(index)])
@@ -59,7 +60,7 @@ def view(before: Series, after: Series, model: Model, most_voxels: int) -> tuple
                 "after": _packed(new, present),
             }
         )
-    coarse = None if noise is None else before.as_stored(noise)[:, ::NOISE_STRIDE, ::NOISE_STRIDE]
+    coarse = None if noise is None else before.as_stored(noise)[:, ::NOISE_STRIDE, ::NOISE_STRIDE] * shown
     slicing = before.slicing
     return {
         "size": before.shape[::-1],
@@ -87,7 +88,7 @@ def _noise(stack: np.ndarray, series: Series, model: Model) -> np.ndarray | None
         return None
     sums, weights = (ndimage.gaussian_filter(x, 4, axes=(1, 2)) for x in (noise[chosen], np.sign(noise[chosen])))
     planes = (sums + 1e-3 * np.median(noise[noise > 0])) / (weights + 1e-3)
-    return planes[np.abs(np.arange(len(stack))[:, None] - chosen).argmin(1)] * (stack != 0)
+    return planes[np.abs(np.arange(len(stack))[:, None] - chosen).argmin(1)]
 
 
 def _packed(volume: np.ndarray, present: np.ndarray) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from coil2coil.errors import InputError
+from coil2coil.errors import InputError, Skip
 from coil2coil.series.series import Series
 
 
@@ -32,4 +32,6 @@ class Region:
         placed = ndimage.affine_transform(
             self.voxels.T, transform, output_shape=series.shape[::-1], order=0, mode="grid-constant"
         )
+        if not placed.any():
+            raise Skip("it lies outside the mask")
         return placed.T

@@ -7,7 +7,8 @@ from os.path import realpath
 from pathlib import Path
 
 from coil2coil.errors import InputError
-from coil2coil.formats.names import DICOM_ENDINGS, is_dicom, is_nifti
+from coil2coil.formats.names import DICOM_ENDINGS, is_dicom, is_volume_file
+from coil2coil.formats.volume_file import open_file
 from coil2coil.privacy import readings
 from coil2coil.raw.readers import data_file
 
@@ -43,15 +44,14 @@ def walk(tops: Iterable[Path], *, shallow: bool = False) -> list[Path]:
 
 
 def is_original_image(path: Path) -> bool:
-    """Whether this is a readable NIfTI or DICOM file that coil2coil did not write."""
-    from coil2coil.formats import nifti
+    """Whether this is a readable image that coil2coil did not write."""
     from coil2coil.formats.dicom import kinds, reading
 
     try:
         if not path.is_file():
             return False
-        if is_nifti(path):
-            return not nifti.is_ours(nifti.read_header(path))
+        if is_volume_file(path):
+            return not open_file(path).is_ours
         with reading.tolerant():
             return is_dicom(path) and not kinds.is_ours(reading.read(path, pixels=False))
     except InputError:

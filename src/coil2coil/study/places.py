@@ -1,5 +1,6 @@
 """Which files a run is given, and where the outputs of each would go."""
 
+import filecmp
 import shutil
 import tempfile
 import zipfile
@@ -126,5 +127,10 @@ def _files(folder: Path, output: Path, root: Path | None, options: Options) -> I
     for path in discover.walk(tops, shallow=options.shallow):
         if not is_output(path.parent) or is_output(folder):
             yield path
-        elif not options.complete and discover.is_original_image(path):
+        elif discover.is_original_image(path) and not (options.complete and _is_copy(path, output, folder)):
             raise InputError("the output folder holds some of the input's images; choose another output")
+
+
+def _is_copy(path: Path, output: Path, folder: Path) -> bool:
+    original = folder / Path(realpath(path.parent)).relative_to(realpath(output)) / path.name
+    return original.is_file() and filecmp.cmp(original, path)

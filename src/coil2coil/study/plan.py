@@ -62,6 +62,7 @@ def make_plan(
     options: Options,
     *,
     report: Path | None = None,
+    mask: Path | None = None,
     track: Callable[[list[Entry]], Iterable[Entry]] = iter,
 ) -> Plan:
     """Read the headers of files and folders. `track` wraps the loop over the files, for a progress bar."""
@@ -84,7 +85,7 @@ def make_plan(
     _link(plan, denoiser, options)
     outputs = [*plan.outputs, *([report] if report else [])]
     copies = [entry.copy for entry in plan.entries if options.complete and entry.status is Status.SKIPPED]
-    if any(map(plan.is_input, outputs + copies)):
+    if any(plan.is_input(path) or (mask and path.exists() and path.samefile(mask)) for path in outputs + copies):
         raise InputError("an output would land on an input, and inputs are never changed; choose another output")
     if any(count > 1 for count in Counter(path.absolute() for path in outputs + copies).values()):
         raise InputError("two outputs would have the same name; rename an input, its 'residual' folder or the report")

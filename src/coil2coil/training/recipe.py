@@ -104,6 +104,10 @@ class Start:
     origin: str
     credits: str | None = None
 
+    def __post_init__(self) -> None:
+        for name, weight in self.network.named_parameters():
+            weight.requires_grad_(not name.startswith("lines."))  # it learned from planted lines, which a site lacks
+
     def fields(self) -> dict[str, Any]:
         """All but the weights, as a checkpoint stores it."""
         shape = {"network": network_name(self.network), "config": json.loads(json.dumps(self.network.config))}
@@ -129,8 +133,6 @@ def starting_point(recipe: Recipe, has_neighbours: bool) -> Start:
         suits = info.network in method.networks and method.network_settings.items() <= info.config.items()
         if not suits or method.normalisation not in (None, info.normalisation):
             raise InputError(f"the method {recipe.method_name} cannot train the network in {path}; leave out `start`")
-        for name, weight in network.named_parameters():
-            weight.requires_grad_(not name.startswith("lines."))  # it learned from planted lines, which a site lacks
         origin = f"model {hashlib.sha256(path.read_bytes()).hexdigest()[:12]}"
         return Start(network, info.normalisation, origin, info.card.get("credits"))
     name, config = NETWORK_CHOICES[

@@ -11,6 +11,7 @@ from coil2coil.series.geometry import LPS_TO_RAS
 
 SAME_POSITION = 0.01  # mm
 SAME_DIRECTION = 2e-3  # per direction cosine
+LONG_SERIES = 10  # volumes of each echo. From here on an echo is a series over time, whose statistics must hold.
 GAP = 1.1  # a step this many times longer than the one beside it
 
 
@@ -61,7 +62,12 @@ def by_geometry(found: Iterable[list[Slice]]) -> list[list[list[Slice]]]:
     groups = defaultdict(list)
     for stack in found:
         groups[place(stack)].append(stack)
-    return [sorted(group, key=lambda stack: (stack[0].time, stack[0].echo)) for group in groups.values()]
+    series = defaultdict(list)
+    for key, group in groups.items():
+        is_over_time = len(group) >= LONG_SERIES * len({stack[0].echo for stack in group})
+        for stack in sorted(group, key=lambda stack: (stack[0].time, stack[0].echo)):
+            series[key, stack[0].echo if is_over_time else ()].append(stack)
+    return list(series.values())
 
 
 def has_repeats(found: list[list[Slice]]) -> bool:
