@@ -46,7 +46,7 @@ def resample(image: np.ndarray, shape: tuple[int, int], window: np.ndarray | flo
     common = np.minimum(shape, image.shape[:2])
     source, target = (
         tuple(slice(n // 2 - c // 2, n // 2 - c // 2 + c) for n, c in zip(s, common, strict=True))
-        for s in (image.shape, shape)
+        for s in (image.shape[:2], shape)
     )
     result[target] = kspace[source]
     return np.fft.ifft2(np.fft.ifftshift(result, PLANE), axes=PLANE, norm="forward")

@@ -6,6 +6,7 @@ from scipy import ndimage, stats
 
 import coil2coil
 from coil2coil.denoising import denoiser
+from coil2coil.denoising.components import _is_shaky
 from coil2coil.evaluation.phantom import head_phantom
 
 MODEL = coil2coil.load_model()
@@ -155,3 +156,10 @@ def test_a_long_series_is_done_in_blocks(monkeypatch):
     monkeypatch.setattr(denoiser, "BLOCK_BYTES", 0)
     image = np.abs(noisy(repeated(16)))
     np.testing.assert_array_equal(denoise(image)[..., 8:], denoise(image[..., 8:]))
+
+
+def test_faint_anatomy_is_not_taken_for_lone_spots():
+    faint = 0.4 * np.random.default_rng(0).standard_normal(10**5)
+    spots = 0.1 * faint
+    spots[::400] = 8
+    assert _is_shaky(spots, 33) and not _is_shaky(faint, 33)

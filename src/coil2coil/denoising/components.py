@@ -143,8 +143,9 @@ def _is_shaky(found: np.ndarray, n_volumes: int) -> bool:
 
     Where such a component is plain, the data stay as they are.
     """
-    power = np.mean(found**2, dtype=float)
-    return bool(n_volumes * (1 + power) > SHAKY * found.size * power**2 or np.mean(np.abs(found) > PLAIN) < SPARSE)
+    power, plain = np.mean(found**2, dtype=float), found[np.abs(found) > PLAIN]
+    is_spots = plain.size < SPARSE * found.size and np.sum(plain**2) > found.size * power / 2  # not faint anatomy
+    return bool(is_spots or n_volumes * (1 + power) > SHAKY * found.size * power**2)
 
 
 def _significance(found: np.ndarray) -> np.ndarray:
