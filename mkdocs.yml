@@ -13,8 +13,11 @@ nav:
       - denoise.md
       - dicom.md
       - bids.md
+      - series.md
+      - report.md
       - python.md
       - pipeline.md
+      - serve.md
       - raw-data.md
       - training.md
   - Evidence:
