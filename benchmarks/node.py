@@ -9,6 +9,7 @@ ends when the spool is empty, or fails after --minutes. With --compare, `denoise
 
 import argparse
 import hashlib
+import os
 import random
 import re
 import socket
@@ -57,7 +58,9 @@ def serve(work: Path, kills: int, n_files: int, end: float) -> float:
             time.sleep(0.5)
 
     (work / "pacs").mkdir()
-    pacs = subprocess.Popen(["storescp", "+uf", "-od", work / "pacs", destination])
+    pacs = subprocess.Popen(
+        ["storescp", "+uf", "-od", work / "pacs", destination], env=os.environ | {"TCP_NODELAY": "1"}
+    )
     node = subprocess.Popen(command, stderr=subprocess.DEVNULL)
     try:
         with ThreadPoolExecutor(4) as pool:

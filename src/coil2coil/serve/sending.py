@@ -2,6 +2,7 @@
 
 import logging
 import shutil
+import socket
 from pathlib import Path
 from typing import Any
 
@@ -38,6 +39,9 @@ class Sender:
             log.warning("the destination cannot be reached or refuses us; %d series wait", len(batches))
             return False
         try:
+            # Or each instance waits some 40 ms for the acknowledgement of its command.
+            connection: Any = association.dul.socket
+            connection.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             return all([self._send(association, batch) for batch in batches])  # noqa: C419
         finally:
             association.release()
