@@ -15,7 +15,7 @@ from nibabel.nifti2 import Nifti2Header
 from nibabel.spatialimages import HeaderDataError
 
 from coil2coil.errors import InputError, parsing
-from coil2coil.formats.names import is_gzip_name
+from coil2coil.formats.names import GZIP, is_gzip_name
 from coil2coil.formats.volume_file import Append, Form, VolumeFile, rounded
 from coil2coil.series import kinds
 from coil2coil.series.limits import check_size
@@ -207,7 +207,7 @@ def volume_writer(stream: BinaryIO, header: Nifti1Header, *, gzip: bool) -> Iter
 @contextmanager
 def _open(path: Path) -> Iterator[Any]:
     with path.open("rb") as stream:
-        yield igzip.IGzipFile(fileobj=stream, mode="rb") if stream.peek(2)[:2] == b"\x1f\x8b" else stream
+        yield igzip.IGzipFile(fileobj=stream, mode="rb") if stream.peek(2)[:2] == GZIP else stream
 
 
 @contextmanager

@@ -39,23 +39,15 @@ def view(before: Series, after: Series, model: Model, most_voxels: int) -> tuple
             found.append({"score": round(place.score, 1), "volume": number, "voxel": before.slicing.voxel(place.voxel)})
         facts, values = before.volumes[index], old[:, ::2, ::2][present[:, ::2, ::2]]
         window = np.percentile(values, (0.5, 99.9)).tolist() if values.size else [0, 1]
+        labels = ("TE {:g} ms", facts.echo_time), ("b {:g}", facts.b_value)
+        removed = np.mean(np.square((stacks[0] - stacks[1])[:, ::2, ::2], dtype=float)) / max(present.mean(), 1e-9)
         volumes.append(
             {
                 "index": index,
-                "about": ", ".join(
-                    text.format(x)
-                    for text, x in (("TE {:g} ms", facts.echo_time), ("b {:g}", facts.b_value))
-                    if x is not None
-                ),
+                "about": ", ".join(text.format(x) for text, x in labels if x is not None),
                 "instances": facts.instances,
                 "window": [min(0, window[0]), 1.15 * window[1]],
-                "reach": 3
-                * float(
-                    np.sqrt(
-                        np.mean(np.square((stacks[0] - stacks[1])[:, ::2, ::2], dtype=float))
-                        / max(present.mean(), 1e-9)
-                    )
-                ),
+                "reach": 3 * float(np.sqrt(removed)),
                 "before": _packed(old, present),
                 "after": _packed(new, present),
             }

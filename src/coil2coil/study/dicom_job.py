@@ -6,16 +6,14 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-import numpy as np
-
 from coil2coil.denoising.denoiser import Denoiser
 from coil2coil.errors import InputError
 from coil2coil.formats.dicom import stacks
-from coil2coil.formats.dicom.instance import Instance, Slice
+from coil2coil.formats.dicom.instance import Instance
 from coil2coil.formats.dicom.phases import Phases
 from coil2coil.formats.dicom.pixels import Pixels
 from coil2coil.formats.dicom.reading import read
-from coil2coil.formats.dicom.series import DicomSeries, real_values
+from coil2coil.formats.dicom.series import DicomSeries, StackReader
 from coil2coil.formats.dicom.uids import Uids, read_mark, same_lineage
 from coil2coil.formats.names import is_gzip_name
 from coil2coil.series.series import Product, Result, Series
@@ -55,36 +53,28 @@ class DicomJob(Job):
                 yield entry
 
     def comparisons(self) -> Iterator[tuple[Series, Series]]:
-        written: dict[Instance, Pixels] = {}
-
-        def read_output(stack: list[Slice]) -> np.ndarray:
-            nonlocal written
-            instances = {one.instance for one in stack}
-            written = {one: written.get(one) or Pixels.take(read(self._entry(one).target)) for one in instances}
-            return real_values(stack, written)
-
         kept = (
-            [one for one in stack if self._entry(one.instance).has_output] for g in self._series.groups for stack in g
+            [one for one in stack if self._instances[one.instance].has_output]
+            for g in self._series.groups
+            for stack in g
         )
         for group in stacks.by_geometry(part for stack in kept for part in stacks.stacks(stack)):
             before = self._series.series(group)
-            yield before, replace(before, read=lambda index, group=group: read_output(group[index]))  # type: ignore[misc]
+            written = StackReader(group, lambda one: Pixels.take(read(self._instances[one].target)))
+            yield before, replace(before, read=written)
         self._series.close()
-
-    def _entry(self, instance: Instance) -> Entry:
-        return self._instances[instance]
 
     def _run(self, denoiser: Denoiser, options: Options) -> Iterator[Entry]:
         made, needed = denoiser.provenance, {}
         instances = [one for one, entry in self._instances.items() if entry.status is Status.PENDING]
         self._series = series = DicomSeries(
-            sorted(instances, key=lambda one: len(str(self._entry(one).source))), self._phases
+            sorted(instances, key=lambda one: len(str(self._instances[one].source))), self._phases
         )
         if series.has_repeats:
             self.notes.add(DYNAMIC)
         self.notes |= {PHASE_USED} if any(series.phases) else {PHASE_LEFT_OUT} if series.phase_left_out else set()
         for instance in instances:
-            with (entry := self._entry(instance)).guard():
+            with (entry := self._instances[instance]).guard():
                 if instance.objection:
                     raise instance.objection
                 uids = {product: series.uids(instance, product, made) for product in entry.outputs}
@@ -108,7 +98,7 @@ class DicomJob(Job):
 
         try:
             for instance, derive in series.process(denoise, made, needed):
-                with (entry := self._entry(instance)).guard():
+                with (entry := self._instances[instance]).guard():
                     with writing(needed[instance]) as streams:
                         for product, path in entry.outputs.items():
                             if path in streams:

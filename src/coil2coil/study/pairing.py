@@ -9,6 +9,7 @@ import numpy as np
 
 from coil2coil.formats import bids
 from coil2coil.formats.names import split_ending
+from coil2coil.series.series import Product
 from coil2coil.study.image_job import ImageJob
 from coil2coil.study.job import Status
 
@@ -39,7 +40,7 @@ def pair(jobs: Sequence[ImageJob], *, separately: bool) -> None:
             if len(magnitude.echoes) * np.prod(magnitude.file.shape[3:]) >= FEWEST_ECHOES and not separately:
                 phase.entry.settle(Status.PENDING)
                 phase.echoes = magnitude.echoes
-                phase.entry.outputs = {p: path for p, path in phase.entry.outputs.items() if p != "noise"}
+                phase.entry.outputs = {p: path for p, path in phase.entry.outputs.items() if p is not Product.NOISE}
 
 
 def _without(pattern: str, path: Path) -> Path:

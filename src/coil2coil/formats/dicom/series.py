@@ -115,18 +115,11 @@ class DicomSeries:
         with suppress(InputError, OSError):
             if all(len(matches) == 1 for stack in found for matches in stack):
                 angles = [[matches[0] for matches in stack] for stack in found]
-                series = replace(self.series(group), read=lambda index: real_values(angles[index], pixels(index)))
-                held: dict[Instance, Pixels] = {}
-
-                def pixels(index: int) -> dict[Instance, Pixels]:
-                    nonlocal held
-                    wanted = dict.fromkeys(one.instance for one in angles[index])
-                    held = {one: held.get(one) or self._held.get(one) or Pixels.take(one.load()) for one in wanted}
-                    return held
-
+                read = StackReader(angles, lambda one: self._held.get(one) or Pixels.take(one.load()))
+                series = replace(self.series(group), read=read)
                 hashes = [hashlib.sha256(series.read(index).data).hexdigest() for index in range(len(group))]
-                phase, held = Phase.scaled(series), {}
-                if phase:
+                if phase := Phase.scaled(series):
+                    read.forget()
                     return phase, digest(volumes=hashes)
         self.phase_left_out = True
         return None
@@ -167,10 +160,26 @@ class DicomSeries:
         return not reason
 
     def _real(self, stack: Stack) -> np.ndarray:
-        return real_values(stack, self._hold(stack))
+        return _real_values(stack, self._hold(stack))
 
 
-def real_values(stack: Stack, pixels: dict[Instance, Pixels]) -> np.ndarray:
+class StackReader:
+    """A series' `read`, from other pixels than its own. It holds only those of the last stack."""
+
+    def __init__(self, group: list[Stack], load: Callable[[Instance], Pixels]) -> None:
+        self._group, self._load = group, load
+        self._held: dict[Instance, Pixels] = {}
+
+    def __call__(self, index: int) -> np.ndarray:
+        instances = dict.fromkeys(one.instance for one in self._group[index])
+        self._held = {one: self._held.get(one) or self._load(one) for one in instances}
+        return _real_values(self._group[index], self._held)
+
+    def forget(self) -> None:
+        self._held = {}
+
+
+def _real_values(stack: Stack, pixels: dict[Instance, Pixels]) -> np.ndarray:
     """(n_slices, rows, columns), after each slice's own rescale."""
     values = np.empty((len(stack), *stack[0].shape), np.float32)
     for plane, one in zip(values, stack, strict=True):
