@@ -104,6 +104,7 @@ def main() -> None:
         steps=args.steps,
         validations=8,
         checkpoint_seconds=30,
+        bfloat16=True,
     )
     history = fit(fabric, network, Soap(network.parameters(), args.rate), course, lambda *_: None).history
     if fabric.is_global_zero:

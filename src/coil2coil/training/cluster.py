@@ -32,3 +32,10 @@ def launch(device: str) -> Fabric:
     fabric = Fabric(accelerator=accelerator, devices=here, num_nodes=total // here, strategy="ddp")
     fabric.launch()
     return fabric
+
+
+def has_bfloat16(device: torch.device) -> bool:
+    """In hardware. Emulated, it is slower than 32 bits."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return torch.cpu._is_avx512_bf16_supported()

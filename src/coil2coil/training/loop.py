@@ -12,6 +12,7 @@ from lightning_fabric import Fabric
 
 from coil2coil.errors import InputError
 from coil2coil.training.checkpoint import History, State
+from coil2coil.training.cluster import has_bfloat16
 from coil2coil.training.examples import Example
 from coil2coil.training.networks import Network
 
@@ -40,6 +41,8 @@ class Course:
     validations: int = 8
     checkpoint_seconds: float = 10.0
     max_gradient: float | None = 1.0
+    bfloat16: bool = False
+    """Run the convolutions in 16 bits where the processor has them, which is about twice as fast."""
 
     def share(self, history: History) -> float:
         return min(1.0, max(history.step / self.steps, history.seconds / self.seconds))
@@ -69,6 +72,7 @@ def fit(
     if not history.gains:
         validate()
     network.train()
+    in_16_bits = course.bfloat16 and has_bfloat16(fabric.device)
     losses, saved, share = [], history.seconds, course.share(history)
     while share < 1:
         started = time.monotonic()
@@ -77,7 +81,8 @@ def fit(
         for group in optimiser.param_groups:
             group["lr"] = course.rate(history.step, share)
         stepper.zero_grad()
-        loss = course.loss(module, batch)
+        with torch.autocast(fabric.device.type, torch.bfloat16, enabled=in_16_bits):
+            loss = course.loss(module, batch)
         fabric.backward(loss)
         norm = torch.nn.utils.clip_grad_norm_(network.parameters(), course.max_gradient or float("inf"))
         if not norm.isfinite():

@@ -102,6 +102,11 @@ class UNet(Network):
 
     def _parts(self, slices: torch.Tensor) -> tuple[torch.Tensor, ...]:
         """The change in noise deviations, the log of the noise deviation, and the mask."""
+        with torch.autocast(slices.device.type, enabled=False):  # noise is a small difference of large numbers
+            features, context, log_noise, inside = self._features(slices)
+        return self._body(features, context).float(), log_noise, inside
+
+    def _features(self, slices: torch.Tensor) -> tuple[torch.Tensor, ...]:
         others = list(slices.split(self.components, 1))
         centre = others.pop(self.neighbours)
         brightness = self._size(centre)
@@ -120,8 +125,7 @@ class UNet(Network):
         details = details * torch.rsqrt(1 + details.abs() / 8)
         darkness = 2 * inside / (1 + torch.cat([brightness, *map(self._size, means)], 1) * (0.4 / noise))
         features = torch.cat([details, darkness, inside], 1).contiguous(memory_format=torch.channels_last)
-
-        return self._body(features, context), log_noise, inside
+        return features, context, log_noise, inside
 
     def _body(self, features: torch.Tensor, context: torch.Tensor) -> torch.Tensor:
         levels = [self.down[0](self.stem(features))]
