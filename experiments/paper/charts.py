@@ -34,6 +34,8 @@ def draw_charts(results: Results, folder: Path) -> None:
     design, budget = results.design, results.budget
     levels = {method: [(design.run(method), Test(Noise(sigma))) for sigma in SIGMAS] for method in METHODS}
     save(_chart(results, "σ of the test images; trained at 1", SIGMAS, levels), folder / "fig3.png")
+    if budget.only_table:
+        return
     correlated = {m: [(design.correlated(m, c), None) for c in budget.correlations] for m in DECORRELATION}
     save(_chart(results, "maximum noise correlation", budget.correlations, correlated), folder / "fig4.png")
     coils = {m: [(design.with_coils(m, n), None) for n in budget.coil_counts] for m in COIL_METHODS}

@@ -1,6 +1,6 @@
 """The paper's claims and ours, as comparisons."""
 
-from experiments.paper.design import BASELINES, DECORRELATION, SUPERVISED, Design, Noise, Run, Test
+from experiments.paper.design import BASELINES, DECORRELATION, SUPERVISED, UNSEEN, Design, Noise, Run, Test
 from experiments.paper.verdicts import Comparison
 
 CLOSE = 1.0
@@ -56,10 +56,12 @@ def claims(design: Design) -> dict[str, list[Comparison]]:
         ],
         "Few coils degrade C2C": [gap_grows],
         "Fine-tuning on little data helps an unseen contrast": [
-            _over("fine-tuned − never seen, on FLAIR", tuned, seen, contrast="FLAIR")
+            _over(f"fine-tuned − never seen, on {UNSEEN}", tuned, seen, contrast=UNSEEN)
         ],
         "Ours: c2c-null is within 0.3 dB of supervised training": [
-            _over("c2c-null − n2cl", ours, run("n2cl"), margin=-0.3)
+            _over(
+                "c2c-null − n2cl, on the optimal combination", ours, design.optimal[0], Test(optimal=True), margin=-0.3
+            )
         ],
         "Ours: c2c-null is ahead of C2C": [_over("c2c-null − c2c", ours, c2c)],
     }

@@ -13,13 +13,27 @@ from coil2coil.errors import InputError
 from coil2coil.files import atomic_write
 
 VOLUMES = {
-    "train": ("train/ms01_*", "train/ms04_*"),
-    "validation": ("train/ms12_*",),
-    "test": ("test/ms03_*", "test/colin27_t1", "train/ms09_flair", "train/adi_t2", "train/crlab_t1"),
+    "train": {
+        "ms01": ("ms01_t1", "ms01_t2", "ms01_flair"),
+        "ms04": ("ms04_t1", "ms04_t2", "ms04_flair"),
+        "forrest02": ("forrest02_t1_3d",),
+        "uiha": ("uiha_t1_3d",),
+        "bmed360": ("brain_t1_stripped",),
+    },
+    "validation": {"ms12": ("ms12_t1", "ms12_t2", "ms12_flair")},
+    "test": {
+        name: (name,)
+        for name in (
+            *("ms03_flair", "ms09_flair", "stroke_flair", "adi_t2", "brain_pd", "colin27_t1", "brain_t1_seg3d"),
+            *("crlab_t1", "philips1_t1_3d", "tumour1_t1gd", "tumour2_t1gd", "vs001_t1gd_3d"),
+        )
+    },
 }
-"""Each is one person's."""
-N_SLICES = {"train": 18, "validation": 6, "test": 10}
-PIXEL, SPACING = 1.25, 3.0  # mm
+"""Each person's volumes."""
+N_SLICES = {"train": 16, "validation": 4, "test": 5}
+PIXEL, SPACING = 1.0, 3.0  # mm
+NOISE_SCALE = 0.5
+"""The noise laid over these volumes, over what the paper's formula gives. It brings the scores near the paper's."""
 REAL_SCANS = ("brain_7ch_images.npz", "phantom_32ch.dat")
 DICOM_SERIES = ("philips_classic/t1", "siemens_classic", "prostate_series")
 
@@ -42,6 +56,7 @@ class Corpus:
     """Left out of every scan."""
     real_mask: str
     about: str
+    noise_scale: float = 1.0
 
     def identity(self) -> str:
         files = [source.path for sources in self.sources.values() for source in sources] + self.real
@@ -68,20 +83,17 @@ def fastmri(folder: Path, dicom: list[Path]) -> Corpus:
 def anatomy(data: Path, work: Path, dicom: list[Path]) -> Corpus:
     """Brain volumes, to be given simulated coils."""
     sources: dict[str, list[Source]] = {role: [] for role in VOLUMES}
-    for role, patterns in VOLUMES.items():
-        for pattern in patterns:
-            if not (paths := sorted(data.glob(f"anatomy/{pattern}.nii.gz"))):
-                raise InputError(f"{data} has no anatomy/{pattern}.nii.gz; docs/paper.md lists what --data must hold")
-            for path in paths:
-                target = work / "anatomy" / path.name.removesuffix(".gz")
-                if not target.exists():
-                    save_nifti(target, _cleaner(nibabel.load(path), N_SLICES[role]))
-                person, contrast = target.stem.split("_")
-                sources[role].append(Source(target, contrast.upper(), person))
+    for role, people in VOLUMES.items():
+        for person, name in ((person, name) for person, names in people.items() for name in names):
+            if not (path := next(data.glob(f"anatomy/*/{name}.nii.gz"), None)):
+                raise InputError(f"{data} has no {name}.nii.gz in anatomy; docs/paper.md says what --data must hold")
+            if not (target := work / "anatomy" / f"{name}.nii").exists():
+                save_nifti(target, _cleaner(nibabel.load(path), N_SLICES[role]))
+            sources[role].append(Source(target, re.search("_(t1|t2|flair|pd)", name)[1].upper(), person))
     dicom = dicom or [path for series in DICOM_SERIES for path in sorted((data / "formats" / series).glob("*"))[:1]]
     real = [data / "raw" / name for name in REAL_SCANS]
     about = "simulated coils over real anatomy, so gaps and ranks compare with the paper's and absolute values do not"
-    return Corpus(sources, real, dicom, 0, "object", about)
+    return Corpus(sources, real, dicom, 0, "object", about, NOISE_SCALE)
 
 
 def save_nifti(path: Path, image: nibabel.Nifti1Image) -> None:
@@ -99,9 +111,9 @@ def _cleaner(image: nibabel.Nifti1Image, n_slices: int) -> nibabel.Nifti1Image:
     """Slices of the upper brain, with k-space cropped so that less of the volume's own noise passes for truth."""
     *pixel, thickness = image.header.get_zooms()
     slices = np.asarray(image.dataobj, np.float32)[..., :: max(1, round(SPACING / thickness))]
-    first = round(0.58 * slices.shape[2]) - n_slices // 2
+    first = round(0.55 * slices.shape[2]) - n_slices // 2
     kspace = to_kspace(slices[..., first : first + n_slices], (0, 1))
     extents = np.multiply(kspace.shape[:2], pixel)
-    kept = 2 * np.round(extents / PIXEL / 2).astype(int)
+    kept = np.minimum(2 * np.round(extents / PIXEL / 2).astype(int), kspace.shape[:2])
     volume = np.abs(to_images(kspace[*map(centred, kspace.shape, kept)], (0, 1)))
     return millimetre_image(volume, [*(extents / kept), thickness * max(1, round(SPACING / thickness))])

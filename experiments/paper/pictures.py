@@ -9,7 +9,7 @@ from coil2coil.formats.dicom.pixels import Pixels
 from coil2coil.formats.dicom.reading import read
 from coil2coil.raw.readers import naming
 from experiments.paper.charts import save
-from experiments.paper.design import METHODS, Design
+from experiments.paper.design import METHODS, Design, Test
 from experiments.paper.scoring import NOISY, UNTRAINED, clean_stack, denoised, denoiser
 from experiments.paper.trainer import model_file
 from experiments.paper.volumes import Volume
@@ -51,8 +51,8 @@ def draw_figure_2(design: Design, volumes: list[Volume], models: Path, path: Pat
     rows: dict[str, Panels] = {}
     for contrast in ("T1", "T2", "FLAIR"):
         if volume := next((volume for volume in volumes if volume.contrast == contrast), None):
-            stacks = {"clean": clean_stack(volume), NOISY: denoised(volume, UNTRAINED[NOISY])}
-            stacks |= {m: denoised(volume, denoiser(model_file(models, design.run(m)))) for m in METHODS}
+            stacks = {"clean": clean_stack(volume), NOISY: denoised(volume, UNTRAINED[NOISY], Test())}
+            stacks |= {m: denoised(volume, denoiser(model_file(models, design.run(m))), Test()) for m in METHODS}
             brain = volume.brain()
             index = brain.sum((1, 2)).argmax()
             rows[contrast] = {name: stack[index] * brain[index] for name, stack in stacks.items()}

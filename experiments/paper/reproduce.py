@@ -50,7 +50,10 @@ def run_stage(runs: list[Run], results: Results, store: Store, output: Path, ver
         facts = {name: [volume.facts[name] for volume in volumes] for name in volumes[0].facts}
         results.data[str(noise)] = {name: [min(values), max(values)] for name, values in facts.items()}
     for name in UNTRAINED.keys() - results.runs.keys() if Test() in scored else ():
-        results.runs[name] = {"commit": version, "scores": {str(Test()): score(scored[Test()], UNTRAINED[name])}}
+        results.runs[name] = {
+            "commit": version,
+            "scores": {str(Test()): score(scored[Test()], UNTRAINED[name], Test())},
+        }
     jobs = [
         joblib.delayed(execute)(
             run,
@@ -81,7 +84,8 @@ def reproduce(budget: Budget, corpus: corpora.Corpus, output: Path, jobs: int) -
         if stage[0].noise != STANDARD:  # no later stage needs these, and they are large
             store.drop(stage[0].noise)
     draw_figure_2(design, store.volumes(Noise(), "test"), output / "models", output / "fig2.png")
-    draw_figure_5(design, images, output / "models", output / "fig5.png")
+    if not budget.only_table:
+        draw_figure_5(design, images, output / "models", output / "fig5.png")
     return results
 
 
@@ -98,7 +102,7 @@ def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("budget", choices=[*BUDGETS, "report"], help="report rebuilds the tables and charts")
     parser.add_argument("output", type=Path, help="the folder to write")
-    parser.add_argument("--data", type=Path, help="cpu: the public scans; paper: fastMRI; report: a results.json")
+    parser.add_argument("--data", type=Path, help="cpu, gpu: the public scans; paper: fastMRI; report: a results.json")
     parser.add_argument("--dicom", type=Path, nargs="+", default=[], help="files for Fig. 5")
     parser.add_argument("--jobs", type=int, default=1, help="runs side by side")
     options = parser.parse_args(arguments)
@@ -110,7 +114,9 @@ def main(arguments: list[str] | None = None) -> None:
     if name == "smoke":
         corpus = generated(output / "generated")
     else:
-        corpus = corpora.anatomy(data, output, options.dicom) if name == "cpu" else corpora.fastmri(data, options.dicom)
+        corpus = (
+            corpora.fastmri(data, options.dicom) if name == "paper" else corpora.anatomy(data, output, options.dicom)
+        )
     write_report(reproduce(BUDGETS[name], corpus, output, options.jobs), output)
 
 

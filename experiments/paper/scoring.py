@@ -11,6 +11,7 @@ from skimage.metrics import structural_similarity
 from coil2coil.coils.pairs import paper_pair
 from coil2coil.denoising.model import load_model
 from coil2coil.denoising.stack import denoise_stack
+from experiments.paper.design import Test
 from experiments.paper.volumes import Volume
 
 FEWEST_PIXELS = 200
@@ -42,7 +43,12 @@ def bias(image: np.ndarray, clean: np.ndarray, mask: np.ndarray, _: float) -> fl
     return float(100 * (image[mask].mean() / clean[mask].mean() - 1))
 
 
-METRICS = {"pSNR": (psnr, 2), "SSIM": (ssim, 3), "bias": (bias, 1)}
+def padded_psnr(image: np.ndarray, clean: np.ndarray, mask: np.ndarray, peak: float) -> float:
+    """Averaged over the zeroed background too, as the paper's may be."""
+    return psnr(image, clean, mask, peak) - 10 * float(np.log10(mask.mean()))
+
+
+METRICS = {"pSNR": (psnr, 2), "SSIM": (ssim, 3), "bias": (bias, 1), "padded pSNR": (padded_psnr, 2)}
 """Each with the decimals that a report shows."""
 
 
@@ -50,24 +56,24 @@ def clean_stack(volume: Volume) -> np.ndarray:
     return np.stack([volume.scan.clean(index) for index in range(volume.n_slices)])
 
 
-def denoised(volume: Volume, denoise: Denoiser, *, halves: bool = False) -> np.ndarray:
+def denoised(volume: Volume, denoise: Denoiser, test: Test) -> np.ndarray:
     """(n_slices, rows, cols)"""
     slices = [volume.scan.slice(index) for index in range(volume.n_slices)]
-    if halves:  # their sensitivities add up to 1, so their sum is their average weighted by sensitivity
+    if test.halves:  # their sensitivities add up to 1, so their sum is their average weighted by sensitivity
         pairs = [paper_pair(coils, np.random.default_rng(0), decorrelate=False) for coils in slices]
         stacks = [np.stack([pair.input for pair in pairs]), np.stack([pair.label for pair in pairs])]
     else:
-        stacks = [np.stack([np.abs(coils.combined()) for coils in slices])]
+        stacks = [np.stack([np.abs(coils.combined(optimal=test.optimal)) for coils in slices])]
     return sum(map(denoise, stacks))
 
 
-def score(volumes: list[Volume], denoise: Denoiser, *, halves: bool = False) -> dict[str, dict[str, list[float]]]:
+def score(volumes: list[Volume], denoise: Denoiser, test: Test) -> dict[str, dict[str, list[float]]]:
     """Metric -> volume's number -> each slice's value. The peak is the volume's brightest brain."""
     scores: dict[str, dict[str, list[float]]] = {name: {} for name in METRICS}
     for volume in volumes:
         brain = volume.brain()
         if len(scored := np.flatnonzero(brain.sum((1, 2)) >= FEWEST_PIXELS)):
-            clean, output = clean_stack(volume), denoised(volume, denoise, halves=halves)
+            clean, output = clean_stack(volume), denoised(volume, denoise, test)
             peak = float(clean[brain].max())
             for name, (metric, digits) in METRICS.items():
                 scores[name][str(volume.number)] = [

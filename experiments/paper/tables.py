@@ -1,6 +1,7 @@
 """The report, in Markdown."""
 
 from collections.abc import Iterable, Sequence
+from itertools import pairwise
 
 import numpy as np
 from scipy import stats
@@ -9,10 +10,10 @@ from experiments.paper.claims import claims
 from experiments.paper.design import COIL_METHODS, DECORRELATION, METHODS, SIGMAS, UNSEEN, Noise, Run, Test
 from experiments.paper.results import Results
 from experiments.paper.scoring import METRICS, NOISY, UNTRAINED
-from experiments.paper.verdicts import overall
+from experiments.paper.verdicts import Comparison, overall
 
 DIGITS = {name: METRICS[name][1] for name in ("pSNR", "SSIM")}
-SUMMARY = [*DIGITS, "bias, %"]
+SUMMARY = [*DIGITS, "bias, %", "padded pSNR"]
 PUBLISHED = {  # Table I of Park et al., arXiv 2208.07552
     "n2cl": ("39.56 ± 2.71", "0.978 ± 0.010"),
     "n2n": ("39.18 ± 2.96", "0.968 ± 0.017"),
@@ -37,7 +38,8 @@ def spread(results: Results, run: Run | str, test: Test | None = None) -> list[s
 
 def summary(results: Results, run: Run | str, test: Test | None = None) -> list[str]:
     """The columns in SUMMARY."""
-    return [*spread(results, run, test), f"{results.slices(run, 'bias', test).mean():+.1f}"]
+    bias, padded = (results.slices(run, metric, test).mean() for metric in ("bias", "padded pSNR"))
+    return [*spread(results, run, test), f"{bias:+.1f}", f"{padded:.2f}"]
 
 
 def both(results: Results, run: Run | str, test: Test | None = None) -> str:
@@ -82,6 +84,41 @@ def verdict_tables(results: Results) -> tuple[str, str]:
     return table(["", "claim", "verdict"], verdicts), table(header, evidence)
 
 
+def levels(results: Results) -> str:
+    rows = [[m, *(both(results, results.design.run(m), Test(Noise(sigma))) for sigma in SIGMAS)] for m in METHODS]
+    return table(["method", *(f"σ = {sigma}" for sigma in SIGMAS)], rows)
+
+
+def ladder(results: Results) -> str:
+    (first, top), *_ = steps = list(results.design.ladder.items())
+    rows = [[first, f"{results.slices(top, 'pSNR').mean():.2f}", ""]]
+    for (_, above), (name, run) in pairwise(steps):
+        cost = Comparison(name, ((above, Test()),), ((run, Test()),)).intervals(results)[0]
+        rows.append(
+            [name, f"{results.slices(run, 'pSNR', Test()).mean():.2f}", "{:+.2f} ({:+.2f} to {:+.2f})".format(*cost)]
+        )
+    return table(["each row adds to the one above", "pSNR", "cost in dB (95% interval)"], rows)
+
+
+def beside_the_paper(results: Results) -> str:
+    """Table I in short, for the manual."""
+    runs = {method: results.design.run(method) for method in METHODS}
+    means = {
+        m: [results.slices(run, metric).mean() for metric in ("pSNR", "padded pSNR", "SSIM")] for m, run in runs.items()
+    }
+    theirs = {method: [float(cell.split()[0]) for cell in cells] for method, cells in PUBLISHED.items()}
+    rows = [
+        [f"`{method}`", f"{psnr:.2f}", f"{padded:.2f}", f"{ssim:.3f}", f"{means['n2cl'][0] - psnr:.2f}"]
+        + (
+            [f"{theirs[method][0]:.2f}", f"{theirs['n2cl'][0] - theirs[method][0]:.2f}"]
+            if method in theirs
+            else ["", ""]
+        )
+        for method, (psnr, padded, ssim) in means.items()
+    ]
+    return table(["method", "pSNR", "padded pSNR", "SSIM", "behind `n2cl`", "paper's pSNR", "behind there"], rows)
+
+
 def variants(results: Results) -> dict[str, str]:
     design, budget, run = results.design, results.budget, results.design.run
     unseen = [n for n, about in results.corpus["volumes"].items() if about["contrast"] == UNSEEN]
@@ -90,7 +127,6 @@ def variants(results: Results) -> dict[str, str]:
         values = [value for n, slices in results.volumes(each, metric).items() if n in unseen for value in slices]
         return f"{np.mean(values):.{DIGITS[metric]}f}" if values else "–"
 
-    levels = [[m, *(both(results, run(m), Test(Noise(sigma))) for sigma in SIGMAS)] for m in METHODS]
     correlations = [
         [most, f"{results.data[str(Noise(correlation=most))]['correlation'][1]:.2f}"]
         + [both(results, design.correlated(method, most)) for method in DECORRELATION]
@@ -105,12 +141,16 @@ def variants(results: Results) -> dict[str, str]:
         *([f"c2c, {name} ({each.network})", *summary(results, each)] for name, each in design.networks.items()),
         ["c2c, without sensitivity normalisation", *summary(results, run("c2c-unnormalised"))],
         ["c2c, two half-coil images averaged", *summary(results, run("c2c"), Test(halves=True))],
-        *([name, *summary(results, each, Test())] for name, each in design.probes.items()),
+        ["n2same, with the published weight of 2", *summary(results, design.published_n2same)],
+        *(
+            [f"{each.method}, on the optimal combination", *summary(results, each, Test(optimal=True))]
+            for each in (design.optimal[0], run("c2c"), run("c2c-null"))
+        ),
     ]
     coils = [[n, *(both(results, design.with_coils(m, n)) for m in COIL_METHODS)] for n in budget.coil_counts]
     transfer = [[name, *(on_unseen(each, metric) for metric in DIGITS)] for name, each in design.transfer.items()]
     return {
-        "Fig. 3: trained at σ = 1 (pSNR / SSIM)": table(["method", *(f"σ = {sigma}" for sigma in SIGMAS)], levels),
+        "From supervised training to C2C": ladder(results),
         "Fig. 4: decorrelation (pSNR / SSIM)": table(
             ["correlation up to", "highest used", "with", "without"], correlations
         ),
@@ -137,20 +177,23 @@ def training(results: Results) -> str:
 def report(results: Results) -> str:
     volumes = [results.corpus["volumes"][number] for number in results.volumes(NOISY, "pSNR", Test())]
     commits = sorted({entry["commit"] for entry in results.runs.values()})
-    low, high = results.data[str(Noise())]["snr"]
+    ranges = {name: "{:.3g} to {:.3g}".format(*ends) for name, ends in results.data[str(Noise())].items()}
     introduction = (
         f"# The paper's experiments at the {results.budget.name} budget\n\nData: {results.corpus['about']}. "
-        f"Training SNR at σ = 1: {low:.1f} to {high:.1f}. Tested on {len(results.slices(NOISY, 'pSNR', Test()))} "
+        f"In training at σ = 1, the optimal combination has an SNR of {ranges['snr']}, the paper's has "
+        f"{ranges['excess']} times its noise variance, and the halves' noise correlates by {ranges['halves']}. "
+        f"Tested on {len(results.slices(NOISY, 'pSNR', Test()))} "
         f"slices of {len(volumes)} volumes of {len({volume['person'] for volume in volumes})} people. "
-        f"The models of Fig. 5 trained on {results.runs[str(results.design.real[0])]['slices']} raw slices "
-        f"with no added noise. Commit: {', '.join(commits)}."
+        f"Commit: {', '.join(commits)}."
     )
     verdicts, evidence = verdict_tables(results)
     sections = {
         "Verdicts": verdicts,
+        "Table I beside the paper's": beside_the_paper(results),
         "Table I": table_one(results),
         "Table I by volume (pSNR / SSIM, first seed)": per_volume(results),
-        **variants(results),
+        "Fig. 3: trained at σ = 1 (pSNR / SSIM)": levels(results),
+        **({} if results.budget.only_table else variants(results)),
         "Evidence for the verdicts": evidence,
         "Training and the learning-rate search": training(results),
     }

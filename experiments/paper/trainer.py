@@ -1,6 +1,7 @@
 """One run: the methods, batches, recipe and loop of `coil2coil train`, for a counted number of steps."""
 
 import math
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from coil2coil.training.methods import build_method
 from coil2coil.training.split import Part
 from experiments.paper.budgets import Budget
 from experiments.paper.design import UNSEEN, VARIANTS, Run, Test
+from experiments.paper.ladder import RUNGS, Rung
 from experiments.paper.scoring import denoiser, score
 from experiments.paper.volumes import Volume
 
@@ -39,7 +41,11 @@ def execute(
     """Train, or resume, into `folder`, and score. Returns the run with its entry in the results."""
     recipe = recipes.Recipe(run.method, budget.preset, run.network, None, False, run.seed, rate, budget.batch_size)
     method, start = build_method(run.method, complex=False), recipes.starting_point(recipe, has_neighbours=False)
-    vars(method.suit(start.network)).update(VARIANTS.get(run.variant, {}))
+    vars(method.suit(start.network)).update({"optimal": False} | VARIANTS.get(run.variant, {}))
+    if run.variant in RUNGS:
+        method = Rung(run.variant)
+    if run.variant == "standardised":
+        start = replace(start, normalisation="standardise")
     if run.start:
         start.network.load_state_dict(load_network(model_file(folder, run.start))[0].state_dict())
     parts = training_parts(run, volumes)
@@ -54,6 +60,7 @@ def execute(
         run={"name": f"{run} {rate}"},
         steps=math.ceil(steps * run.share(budget)),
         max_gradient=recipe.max_gradient,
+        bfloat16=not recipe.is_paper,
     )
     state = fit(launch("auto"), start.network, recipes.optimiser(recipe, start.network), course, lambda *_: None)
     with atomic_write(model_file(folder, run)) as stream:
@@ -65,7 +72,7 @@ def execute(
         "seconds": round(state.history.seconds, 1),
         "slices": sum(len(part.indices) for part in parts),
         "parameters": sum(weight.numel() for weight in state.network.parameters()),
-        "scores": {str(test): score(scored, denoise, halves=test.halves) for test, scored in tests.items()},
+        "scores": {str(test): score(scored, denoise, test) for test, scored in tests.items()},
     }
     course.checkpoint.unlink()
     return run, entry

@@ -82,10 +82,10 @@ def test_a_mistake_writes_nothing(volume, tmp_path, options, cause):
     assert not (tmp_path / "sim").exists()
 
 
-@pytest.mark.parametrize(("in_phase", "low", "high"), [(False, -0.2, 0.2), (True, 0.4, 0.7)])
-def test_correlated_channels_correlate_the_halves_only_where_the_coils_are_in_phase(in_phase, low, high, tmp_path):
+@pytest.mark.parametrize(("spread", "low", "high"), [(None, -0.2, 0.2), (0, 0.4, 0.7)])
+def test_correlated_channels_correlate_the_halves_only_where_the_coils_are_in_phase(spread, low, high, tmp_path):
     nib.save(nib.Nifti1Image(np.pad(head_phantom(1, 64).T, [(16, 16)] * 2 + [(0, 0)]), np.eye(4)), tmp_path / "h.nii")
-    settings = Simulation(snr=(20, 20), coils=(12, 12), max_correlation=0.5, copies=1, in_phase=in_phase)
+    settings = Simulation(snr=(20, 20), coils=(12, 12), max_correlation=0.5, copies=1, phase_spread=spread)
     (coils,) = calibrate(read_scan(next(simulate([tmp_path / "h.nii"], tmp_path, settings)).path))
     clean, found = nib.load(tmp_path / "h_000_clean.nii.gz").get_fdata().T[0], []
     for seed in range(10):

@@ -24,12 +24,21 @@ class Pair:
     mask: np.ndarray
 
 
+def split_coils(n_coils: int, rng: np.random.Generator) -> list[np.ndarray]:
+    """Two random halves."""
+    return np.split(rng.permutation(n_coils), [(n_coils + rng.integers(2)) // 2])
+
+
+def noise_moments(maps: np.ndarray, covariance: np.ndarray, j: np.ndarray, k: np.ndarray) -> list[np.ndarray]:
+    """σ²_J, σ²_K and σ²_JK of the complex noise in the combinations of the coils `j` and `k`."""
+    return [inner(maps[a], mix(covariance[np.ix_(a, b)], maps[b])).real for a, b in ((j, j), (k, k), (j, k))]
+
+
 def paper_pair(slice: CoilSlice, rng: np.random.Generator, *, decorrelate: bool = True) -> Pair:
     """Magnitudes of two random halves of the coils (Park et al., Eq. 1 to 4, with its two misprints put right)."""
     if slice.acceleration > 1:
         raise InputError("the paper's pair needs a fully sampled scan; use the method c2c-null for an accelerated one")
-    order = rng.permutation(len(slice.images))
-    j, k = np.split(order, [(len(order) + rng.integers(2)) // 2])
+    j, k = split_coils(len(slice.images), rng)
     maps_j, maps_k = slice.maps[j], slice.maps[k]
     input, label = np.abs(inner(maps_j, slice.images[j])), np.abs(inner(maps_k, slice.images[k]))
     sensitivity_j, sensitivity_k = power(maps_j).sum(0), power(maps_k).sum(0)
@@ -37,9 +46,7 @@ def paper_pair(slice: CoilSlice, rng: np.random.Generator, *, decorrelate: bool 
         return Pair(input, label, sensitivity_j, sensitivity_k, np.array(slice.mask))
 
     covariance = slice.covariance / np.trace(slice.covariance).real  # α and β do not depend on its scale
-    from_k = mix(covariance[np.ix_(order, k)], maps_k)
-    variance_j = inner(maps_j, mix(covariance[np.ix_(j, j)], maps_j)).real
-    variance_k, shared = inner(maps_k, from_k[len(j) :]).real, inner(maps_j, from_k[: len(j)]).real
+    variance_j, variance_k, shared = noise_moments(slice.maps, covariance, j, k)
     determinant = variance_j * variance_k - shared**2
     defined = determinant > 1e-6 * variance_j * variance_k
     root = np.sqrt(np.where(defined, determinant, np.inf))

@@ -1,6 +1,6 @@
 """Noisy multi-coil data made from a known image."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -29,6 +29,13 @@ class Truth:
             for maps, tissue in zip(self.maps, self.tissue, strict=True)
         ]
         return float(np.abs(self.images[self.tissue]).mean() / np.sqrt(np.concatenate(variances).mean() / 2))
+
+    def aligned(self, spread: float, rng: np.random.Generator) -> "Truth":
+        """With the coils' mean phases within ±`spread` of each other's, so that their correlated noise adds up."""
+        flat = self.maps[len(self.maps) // 2].reshape(self.maps.shape[1], -1)
+        common = np.linalg.eigh(flat @ flat.conj().T)[1][:, -1]
+        turn = rng.permutation(np.linspace(-spread, spread, len(flat))) - np.angle(common)
+        return replace(self, maps=self.maps * np.exp(1j * turn).astype(np.complex64)[:, None, None])
 
     def covariance_for_snr(self, correlation: np.ndarray, snr: float) -> np.ndarray:
         return correlation * (self.snr(correlation) / snr) ** 2

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from coil2coil.coils.sense import Unfolding
+from coil2coil.coils.sense import Unfolding, inner
 
 
 @dataclass(frozen=True)
@@ -19,6 +19,6 @@ class CoilSlice:
     def unfolding(self) -> Unfolding:
         return Unfolding(self.images, self.maps, self.covariance, self.acceleration)
 
-    def combined(self) -> np.ndarray:
-        """The best image x̂: (rows, cols) complex64, on the scale of the sum of squares."""
-        return self.unfolding().image
+    def combined(self, *, optimal: bool = True) -> np.ndarray:
+        """The best image x̂, or the paper's Σ sᴴy: (rows, cols) complex64, on the scale of the sum of squares."""
+        return self.unfolding().image if optimal else inner(self.maps, self.images)

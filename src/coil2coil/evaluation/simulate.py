@@ -37,7 +37,7 @@ class Simulation:
     n_slices: int = 16  # adjacent ones; 0 takes all
     copies: int | None = None
     brain: bool = False  # whether the signal that sets the noise is the brain's, as in the paper, or all tissue's
-    in_phase: bool = False  # gives all coils one phase, so that their correlated noise adds up
+    phase_spread: float | None = None  # see `Truth.aligned`; None leaves each coil its own phase
     seed: int = 0
 
     def __post_init__(self) -> None:
@@ -52,9 +52,22 @@ class Simulation:
 @dataclass(frozen=True)
 class Simulated:
     path: Path
-    shape: tuple[int, ...]  # (n_slices, n_coils, rows, cols)
-    snr: float
-    max_correlation: float  # as used, after making the covariance valid
+    truth: Truth
+    covariance: np.ndarray
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """(n_slices, n_coils, rows, cols)"""
+        return self.truth.maps.shape
+
+    @property
+    def snr(self) -> float:
+        return self.truth.snr(self.covariance)
+
+    @property
+    def max_correlation(self) -> float:
+        """As used, after making the covariance valid."""
+        return float(correlation(self.covariance).max())
 
 
 def simulate(
@@ -86,7 +99,7 @@ def simulate(
         else:
             covariance = truth.paper_covariance(covariance, settings.sigma)
         _write(path, truth, covariance, geometry, own)
-        yield Simulated(path, truth.maps.shape, truth.snr(covariance), float(correlation(covariance).max()))
+        yield Simulated(path, truth, covariance)
 
 
 def _spread(limits: tuple[float, float], count: int, rng: np.random.Generator) -> np.ndarray:
@@ -123,8 +136,8 @@ def _load(
         affine = geometry.affine.copy()
         affine[:3, 3] += slab.start * affine[:3, 2]
         geometry = replace(geometry, affine=affine)
-    if settings.in_phase:
-        truth = replace(truth, maps=np.abs(truth.maps).astype(np.complex64))
+    if settings.phase_spread is not None:
+        truth = truth.aligned(settings.phase_spread, rng)
     if settings.brain:
         truth = replace(truth, tissue=brain_mask(np.abs(truth.images), geometry.voxel_size))
     if not truth.tissue.any():

@@ -20,6 +20,7 @@ from coil2coil.training.soap import Soap
 
 DEFAULT_METHOD = "c2c-null"
 _SMALL = {"layers": 8, "features": 32, "batch_norm": False, "smooth_skip": True}
+_FOLDED = _SMALL | {"layers": 7, "features": 48, "fold": 2}
 NETWORK_CHOICES: dict[str, tuple[str, dict[str, Any]]] = {
     "unet": ("unet", {}),
     "dncnn5": ("dncnn", {"kernel": 5}),
@@ -28,7 +29,10 @@ NETWORK_CHOICES: dict[str, tuple[str, dict[str, Any]]] = {
     "dncnn3-small": ("dncnn", {"kernel": 3, **_SMALL}),
     "dncnn5-tiny": ("dncnn", {"kernel": 5, **_SMALL, "features": 16}),
     "dncnn3-tiny": ("dncnn", {"kernel": 3, **_SMALL, "features": 16}),
+    "dncnn5-folded": ("dncnn", {"kernel": 5, **_FOLDED}),
+    "dncnn3-folded": ("dncnn", {"kernel": 3, **_FOLDED}),
     "ssdn": ("ssdn", {}),
+    "ssdn-medium": ("ssdn", {"width": 16, "levels": 3}),
     "ssdn-small": ("ssdn", {"width": 12, "levels": 3}),
     "ssdn-tiny": ("ssdn", {"width": 8, "levels": 2}),
 }

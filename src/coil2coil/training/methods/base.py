@@ -19,12 +19,6 @@ def masked_mean(values: torch.Tensor, weight: torch.Tensor) -> torch.Tensor:
     return (values * weight).mean(1, keepdim=True).sum() / weight.sum().clamp(min=1)
 
 
-def all_coil_example(coils: CoilSlice, label: np.ndarray | None = None) -> Example:
-    """The magnitude of all the coils combined, which without a `label` is its own."""
-    image = np.abs(coils.combined())
-    return Example(image[None], (image if label is None else label)[None], coils.mask[None])
-
-
 class Method(ABC):
     """One objective: how a slice becomes an example, and how a batch of examples becomes a loss."""
 
@@ -36,9 +30,16 @@ class Method(ABC):
     """What it needs in the network's configuration."""
     normalisation: Normalisation | None = None
     """The one that it needs, if any."""
+    optimal = True
+    """Whether the baselines combine the coils as `denoise` does, or as the paper does."""
 
     def __init__(self, *, complex: bool = False) -> None:
         self.complex = complex
+
+    def all_coil_example(self, coils: CoilSlice, label: np.ndarray | None = None) -> Example:
+        """The magnitude of all the coils combined, which without a `label` is its own."""
+        image = np.abs(coils.combined(optimal=self.optimal))
+        return Example(image[None], (image if label is None else label)[None], coils.mask[None])
 
     def suit(self, network: Network) -> "Method":
         """This method, with the settings that are best for `network`."""

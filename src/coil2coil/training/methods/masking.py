@@ -4,7 +4,7 @@ import numpy as np
 
 from coil2coil.training.cached import CachedScan
 from coil2coil.training.examples import Example
-from coil2coil.training.methods.base import Method, all_coil_example
+from coil2coil.training.methods.base import Method
 
 
 class Masking(Method):
@@ -17,7 +17,7 @@ class Masking(Method):
     networks = ("dncnn",)
 
     def example(self, scan: CachedScan, index: int, rng: np.random.Generator) -> Example:
-        return all_coil_example(scan.slice(index))
+        return self.all_coil_example(scan.slice(index))
 
 
 def stratified(shape: tuple[int, ...], cell: int, rng: np.random.Generator) -> np.ndarray:

@@ -6,7 +6,7 @@ import numpy as np
 
 from coil2coil.training.cached import CachedScan
 from coil2coil.training.examples import Example
-from coil2coil.training.methods.base import Method, all_coil_example
+from coil2coil.training.methods.base import Method
 from coil2coil.training.methods.truth import required
 
 
@@ -14,5 +14,5 @@ class N2N(Method):
     """|f(y₁) − y₂|², for two all-coil magnitudes with independent noise. Either may be the input."""
 
     def example(self, scan: CachedScan, index: int, rng: np.random.Generator) -> Example:
-        pair = all_coil_example(scan.slice(index), required(scan.second(index), "n2n", "a second noisy copy"))
+        pair = self.all_coil_example(scan.slice(index), required(scan.second(index), "n2n", "a second noisy copy"))
         return replace(pair, input=pair.label, label=pair.input) if rng.integers(2) else pair

@@ -25,6 +25,6 @@ class N2NCS(Method):
 
     def example(self, scan: CachedScan, index: int, rng: np.random.Generator) -> Example:
         coils = scan.slice(index)
-        kspace = fft.fft2(coils.combined())
+        kspace = fft.fft2(coils.combined(optimal=self.optimal))
         input, label = (np.abs(reconstruct(kspace, undersample(kspace.shape, SHARE, rng), rng)) for _ in range(2))
         return Example(input[None], label[None], coils.mask[None])

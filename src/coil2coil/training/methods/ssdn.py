@@ -6,7 +6,7 @@ import torch
 from coil2coil.training.cached import CachedScan
 from coil2coil.training.examples import Example
 from coil2coil.training.loop import Batch
-from coil2coil.training.methods.base import Method, all_coil_example, masked_mean
+from coil2coil.training.methods.base import Method, masked_mean
 
 NOISE_REWARD = 0.1
 """The likelihood sees only the sum of the two variances. This favours calling it noise."""
@@ -19,7 +19,7 @@ class SSDN(Method):
     networks = ("ssdn",)
 
     def example(self, scan: CachedScan, index: int, rng: np.random.Generator) -> Example:
-        return all_coil_example(scan.slice(index))
+        return self.all_coil_example(scan.slice(index))
 
     def loss(self, network: torch.nn.Module, batch: Batch) -> torch.Tensor:
         mean, prior, noise = network(batch["input"], with_parts=True)
