@@ -21,7 +21,7 @@ import h5py
 import numpy as np
 
 from coil2coil.coils.arrays import channel_covariance
-from coil2coil.coils.espirit import espirit, virtual_coil
+from coil2coil.coils.espirit import Espirit, virtual_coil
 from coil2coil.coils.fourier import to_kspace
 from coil2coil.coils.noise import rough_covariance
 from coil2coil.coils.sampling import find_sampling
@@ -45,7 +45,7 @@ def simulated(n_coils: int, shape: tuple[int, int], n_slices: int = 1) -> tuple[
 
 def our_maps(kspace: np.ndarray) -> np.ndarray:
     covariance = rough_covariance(kspace, find_sampling(kspace))
-    return espirit(kspace, covariance, kspace.shape[1:], virtual_coil([kspace]))
+    return Espirit(kspace, covariance, kspace.shape[1:], virtual_coil([kspace])).maps(kspace.shape[1:])
 
 
 def seconds(work) -> float:

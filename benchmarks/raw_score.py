@@ -48,7 +48,7 @@ def against_truth(stack: np.ndarray, n_coils: int, snr: float, model: Model) -> 
     kspace = [to_kspace(truth.noisy(index, covariance, rng)) for index in range(len(stack))]
     slices = list(calibrate(Scan("simulated", (1, *truth.maps.shape), lambda _, index: RawSlice(kspace[index]))))
     clean = np.stack([replace(s, images=truth.maps[i] * truth.images[i]).combined() for i, s in enumerate(slices)])
-    trial = Trial(slices)
+    trial = Trial.of_slices(slices)
     score, *images = run(trial, model, (1, 1, 1))
     before, after = (np.mean(np.abs(image - as_seen(clean, model))[trial.mask] ** 2) for image in images)
     phases = (np.sqrt(np.mean(np.angle(image * clean.conj())[trial.mask] ** 2)) for image in images)
@@ -59,7 +59,7 @@ def against_truth(stack: np.ndarray, n_coils: int, snr: float, model: Model) -> 
 def against_repeat(name: str, paths: list[Path], model: Model) -> None:
     """The repeat's own noise, half the variance of the two scans' difference, is taken off the error."""
     first, second = (slice for path in paths for slice in calibrate(read_scan(path)))
-    trial, repeat = Trial([first]), replace(first, images=second.images).combined()
+    trial, repeat = Trial.of_slices([first]), replace(first, images=second.images).combined()
     turn = np.vdot(repeat[first.mask], trial.image[0][first.mask])
     repeat = as_seen(repeat * turn / abs(turn), model)
     score, _, output = run(trial, model, None)

@@ -18,7 +18,7 @@ from scipy import ndimage
 from twixtools import hdr_def, mdh_def
 
 from coil2coil.cli.main import main
-from coil2coil.raw.reconstruction import reconstruct
+from coil2coil.raw.reconstruction import Reconstruction
 from coil2coil.raw.scan import RawSlice, Scan
 from coil2coil.series.series import Result
 
@@ -90,9 +90,29 @@ def accelerated(kspace, step, first=0, n_calibration=24):
     return kspace * keep[:, None]
 
 
+def lattice(shape, steps, shift=0, n_calibration=24):
+    """Bool (rows, partitions): two accelerated axes, and a square of calibration lines."""
+    rows, partitions = np.indices(shape)
+    middle = np.maximum(np.abs(rows - shape[0] // 2 + 0.5), np.abs(partitions - shape[1] // 2 + 0.5))
+    skipped = (rows % steps[0] > 0) | ((partitions - shift * (rows // steps[0])) % steps[1] != 1 % steps[1])
+    return ~skipped | (middle < n_calibration / 2)
+
+
+def ball(shape, n_coils=12, snr=200, seed=0):
+    """A 3D phantom (z, rows, cols) with one bright spot, and its coil images (z, n_coils, rows, cols)."""
+    rng = np.random.default_rng(seed)
+    z, y, x = np.ix_(*((np.arange(n) - n // 2) / (n / 2) for n in shape))
+    truth = ((z / 0.75) ** 2 + (y / 0.8) ** 2 + (x / 0.7) ** 2 < 1) * (1 + 0.15 * np.sin(9 * z + 7 * y))
+    truth = truth + 2 * np.exp(-((z - 0.25) ** 2 + (y + 0.25) ** 2 + (x - 0.25) ** 2) / 0.01)
+    towards = np.stack([a * z + b * y + c * x for a, b, c in rng.normal(size=(n_coils, 3))], 1)
+    maps = np.exp((1.2 + 0.8j) * towards)
+    clean = maps / np.linalg.norm(maps, axis=1, keepdims=True) * truth[:, None]
+    return truth, (clean + noise(correlated(n_coils) * 2 / snr**2, shape, rng).swapaxes(0, 1)).astype("c8")
+
+
 def magnitudes(scan):
     """(n_volumes, n_slices, rows, cols)"""
-    series = reconstruct(scan)
+    series = Reconstruction(scan).series()
     return np.stack([scan.geometry.to_stack(series.read(index).T) for index in range(scan.n_volumes)])
 
 
@@ -126,8 +146,7 @@ def blur_as_the_model(monkeypatch):
     def estimate(stack, model, *, strength=1.0, **_):
         return Result(stack, stack + strength * (ndimage.gaussian_filter(stack, (0, 0.6, 0.6)) - stack))
 
-    for module in ("stack", "denoiser"):
-        monkeypatch.setattr(f"coil2coil.denoising.{module}.estimate", estimate)
+    monkeypatch.setattr("coil2coil.denoising.denoiser.estimate", estimate)
     monkeypatch.setattr("coil2coil.denoising.denoiser.Denoiser._together", lambda *_: itertools.repeat(None))
 
 
@@ -221,7 +240,10 @@ def write_twix(path, *measurements):
         } | changes
         text = "".join(f"{name} = {value}\n" for name, value in protocol.items())
         buffer = f"### ASCCONV BEGIN ###\n{text}\n### ASCCONV END ###".encode().ljust(12000)
-        header = b"MeasYaps\0" + struct.pack("<I", len(buffer)) + buffer
+        buffers = {"MeasYaps": buffer} | {
+            name: changes[name].encode() for name in ("Config", "Dicom") if name in changes
+        }
+        header = b"".join(f"{name}\0".encode() + struct.pack("<I", len(text)) + text for name, text in buffers.items())
         block = struct.pack("<II", len(header) + 8, 1) + header + b"".join(readouts)
         block += twix_readout(np.zeros((1, 16)), flags=["ACQEND"])
         raid["entry"][0, number] = number, number, 10240 + len(body), len(block), b"Doe^Jane", b"gre"

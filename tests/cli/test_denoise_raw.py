@@ -1,10 +1,11 @@
+import json
 from types import SimpleNamespace
 
 import nibabel as nib
 import numpy as np
 import pytest
 from exports import denoise, halve, network, voxels
-from scans import blur_as_the_model, error, lines, mrd_xml, phantom, run, write_mrd
+from scans import accelerated, blur_as_the_model, error, lines, mrd_xml, phantom, read_cfl, run, write_cfl, write_mrd
 
 CASE = phantom(4, 64, 48, snr=12)
 
@@ -16,8 +17,7 @@ def raw(tmp_path):
     return write_mrd(tmp_path / "scan.h5", readouts, mrd_xml((48, 64, 1)))
 
 
-def test_strength_zero_is_the_plain_reconstruction_and_one_is_cleaner(raw, tmp_path, monkeypatch):
-    blur_as_the_model(monkeypatch)
+def test_strength_zero_is_the_plain_reconstruction_and_one_is_cleaner(raw, tmp_path):
     run("denoise", raw, "-o", tmp_path / "plain.nii", "--strength", 0)
     run("denoise", raw, "-o", tmp_path / "clean.nii.gz")
     plain, clean = nib.load(tmp_path / "plain.nii"), nib.load(tmp_path / "clean.nii.gz")
@@ -49,7 +49,7 @@ def test_a_refusal_leaves_nothing(tmp_path):
 def test_a_complex_model_keeps_the_phase_between_echoes(tmp_path, monkeypatch):
     np.save(tmp_path / "scan.npy", np.stack([CASE.images, 1j * CASE.images]))
     blur_as_the_model(monkeypatch)
-    model = SimpleNamespace(info=SimpleNamespace(complex=True), sha256="0")
+    model = SimpleNamespace(info=SimpleNamespace(complex=True), sha256="0", threads=1)
     monkeypatch.setattr("coil2coil.denoising.model.load_model", lambda *_, **__: model)
     run("denoise", tmp_path / "scan.npy", "-o", tmp_path / "out.nii", "--axes", "volume,coil,x,y")
     image = nib.load(tmp_path / "out.nii")
@@ -70,18 +70,53 @@ def test_raw_files_are_ordinary_jobs_of_a_folder(raw, tmp_path):
     with network(halve):
         denoise(tmp_path, out, *options)
     for name in ("scan.h5.nii.gz", "scan.npy.nii.gz"):
-        np.testing.assert_array_equal(voxels(out / name), voxels(out / "residual" / name))
+        denoise(tmp_path / name.removesuffix(".nii.gz"), out / "plain.nii", "--strength", 0, "--overwrite")
+        assert voxels(out / name) + voxels(out / "residual" / name) == pytest.approx(
+            voxels(out / "plain.nii"), abs=1e-5
+        )
     assert (out / "report.html").read_text().count("Raw scan, ") >= 2
 
 
-def test_denoising_raw_data_equals_denoising_their_reconstruction(tmp_path):
-    sagittal = {"read_dir": (0, 0, -1), "phase_dir": (0, 1, 0), "slice_dir": (1, 0, 0)}
-    readouts = [
-        one for n in range(3) for one in lines(CASE.kspace * (n + 1), slice=n, position=(3 * n, 0, 0), **sagittal)
-    ]
-    source = write_mrd(tmp_path / "scan.h5", readouts, mrd_xml((48, 64, 1)))
-    denoise(source, tmp_path / "plain.nii", "--strength", 0)
-    with network():
-        denoise(source, tmp_path / "direct.nii")
-        denoise(tmp_path / "plain.nii", tmp_path / "after.nii", "--force")
-    np.testing.assert_array_equal(voxels(tmp_path / "direct.nii"), voxels(tmp_path / "after.nii"))
+def test_the_phase_and_the_noise_level_beat_the_magnitude_at_low_snr(tmp_path):
+    case = phantom(8, 96, 96, snr=2)
+    np.save(tmp_path / "scan.npy", case.kspace)
+    denoise(tmp_path / "scan.npy", tmp_path / "direct.nii")
+    denoise(tmp_path / "scan.npy", tmp_path / "plain.nii", "--strength", 0)
+    denoise(tmp_path / "plain.nii", tmp_path / "after.nii", "--force")
+    direct, after = (nib.load(tmp_path / name).get_fdata()[..., 0] for name in ("direct.nii", "after.nii"))
+    assert np.mean((direct - case.truth) ** 2) < 0.8 * np.mean((after - case.truth) ** 2)
+    assert direct[case.truth > 0.3].mean() == pytest.approx(case.truth[case.truth > 0.3].mean(), rel=0.03)
+
+
+def test_complex_outputs_maps_and_the_sidecar(tmp_path):
+    case = phantom(8, 64, 48, snr=40)
+    np.save(tmp_path / "Doe.npy", accelerated(case.kspace, 2))
+    run("denoise", tmp_path / "Doe.npy", "-o", tmp_path / "size.nii", "--noise-map", "--g-factor")
+    run("denoise", tmp_path / "Doe.npy", "-o", tmp_path / "both.nii", "--complex")
+    options = ("--noise-map", "--report", tmp_path / "report.html")
+    run("denoise", tmp_path / "Doe.npy", "-o", tmp_path / "bart.cfl", *options)
+    size, both, noise, g = (
+        np.asarray(nib.load(tmp_path / f"{name}.nii").dataobj)[..., 0]
+        for name in ("size", "both", "size_noise", "size_gfactor")
+    )
+    assert np.abs(both) == pytest.approx(size, abs=1e-4)
+    assert np.array_equal(read_cfl(tmp_path / "bart"), both)
+    assert np.array_equal(read_cfl(tmp_path / "bart_noise"), noise)
+    assert 1 < np.median(g[case.truth > 0.3]) < 1.5
+    facts = json.loads(text := (tmp_path / "size_recon.json").read_text())
+    assert (facts["Acceleration"], facts["CalibrationSamples"], facts["UnexplainedShare"]) == ([2, 1], [25, 48], 0)
+    assert "Doe" not in text
+    assert "already done" in run("denoise", tmp_path / "Doe.npy", "-o", tmp_path / "bart.cfl", "--noise-map")
+    assert "already denoised" in run("denoise", tmp_path / "bart.cfl", "-o", tmp_path / "twice.nii", fails=True)
+
+
+def test_a_cfl_input_is_never_written_over(tmp_path):
+    source = write_cfl(tmp_path / "scan", np.moveaxis(CASE.kspace, 0, -1)[:, :, None])
+    assert "never changed" in run("denoise", source, "-o", source, "--overwrite", fails=True)
+
+
+def test_one_coil_has_no_g_factor_and_an_image_takes_no_raw_option(tmp_path):
+    np.save(tmp_path / "one.npy", phantom(1).kspace)
+    assert "no g-factor" in run("denoise", tmp_path / "one.npy", "-o", tmp_path / "a.nii", "--g-factor", fails=True)
+    assert "network's estimate" in run("denoise", tmp_path / "one.npy", "-o", tmp_path / "a.nii", "--noise-map")
+    assert "for raw files" in run("denoise", tmp_path / "a.nii", "-o", tmp_path / "b.nii", "--complex", fails=True)

@@ -132,9 +132,6 @@ def test_3d_kspace_with_a_small_calibration_block(tmp_path):
             error(written(save(tmp_path, array), Layout(axes=("z", "coil", "x", "y"))), truth[..., None] * weights)
             < 0.05
         )
-    sampled[1::2] = 0
-    with pytest.raises(InputError, match="along the partitions"):
-        written(save(tmp_path, sampled), Layout(axes=("z", "coil", "x", "y")))
 
 
 def test_fastmri_brain(tmp_path):
@@ -164,3 +161,23 @@ def test_fastmri_files_with_a_random_mask_are_refused(tmp_path):
     path = write_fastmri(tmp_path / "scan.h5", CASE.kspace[None] * mask[:, None], mrd_xml((48, 64, 1)), mask=mask)
     with pytest.raises(InputError, match="undersampled"):
         written(path)
+
+
+def test_axes_that_disagree_with_the_header_are_not_cropped_the_wrong_way(tmp_path):
+    kspace, xml = oversampled(CASE.images)[None], mrd_xml((96, 64, 1), image=(48, 64, 1))
+    assert error(written(write_fastmri(tmp_path / "swapped.h5", kspace.swapaxes(2, 3), xml)), CASE.truth.T) < 0.02
+    with pytest.raises(InputError, match=r"readout of 96 samples.*`axes"):
+        read_scan(write_fastmri(tmp_path / "cropped.h5", CASE.kspace[None], xml))
+
+
+def test_echoes_are_not_taken_for_coils_beside_axes_of_length_one(tmp_path):
+    path = save(tmp_path, CASE.kspace[0] * np.array([1, 0.5, 0.2]).reshape(1, 3, 1, 1, 1))
+    with pytest.raises(InputError, match="ambiguous"):
+        read_scan(path)
+    assert read_scan(path, Layout(axes=("slice", "volume", "coil", "x", "y"))).shape[:3] == (3, 1, 1)
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_a_large_array_is_read_in_pieces(tmp_path, monkeypatch, order):
+    monkeypatch.setattr("coil2coil.raw.readers.arrays._PIECE_BYTES", 20_000)
+    assert np.array_equal(read_scan(save(tmp_path, CASE.kspace.copy(order))).read(0, 0).kspace, CASE.kspace)

@@ -1,6 +1,8 @@
 import h5py
+import ismrmrd
 import numpy as np
 import pytest
+from ismrmrd.serialization import ProtocolSerializer
 from scans import (
     acquisition,
     anatomy,
@@ -234,3 +236,30 @@ def test_the_surface_coil_flag_counts_only_beside_ordinary_lines(tmp_path, all_l
         readout.set_flag(29)
     path = write_mrd(tmp_path / "scan.h5", flagged + ([] if all_lines else lines(case.kspace)), mrd_xml((64, 64, 1)))
     np.testing.assert_allclose(read_scan(path).read(0, 0).kspace, case.kspace, atol=1e-5)
+
+
+def test_the_noise_scan_of_an_earlier_group_is_found(tmp_path):
+    """As siemens_to_ismrmrd -Z -M writes it."""
+    groups = {"dataset_1": noise_readouts(10), "dataset_2": lines(CASE.kspace / 9), "dataset_10": lines(CASE.kspace)}
+    with ismrmrd.File(str(tmp_path / "scan.h5"), "w") as file:
+        for name, readouts in groups.items():
+            file[name].acquisitions = readouts
+    found = Calibrator(read_scan(tmp_path / "scan.h5")).calibrate(0, 0).noise
+    assert found.source == "the noise scan of an earlier measurement"
+
+
+def test_a_saved_stream_is_the_same_scan(scan, tmp_path):
+    readouts = noise_readouts(10) + lines(CASE.kspace, contrast=1, discard_pre=1, position=(1, 2, 3), **AXIAL)
+    xml = XML.replace("<encoding>", "<experimentalConditions><H1resonanceFrequency_Hz>1</H1resonanceFrequency_Hz>"
+                      "</experimentalConditions><encoding>")  # fmt: skip
+    waveform = ismrmrd.Waveform.from_array(np.ones((3, 5), np.uint32))
+    with (tmp_path / "scan.mrd").open("wb") as stream, ProtocolSerializer(stream) as serializer:
+        for message in (ismrmrd.xsd.CreateFromDocument(xml), waveform, *readouts):
+            serializer.serialize(message)
+    streamed, stored = read_scan(tmp_path / "scan.mrd"), scan(readouts)
+    assert np.array_equal(streamed.read(0, 0).kspace, stored.read(0, 0).kspace)
+    assert np.array_equal(streamed.noise.covariance, stored.noise.covariance)
+    assert np.array_equal(streamed.geometry.affine, stored.geometry.affine)
+    (tmp_path / "cut.mrd").write_bytes((tmp_path / "scan.mrd").read_bytes()[:-5000])
+    with pytest.raises(InputError, match="truncated"):
+        read_scan(tmp_path / "cut.mrd")

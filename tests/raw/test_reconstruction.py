@@ -7,7 +7,7 @@ from scans import accelerated, anatomy, error, fft, ifft, magnitudes, noise, pha
 from coil2coil.coils.pairs import null_pair, paper_pair
 from coil2coil.errors import InputError
 from coil2coil.raw.calibration import calibrate
-from coil2coil.raw.reconstruction import reconstruct
+from coil2coil.raw.reconstruction import Reconstruction
 
 
 @settings(max_examples=12, deadline=None, derandomize=True, database=None)
@@ -60,7 +60,7 @@ def test_a_faint_small_object_far_from_the_rest_keeps_its_signal():
 
 def test_slices_and_echoes_share_one_scale_and_one_phase():
     first, second = phantom(seed=1), phantom(seed=2)
-    stack = reconstruct(scan_of(first.kspace, second.kspace * np.complex64(0.25j)), complex=True).read(0)
+    stack = Reconstruction(scan_of(first.kspace, second.kspace * np.complex64(0.25j))).series(complex=True).read(0)
     assert np.median((stack[1] / stack[0])[first.truth > 0.3]) == pytest.approx(0.25j, abs=0.01)
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pydicom
 import pytest
 import twixtools
-from scans import error, fft, magnitudes, noise, oversampled, phantom, twix_readout, write_twix
+from scans import ball, error, fft, lattice, magnitudes, noise, oversampled, phantom, twix_readout, write_twix
 from scipy import ndimage
 
 from coil2coil.errors import InputError
@@ -27,7 +27,10 @@ def scan(tmp_path):
 def test_samples_are_those_that_twixtools_reads(data, name):
     path = data / "raw" / f"{name}.dat"
     theirs = twixtools.read_twix(str(path), verbose=False, parse_geometry=False, parse_pmu=False, keep_syncdata=False)
-    assert np.array_equal(read_scan(path).read(0, 0).kspace, np.stack([line.data for line in theirs[-1]["mdb"]], 1))
+    samples = np.stack([line.data for line in theirs[-1]["mdb"]], 1)
+    factors = read_scan(path).read(0, 0).kspace[:, :1, :1] / samples[:, :1, :1]
+    np.testing.assert_allclose(read_scan(path).read(0, 0).kspace, factors * samples, rtol=1e-5)
+    assert np.abs(factors) == pytest.approx(2.05 if theirs[-1]["mdb"][0].is_flag_set("RAWDATACORRECTION") else 1, 0.05)
 
 
 def test_the_bottle_lies_where_the_scanners_own_picture_has_it(data):
@@ -75,12 +78,29 @@ def test_phase_oversampling_and_interleaved_slices(scan):
     assert found.spacing == pytest.approx((6, 2, 2))
 
 
-def test_a_3d_slab_has_its_voxel_size_but_no_orientation(scan):
-    weights = np.array([0.2, 0.5, 1, 0.7])[:, None, None]
-    kspace = fft(weights[:, None] * KSPACE, (0,))
-    found = scan([r for n, k in enumerate(kspace) for r in lines(k, Par=n)], **{"sKSpace.lImagesPerSlab": 4})
-    assert error(magnitudes(found)[0], weights * CASE.truth) < 0.04
-    assert (found.spacing, found.geometry.affine) == ((1, 2, 2), None)
+@pytest.mark.parametrize("steps", [(1, 1), (2, 2)])
+def test_a_3d_slab_runs_against_all_three_gradients(scan, steps):
+    """The scanner's own transform is a forward one. The slab's rotation takes phase to +y, and the readout to −x."""
+    truth, images = ball((32, 64, 64), 8)
+    kspace = fft(oversampled(images), (0,)).conj()
+    places = np.argwhere(lattice((64, 32), steps, 1, 16))
+    readouts = [twix_readout(kspace[n, :, row], row, Par=n, position=(5, 6, 7)) for row, n in places]
+    found = scan(readouts, **{"sKSpace.lImagesPerSlab": 32, "sSliceArray.asSlice[0].dThickness": 96})
+    volume = found.geometry.to_volume(magnitudes(found)[0])
+    spot = scan_header(found).get_best_affine() @ (*np.unravel_index(volume.argmax(), volume.shape), 1)
+    assert spot[:3] == pytest.approx(np.array([5 - 16, 6 - 16, 7 + 12]) * (-1, -1, 1), abs=0.1)
+    assert error(volume.T, np.roll(truth[::-1, ::-1, ::-1], 1, (0, 1, 2))) < 0.03
+
+
+def test_lines_at_low_gain_are_corrected(scan):
+    factors = np.array([2 + 0.3j, 2 - 0.3j, 2.1, 1.9 + 0.1j])
+    rows = "".join(f'{{{{ "H{n}" }}{{ 8.8 }}{{ {f.real} }}{{ {f.imag or ""} }}}}' for n, f in enumerate(factors))
+    config = f'<ParamDouble."dRawDataCorrectionFactorIm">{{ }} }} }} {{ {rows} }} }} <Method."ComputeScan">'
+    centre = lines(KSPACE / factors[:, None, None], range(28, 36), flags=["RAWDATACORRECTION"])
+    readouts = centre + lines(rows=[*range(28), *range(36, 64)])
+    assert scan(readouts, Config=config).read(0, 0).kspace == pytest.approx(CASE.kspace, abs=1e-4)
+    with pytest.raises(InputError, match="correction factors"):
+        scan(readouts).read(0, 0)
 
 
 def test_a_scans_own_noise_readouts_have_their_own_dwell_time(scan):
@@ -89,10 +109,19 @@ def test_a_scans_own_noise_readouts_have_their_own_dwell_time(scan):
     assert np.trace(found.covariance) == pytest.approx(np.trace(CASE.covariance), rel=0.03)
 
 
-def test_the_noise_scan_of_an_earlier_measurement_is_scaled(tmp_path):
+@pytest.mark.parametrize(
+    ("protocol", "dwell"),
+    [
+        ({}, 30),
+        ({"tProtocolName": '"AdjCoilSens"'}, 5),
+        ({"tProtocolName": '"AdjQuietCoilSens"'}, 4),
+        ({"Dicom": "syngo MR XA30"}, 5),
+    ],
+)
+def test_the_noise_scan_of_an_earlier_measurement_has_the_converters_dwell_time(tmp_path, protocol, dwell):
     rng = np.random.default_rng(0)
-    quiet = lines(noise(CASE.covariance / 4, (128, 256), rng), flags=["NOISEADJSCAN"])
-    adjustment = quiet + lines(KSPACE[:2]), {"sRXSPEC.alDwellTime[0]": 20000}
+    quiet = lines(noise(CASE.covariance * 5 / dwell, (128, 256), rng), flags=["NOISEADJSCAN"])
+    adjustment = quiet + lines(KSPACE[:2]), protocol | {"sRXSPEC.alDwellTime[0]": 20000}
     kspace = oversampled(CASE.clean) + noise(CASE.covariance, (64, 128), rng)
     found = Calibrator(read_scan(write_twix(tmp_path / "scan.dat", adjustment, (lines(kspace), {})))).calibrate(0, 0)
     assert found.noise.source == "the noise scan of an earlier measurement"

@@ -7,6 +7,7 @@ import sys
 from contextlib import ExitStack, redirect_stdout
 from enum import StrEnum
 from functools import partial
+from itertools import compress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -15,7 +16,7 @@ from typer import Argument, Option
 
 from coil2coil.cli.denoise_summary import print_summary
 from coil2coil.cli.progress import progress_bar, track
-from coil2coil.cli.raw_options import Axes, Domain, Variable, make_layout
+from coil2coil.cli.raw_options import Axes, Domain, LineOrder, Variable, make_layout
 from coil2coil.cli.wording import with_flags
 from coil2coil.privacy import scrubber
 
@@ -55,6 +56,8 @@ def denoise(
     ] = None,
     residual: Annotated[bool, Option("--residual", help="Also write what was removed: input minus output.")] = False,
     noise_map: Annotated[bool, Option("--noise-map", help="Also write the local deviation of the noise.")] = False,
+    g_factor: Annotated[bool, Option("--g-factor", help="Raw data: also write the g-factor map.")] = False,
+    complex: Annotated[bool, Option("--complex", help="Raw data: write complex images, with their phase.")] = False,
     complete: Annotated[bool, Option("--complete", help="Write a whole copy, under the original names.")] = False,
     keep_dtype: Annotated[bool, Option("--keep-dtype", help="Round to the input's data type, not float32.")] = False,
     report: Annotated[
@@ -68,6 +71,7 @@ def denoise(
     variable: Variable = None,
     axes: Axes = None,
     domain: Domain = None,
+    line_order: LineOrder = None,
 ) -> None:
     """Denoise MR images: a file, a whole study or a BIDS data set.
 
@@ -81,7 +85,8 @@ def denoise(
 
     labels = [*participant_label, *map(str, inputs[1:])] if participant_label else []  # "--participant-label 01 02"
     options = Options(
-        products=[Product.DENOISED, *[Product.RESIDUAL] * residual, *[Product.NOISE] * noise_map],
+        products=list(compress(Product, [True, residual, noise_map, g_factor])),
+        complex=complex,
         overwrite=overwrite,
         force=force,
         assume_magnitude=assume_magnitude,
@@ -91,7 +96,7 @@ def denoise(
         include=include or [],
         exclude=exclude or [],
         participants=" ".join(labels).replace(",", " ").split(),
-        layout=make_layout(variable, axes, domain),
+        layout=make_layout(variable, axes, domain, line_order),
     )
     network = load_model(model, threads=threads, device=device.value)
     denoiser = Denoiser(network, strength, separately, places.read_mask(mask) if mask else None)

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
-from coil2coil.cli.raw_options import Axes, Domain, Mask, Variable, make_layout
+from coil2coil.cli.raw_options import Axes, Domain, LineOrder, Mask, Variable, make_layout
 from coil2coil.cli.wording import with_flags
 from coil2coil.errors import InputError
 
@@ -26,34 +26,36 @@ def evaluate(
     variable: Variable = None,
     axes: Axes = None,
     domain: Domain = None,
+    line_order: LineOrder = None,
 ) -> None:
     """Measure how much error a model removes from your own scan, with no clean image and no repeat."""
+    from coil2coil.denoising.denoiser import Denoiser
     from coil2coil.denoising.model import load_model
-    from coil2coil.denoising.stack import denoise_stack
-    from coil2coil.evaluation.score import Trial
-    from coil2coil.raw.calibration import calibrate
+    from coil2coil.evaluation.trials import ScanTrial
     from coil2coil.raw.readers import naming, read_scan, shown
+    from coil2coil.raw.reconstruction import Reconstruction
     from coil2coil.training.cache import find_raw_files
 
-    layout, paths = make_layout(variable, axes, domain), find_raw_files(raw)
+    layout, paths = make_layout(variable, axes, domain, line_order), find_raw_files(raw)
     models = {name: load_model(name) for name in model or ["bundled"]}
     results: list[dict[str, Any]] = []
     for path in paths:
         try:
             with naming(path):
                 scan, tell = read_scan(path, layout), partial(print, f"{shown(path, name_only=True)}:", file=sys.stderr)
-                for note in scan.notes:
-                    tell(note)
-                trial = Trial(calibrate(scan, mask, volume=volume, tell=tell), seed=seed)
+                source = Reconstruction(scan)
+                for note in (*scan.notes, *source.findings.notes):
+                    tell(with_flags(note))
+                trial = ScanTrial(source, mask, volume=volume, seed=seed)
                 for name, network in models.items():
                     tell(f"scoring {name}" + f" on volume {volume} of {scan.n_volumes}" * (scan.n_volumes > 1))
-                    denoise = partial(denoise_stack, model=network, voxel_size=scan.spacing)
-                    score = trial.score(denoise, complex=network.info.complex)
+                    score = trial.score(Denoiser(network))
                     about = {
                         "file": str(path),
                         "model": name,
                         "sha256": network.sha256,
                         "complex": network.info.complex,
+                        "notes": source.findings.notes,
                     }
                     results.append(asdict(score) | about)
         except InputError as error:

@@ -7,7 +7,8 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from coil2coil.cli.raw_options import Axes, Domain, Variable, make_layout
+from coil2coil.cli.raw_options import Axes, Domain, LineOrder, Variable, make_layout
+from coil2coil.cli.wording import with_flags
 from coil2coil.errors import InputError
 
 
@@ -23,6 +24,7 @@ def inspect(
     variable: Variable = None,
     axes: Axes = None,
     domain: Domain = None,
+    line_order: LineOrder = None,
 ) -> None:
     """Describe a raw file (coils, sampling, noise, whether it can train) or a model."""
     if path is None or path.suffix.lower() == ".onnx":
@@ -42,7 +44,7 @@ def inspect(
     if picture and picture.exists() and not overwrite:
         raise InputError(f"{picture} exists; choose another name, or add --overwrite")
     with naming(path):
-        summary = summarise(read_scan(path, make_layout(variable, axes, domain)))
+        summary = summarise(read_scan(path, make_layout(variable, axes, domain, line_order)))
     rows = list(_rows(summary.facts))
     if picture and summary.example:
         from coil2coil.evaluation.picture import draw
@@ -58,9 +60,9 @@ def inspect(
 
 def _rows(facts: dict[str, Any]) -> Iterator[tuple[str, str]]:
     yield "format", facts["format"]
-    yield from (("note", note) for note in facts["notes"])
+    yield from (("note", with_flags(note)) for note in facts["notes"])
     yield "coils", f"{facts['n_coils']}" + (f", {facts['dead_coils']} without data" if facts.get("dead_coils") else "")
-    yield "matrix", "{} × {} (phase × readout)".format(*facts["matrix"])
+    yield "matrix", "{} × {} (phase × {})".format(*facts["matrix"], "partition" if facts["turned"] else "readout")
     yield "slices", f"{facts['n_slices']}" + f", in each of {facts['n_volumes']} volumes" * (facts["n_volumes"] > 1)
     size = facts["voxel_size_mm"]
     yield "voxel", "{1:.3g} × {2:.3g} × {0:.3g} mm".format(*size) if size else "size unknown"
@@ -78,4 +80,4 @@ def _rows(facts: dict[str, Any]) -> Iterator[tuple[str, str]]:
             "null space",
             f"{facts['null_energy']:.2f} times the noise; {facts['usable_share']:.0%} of the tissue usable",
         )
-    yield "can train", "yes" if facts["can_train"] else f"no: {facts['why_not']}"
+    yield "can train", "yes" if facts["can_train"] else f"no: {with_flags(facts['why_not'])}"

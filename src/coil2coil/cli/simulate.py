@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from coil2coil.cli.raw_options import Axes, Domain, Variable, make_layout
+from coil2coil.cli.raw_options import Axes, Domain, LineOrder, Variable, make_layout
 from coil2coil.errors import InputError
 
 
@@ -35,6 +35,7 @@ def simulate(
     variable: Variable = None,
     axes: Axes = None,
     domain: Domain = None,
+    line_order: LineOrder = None,
 ) -> None:
     """Lay simulated coils and noise over images. Writes raw files, each with its truth and a second noisy copy."""
     from coil2coil.evaluation import simulate as simulation
@@ -53,7 +54,7 @@ def simulate(
         seed=seed,
     )
     scrub = scrubber(set().union(*map(identifiers, sources)))
-    layout = make_layout(variable, axes, domain)
+    layout = make_layout(variable, axes, domain, line_order)
     for made in simulation.simulate(sources, output, settings, layout=layout, overwrite=overwrite):
         n_slices, n_coils, rows, cols = made.shape
         print(

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from coil2coil.cli.raw_options import Axes, Domain, Mask, Variable, make_layout
+from coil2coil.cli.raw_options import Axes, Domain, LineOrder, Mask, Variable, make_layout
 from coil2coil.cli.wording import respell
 
 
@@ -45,6 +45,7 @@ def train(
     variable: Variable = None,
     axes: Axes = None,
     domain: Domain = None,
+    line_order: LineOrder = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace an existing model file.")] = False,
 ) -> None:
     """Learn a denoiser from multi-coil raw data. The same command resumes a killed run."""
@@ -68,7 +69,7 @@ def train(
             batch_size=batch_size,
             device=device,
             mask=mask,
-            layout=make_layout(variable, axes, domain),
+            layout=make_layout(variable, axes, domain, line_order),
             cache=cache,
             overwrite=overwrite,
             progress=progress,

@@ -1,33 +1,34 @@
-"""The image to denoise: the optimal coil combination, and the sum of squares where that would lose signal."""
+"""The image to denoise: the optimal coil combination, or the sum of squares where that would lose signal."""
 
 import numpy as np
 from scipy import ndimage
 
 from coil2coil.coils.fourier import power
-from coil2coil.coils.masks import CERTAIN, LIKELY, leaking
+from coil2coil.coils.masks import CERTAIN, LIKELY, excesses
 from coil2coil.coils.sampling import nonzero
+from coil2coil.coils.sense import inner
 from coil2coil.coils.slices import CoilSlice
 
-_BRIGHT = 10  # SNR
-_NEGLIGIBLE = 0.02  # of the power, so 1% of the signal
+_BRIGHT = (7, 14)  # SNR
+_SURE = (1, 1.15)  # the null space's energy over the most that passes for noise
 
 
 def combine(slice: CoilSlice) -> np.ndarray:
     """(rows, cols) complex64 from a slice that is not aliased.
 
-    One map cannot hold two overlapping tissues, as where anatomy wraps around. There the magnitude is the sum of
-    squares less its noise floor, and the phase stays that of the optimal combination.
+    One map cannot hold two overlapping tissues, as where anatomy wraps around. The optimal combination then errs
+    either way, since it takes what is left over for noise. The more surely that is signal, the nearer the magnitude
+    comes to the sum of squares less its noise floor; so the two differ by no more than the noise where they meet.
     """
     unfolding = slice.unfolding()
     unit = np.abs(slice.images).max()
     images, image = slice.images / unit, unfolding.image / unit
-    floor = np.maximum(np.trace(slice.covariance).real - unfolding.variance, 0) / float(unit) ** 2
-    unexplained = ndimage.uniform_filter(power(images - slice.maps * image).sum(0) - floor, 3)
     # A false alarm adds the noise that raised it, which would show as a spot where the image is dark.
-    bright = np.abs(unfolding.image) > _BRIGHT * np.sqrt(unfolding.variance / 2)
-    lossy = np.where(bright, leaking(unfolding, LIKELY), leaking(unfolding, CERTAIN))
-    lossy &= unexplained > _NEGLIGIBLE * ndimage.minimum_filter(power(image), 3)
-    weight = np.minimum(2 * ndimage.uniform_filter(ndimage.maximum_filter(lossy, 3).astype(float), 3), 1)
+    bright = np.interp(np.abs(unfolding.image) / np.sqrt(unfolding.variance / 2), _BRIGHT, (0, 1))
+    likely, certain = (np.max(excesses(unfolding, tests), 0) for tests in (LIKELY, CERTAIN))
+    weight = np.interp(bright * likely + (1 - bright) * certain, _SURE, (0, 1))
+    weight = ndimage.uniform_filter(ndimage.maximum_filter(weight, 3), 3).clip(0, 1)
+    floor = np.maximum(np.trace(slice.covariance).real - unfolding.variance, 0) / float(unit) ** 2
     energy = (1 - weight) * power(image) + weight * np.maximum(power(images).sum(0) - floor, 0)
-    combined = np.sqrt(np.maximum(energy, 0)) * np.exp(1j * np.angle(image)) * unit
-    return (combined * nonzero(slice.images)).astype(np.complex64)
+    phase = np.sign((1 - weight) * image + weight * inner(slice.maps, images))
+    return (np.sqrt(energy) * phase * unit * nonzero(slice.images)).astype(np.complex64)

@@ -4,13 +4,17 @@ The operator holds only 11 × 11 spatial frequencies, so its leading eigenvector
 repeated squaring, and interpolated. The maps are never cropped.
 """
 
+from functools import lru_cache
+
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy import linalg
+from scipy import linalg, ndimage
 from scipy.interpolate import CubicSpline
 
-from coil2coil.coils.fourier import power, to_images
+from coil2coil.coils.arrays import complex_noise
+from coil2coil.coils.fourier import centred, power, to_images
 from coil2coil.coils.sampling import echo_centre
+from coil2coil.coils.sense import inner, orthonormalise
 from coil2coil.coils.whitening import covariance_power, mix
 
 KERNEL = 6
@@ -20,32 +24,58 @@ _SQUARINGS = 6
 _WEAKEST = 2e-3  # of the largest singular value
 
 
-def espirit(block: np.ndarray, covariance: np.ndarray, shape: tuple[int, int], reference: np.ndarray) -> np.ndarray:
-    """Unit-length maps (n_coils, *shape) from fully sampled k-space `block` (n_coils, n, m).
+class Espirit:
+    """The coils, from fully sampled k-space `block` (n_coils, n, m).
 
     `covariance` is that of one k-space sample's noise; a rough one will do. The maps take the phase that makes
     their product with the virtual coil `reference` (n_coils,) real.
     """
-    whiten, colour = covariance_power(covariance, -0.5), covariance_power(covariance, 0.5)
-    colour /= np.abs(colour).max()
-    grid = min(_GRID, shape[0]), min(_GRID, shape[1])
-    operator = _operator(_signal_kernels(mix(whiten, calibration_region(block))), grid)
-    for _ in range(_SQUARINGS):
-        operator = operator @ operator
-        operator /= np.einsum("...ii->...", operator).real[..., None, None] + np.finfo(np.float32).tiny
-        operator += np.float32(1e-12)  # subnormal numbers would slow the next product a hundredfold
-    # The projection of a fixed vector is smooth even where an eigenvector's own phase cannot be.
-    coarse = operator @ (colour @ reference).astype(np.complex64)
-    maps = mix(colour, np.moveaxis(coarse, -1, 0))
-    maps = _interpolator(grid[0], shape[0]) @ maps @ _interpolator(grid[1], shape[1]).T
-    maps /= np.sqrt(power(maps).sum(0))
-    return maps
+
+    def __init__(
+        self, block: np.ndarray, covariance: np.ndarray, shape: tuple[int, ...], reference: np.ndarray
+    ) -> None:
+        self.block, self.covariance, self.grid = block, covariance, (min(_GRID, shape[0]), min(_GRID, shape[1]))
+        whiten, colour = covariance_power(covariance, -0.5), covariance_power(covariance, 0.5)
+        colour /= np.abs(colour).max()
+        operator = _operator(_signal_kernels(mix(whiten, calibration_region(block))), self.grid)
+        for _ in range(_SQUARINGS):
+            operator = operator @ operator
+            operator /= np.einsum("...ii->...", operator).real[..., None, None] + np.finfo(np.float32).tiny
+            operator += np.float32(1e-12)  # subnormal numbers would slow the next product a hundredfold
+        # The projection of a fixed vector is smooth even where an eigenvector's own phase cannot be.
+        vectors = np.vstack([colour @ reference, complex_noise((2, len(block)), np.random.default_rng(0))])
+        coarse = np.moveaxis(operator @ vectors.T.astype(np.complex64), (3, 2), (0, 1))
+        self.first, *self.others = (mix(colour, each) for each in coarse)
+        self.is_double = np.clip(8 * (1 - power(operator).sum((2, 3))), 0, 1)
+
+    def maps(self, shape: tuple[int, ...]) -> np.ndarray:
+        """(n_coils, *shape), of unit length."""
+        return orthonormalise(_interpolated(self.first, shape), [])[0]
+
+    def second_maps(self, shape: tuple[int, ...]) -> np.ndarray:
+        """Where two tissues overlap, what the second adds to `maps`. Their phase is arbitrary."""
+        first = [self.maps(shape)]
+        (one, (_, length)), (other, (_, rival)) = (orthonormalise(_interpolated(v, shape), first) for v in self.others)
+        return np.where(length > rival, one, other)
+
+    def sizes(self, shape: tuple[int, ...]) -> list[np.ndarray]:
+        """How bright the block's blurred image is along the first and the second maps, over its root mean square."""
+        region = calibration_region(self.block, min(self.grid))
+        window = np.outer(*(np.hanning(n + 2)[1:-1] for n in region.shape[1:])).astype(np.float32)
+        kspace = np.zeros((len(region), *self.grid), np.complex64)
+        kspace[:, *map(centred, self.grid, window.shape)] = region * window / np.abs(region).max()
+        images = to_images(kspace)
+        total = power(images).sum(0)
+        second = power(inner(self.second_maps(self.grid), images)) * self.is_double**2
+        first = power(inner(self.maps(self.grid), images)) + second
+        sizes = (ndimage.maximum_filter(np.sqrt(part / total.mean()), 3, mode="wrap") for part in (first, second))
+        return [np.abs(_interpolated(size, shape)) for size in sizes]
 
 
-def calibration_region(block: np.ndarray) -> np.ndarray:
-    """Up to REGION × REGION samples around the echo."""
+def calibration_region(block: np.ndarray, side: int = REGION) -> np.ndarray:
+    """Up to `side` × `side` samples around the echo."""
     for axis, centre in enumerate(echo_centre(block), start=1):
-        width = min(REGION, block.shape[axis])
+        width = min(side, block.shape[axis])
         start = np.clip(centre - width // 2, 0, block.shape[axis] - width)
         block = block.take(range(start, start + width), axis)
     return block
@@ -104,6 +134,11 @@ def _positions(size: int) -> np.ndarray:
     return (np.arange(size) - size // 2) / size
 
 
+def _interpolated(coarse: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    return _interpolator(coarse.shape[-2], shape[0]) @ coarse @ _interpolator(coarse.shape[-1], shape[1]).T
+
+
+@lru_cache(16)
 def _interpolator(coarse: int, fine: int) -> np.ndarray:
     """The (fine, coarse) matrix of periodic cubic interpolation."""
     knots = np.append(_positions(coarse), _positions(coarse)[0] + 1)

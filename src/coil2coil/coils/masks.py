@@ -30,14 +30,20 @@ def object_mask(image: np.ndarray, variance: np.ndarray) -> np.ndarray:
     return ~_without_specks(~mask, smallest) & (energy > 1e-8 * variance)
 
 
-def leaking(unfolding: Unfolding, tests: tuple[tuple[int, float, float], ...] = HARMFUL) -> np.ndarray:
+def leaking(unfolding: Unfolding) -> np.ndarray:
     """Where ghosts, flow or wrapped anatomy reach the null space: (rows, cols) bool."""
-    energy, area = unfolding.null_energy.astype(float), _correlation_area(unfolding)
-    leaks = np.zeros(energy.shape, bool)
+    return unfolding.tile(ndimage.binary_dilation(np.max(excesses(unfolding, HARMFUL), 0) > 1))
+
+
+def excesses(unfolding: Unfolding, tests: tuple[tuple[int, float, float], ...]) -> list[np.ndarray]:
+    """For each test, the folded null space's energy over the most that passes for noise."""
+    energy, area, found = unfolding.null_energy.astype(float), _correlation_area(unfolding), []
     for width, tolerated, chance in tests:
         freedom = max(width**2 / area, 1) * unfolding.n_null
-        leaks |= ndimage.uniform_filter(energy, width) > tolerated * special.gammainccinv(freedom, chance) / freedom
-    return unfolding.tile(ndimage.binary_dilation(leaks))
+        found.append(
+            ndimage.uniform_filter(energy, width) * freedom / tolerated / special.gammainccinv(freedom, chance)
+        )
+    return found
 
 
 def _correlation_area(unfolding: Unfolding) -> float:

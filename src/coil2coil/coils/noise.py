@@ -11,7 +11,7 @@ from scipy import ndimage
 from coil2coil.coils.fourier import centred, power, to_images
 from coil2coil.coils.sampling import Sampling, echo_centre, nonzero
 from coil2coil.coils.sense import Unfolding
-from coil2coil.coils.whitening import covariance_power, sample_covariance
+from coil2coil.coils.whitening import covariance_power, is_singular, mix, sample_covariance
 
 _WINDOW = 9
 _AIR_PER_COIL = 100  # fewer voxels than this give a worse estimate than the null space does
@@ -27,6 +27,13 @@ class Noise:
 
     def scaled(self, factor: float) -> "Noise":
         return replace(self, covariance=self.covariance * factor)
+
+    def is_borne_out(self, clean_share: float) -> bool:
+        """From the share of the tissue without leaks.
+
+        A covariance fitted to the null space cannot tell a leak from noise, unless the level is the same all over.
+        """
+        return clean_share > (0.5 if self.error >= NULL_SPACE_ERROR else 0.1) and not is_singular(self.covariance)
 
 
 def from_noise_scan(readouts: np.ndarray, source: str) -> Noise | None:
@@ -53,6 +60,8 @@ def estimate_noise(
     images: np.ndarray, maps: np.ndarray, rough: np.ndarray, acceleration: int = 1, scanned: Noise | None = None
 ) -> Noise:
     """The noise of one voxel of `images` (n_coils, rows, cols). `scanned` is used if the data bear it out."""
+    if len(images) <= acceleration:  # no null space
+        return scanned or Noise(rough, 1.0, "the edge of k-space")
     valid = ndimage.minimum_filter(nonzero(images)[: images.shape[1] // acceleration], 3)
     valid = valid if valid.any() else ~valid
     covariance, enough = rough, _AIR_PER_COIL * len(images)
@@ -68,7 +77,10 @@ def estimate_noise(
 
     # Air that is louder than the null space inside the object holds ghosts or ringing.
     if air.sum() < enough or np.median(level[inside]) < 0.85:
-        found = Noise(_fit_null_space(images, maps, covariance, quiet), NULL_SPACE_ERROR, "the coils' null space")
+        start = _finest_detail(images[:, : len(inside)], inside, covariance)
+        found = Noise(
+            _fit_null_space(images, maps, start, quiet), NULL_SPACE_ERROR * acceleration**0.5, "the coils' null space"
+        )
     elif air is beside:
         found = Noise(covariance, air.sum() ** -0.5, "air beside the object")
     else:  # the receiver damps all channels alike, so any air tells their correlation
@@ -99,6 +111,18 @@ def _object_and_air(unfolding: Unfolding, valid: np.ndarray) -> tuple[np.ndarray
     air = ~ndimage.maximum_filter(bright, 3) & valid
     columns = inside.sum(0) > 0.15 * inside.sum(0).max()
     return inside, without_ghosts(air & columns, 0.2), without_ghosts(air, 0.5)
+
+
+def _finest_detail(images: np.ndarray, where: np.ndarray, rough: np.ndarray) -> np.ndarray:
+    """The noise's covariance up to a factor, from where anatomy is flattest. The null space misses some directions."""
+    detail = np.diff(np.diff(np.pad(images, ((0, 0), (1, 1), (1, 1)), "wrap"), 2, 1), 2, 2) / np.sqrt(
+        np.trace(rough).real
+    )
+    level = ndimage.uniform_filter(power(mix(covariance_power(rough / np.trace(rough).real, -0.5), detail)).sum(0), 5)
+    flat = where & (level <= 1.5 * np.quantile(level[where], 0.2))
+    found = sample_covariance(detail[:, flat])
+    usable = flat.sum() >= 20 * len(images) and not is_singular(found)
+    return found * np.trace(rough).real / np.trace(found).real if usable else rough
 
 
 def _fit_null_space(images: np.ndarray, maps: np.ndarray, covariance: np.ndarray, where: np.ndarray) -> np.ndarray:

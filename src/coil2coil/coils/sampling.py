@@ -1,6 +1,7 @@
 """Which part of k-space was measured, read from the data: headers are often wrong about it."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,17 +11,43 @@ from coil2coil.coils.fourier import power
 from coil2coil.errors import InputError
 
 _ROUNDING = 1e-11  # of the mean power: above what a single-precision FFT leaves in a zero, below any scanner's noise
+_WHOLE = 0.97  # the share of samples that must be there: some are zero by chance
+_MOST = 16  # the highest acceleration
 _REMEDY = "only full or uniformly accelerated Cartesian scans can be used"
 
 
 @dataclass(frozen=True)
 class Sampling:
-    """Within `extent` every `acceleration`-th row was measured, starting at row `first`."""
+    """A lattice of samples, and perhaps calibration lines among them.
+
+    From `origin` it takes every `steps[0]`-th row, and every `steps[1]`-th sample in those. Each of its rows starts
+    `shift` further along than the last, as in CAIPIRINHA.
+    """
 
     measured: np.ndarray  # (rows, cols) bool
-    extent: tuple[slice, slice]
-    acceleration: int
-    first: int
+    steps: tuple[int, int] = (1, 1)
+    shift: int = 0
+    origin: tuple[int, int] = (0, 0)
+
+    @property
+    def acceleration(self) -> int:
+        return self.steps[0] * self.steps[1]
+
+    @property
+    def extent(self) -> tuple[slice, slice]:
+        return span(self.measured.any(1)), span(self.measured.any(0))
+
+    @cached_property
+    def lattice(self) -> np.ndarray:
+        """(rows, cols) bool, beyond the extent too."""
+        rows, cols = np.ogrid[: self.measured.shape[0], : self.measured.shape[1]]
+        count, off = np.divmod(rows - self.origin[0], self.steps[0])
+        return (off == 0) & ((cols - self.origin[1] - count * self.shift) % self.steps[1] == 0)
+
+    @cached_property
+    def covered(self) -> np.ndarray:
+        """(rows, cols) bool: what was measured or skipped, as against cut off."""
+        return ndimage.maximum_filter(self.measured, [2 * step - 1 for step in self.steps], mode="constant")
 
 
 def relative_power(data: np.ndarray) -> np.ndarray:
@@ -40,10 +67,15 @@ def span(flags: ArrayLike) -> slice:
     return slice(int(where[0]), int(where[-1]) + 1)
 
 
+def between(measured: np.ndarray, axis: int) -> np.ndarray:
+    """From the first measured sample along an axis to the last."""
+    before, after = np.maximum.accumulate(measured, axis), np.maximum.accumulate(np.flip(measured, axis), axis)
+    return before & np.flip(after, axis)
+
+
 def has_holes(measured: np.ndarray, axis: int) -> bool:
     """Whether samples are missing between measured ones. Padding and an elliptical shutter only cut the ends."""
-    before, after = np.maximum.accumulate(measured, axis), np.maximum.accumulate(np.flip(measured, axis), axis)
-    return bool(measured.sum() < 0.97 * (before & np.flip(after, axis)).sum())
+    return bool(measured.sum() < _WHOLE * between(measured, axis).sum())
 
 
 def echo_centre(kspace: np.ndarray) -> tuple[int, int]:
@@ -56,49 +88,55 @@ def echo_centre(kspace: np.ndarray) -> tuple[int, int]:
 def find_sampling(kspace: np.ndarray) -> Sampling:
     """Classify k-space (n_coils, rows, cols) that is not all zero, and refuse what would come out aliased."""
     measured = nonzero(kspace)
-    extent = span(measured.any(1)), span(measured.any(0))
     rows = np.flatnonzero(measured.any(1))
-    share = f"{measured.mean():.0%} of k-space is sampled"
-    if has_holes(measured, 1) or len(rows) < 2:
-        raise InputError(f"undersampled along two axes or at random ({share}); {_REMEDY}")
+    gaps = np.diff(np.nonzero(measured)[1]) if has_holes(measured, 1) else np.ones(1, int)
+    steps = _usual_step(np.diff(rows)), _usual_step(gaps)
+    sampling = max(
+        (_best_origin(measured, steps, shift) for shift in range(steps[1])), key=lambda s: s.lattice[measured].sum()
+    )
+    wanted = sampling.lattice & (between(measured, 0) | between(measured, 1))
+    lost_rows = (wanted.sum(1) > wanted.sum(1).max() / 2) & ~measured.any(1)
+    if len(rows) < 2 or lost_rows.any() or measured[wanted].mean() < _WHOLE or sampling.acceleration > _MOST:
+        cause = "at random" if steps[1] > 1 else "irregularly, or lines are missing"
+        raise InputError(f"undersampled {cause} ({measured.mean():.0%} of k-space is sampled); {_REMEDY}")
     energy = relative_power(kspace)[rows]
     if _has_many_centres(energy) or _has_many_centres(energy.T):
         raise InputError(f"non-Cartesian, or several images in one: many lines cross the centre of k-space; {_REMEDY}")
-
-    steps = np.diff(rows)
-    acceleration = int(steps.max())
-    if acceleration == 1:
-        return Sampling(measured, extent, 1, int(rows[0]))
-    anchor = int(rows[steps.argmax()])
-    lattice = np.arange(rows[0] + (anchor - rows[0]) % acceleration, rows[-1] + 1, acceleration)
-    if not np.isin(lattice, rows).all() or (steps == acceleration).sum() < 3:
-        raise InputError(f"undersampled irregularly, or lines are missing ({share}); {_REMEDY}")
-    return Sampling(measured, extent, acceleration, int(lattice[0]))
+    return sampling
 
 
 def calibration_block(kspace: np.ndarray) -> np.ndarray:
-    """The longest run of adjacent measured rows, cut to its measured columns: (n_coils, n, m)."""
-    measured = nonzero(kspace)
-    runs, _ = ndimage.label(measured.any(1))
-    rows = runs == np.bincount(runs)[1:].argmax() + 1
-    return kspace[:, span(rows), span(measured[rows].any(0))]
+    """The fully sampled rectangle in which the calibration lines lie: (n_coils, n, m)."""
+    energy = relative_power(kspace)
+    measured = energy > _ROUNDING
+    density = ndimage.uniform_filter(measured.astype(float), 9, mode="constant")
+    seed = np.argmax(energy * (density > density.max() - 1e-3))
+    box = np.add.outer(np.unravel_index(seed, energy.shape), [0, 1])
+    growing = list(np.ndindex(2, 2))
+    while growing:
+        for axis, end in list(growing):
+            edge = box.copy()
+            edge[axis] = box[axis, end] + end - 1 + np.arange(2)
+            line = measured[*(slice(*ends) for ends in edge)]
+            if line.size and line.mean() >= _WHOLE:
+                box[axis, end] = edge[axis, end]
+            else:
+                growing.remove((axis, end))
+    return kspace[:, *(slice(*ends) for ends in box)]
 
 
-def lattice_kspace(kspace: np.ndarray, sampling: Sampling) -> np.ndarray:
-    """Only the uniformly spaced rows, scaled so that their image is the plain sum of the aliased voxels.
+def _usual_step(steps: np.ndarray) -> int:
+    counts = np.bincount(steps[steps > 1], minlength=1)
+    return int(counts.argmax()) if counts.max() >= 3 else 1
 
-    The grid grows to a multiple of the acceleration and the rows move so that one lies at the centre, which
-    multiplies the object by a slow linear phase and leaves the coil sensitivities as they are.
-    """
-    step = sampling.acceleration
-    if step == 1:
-        return kspace
-    n_coils, rows, cols = kspace.shape
-    size = -(-rows // step) * step
-    source = np.arange(sampling.first % step, rows, step)
-    lattice = np.zeros((n_coils, size, cols), kspace.dtype)
-    lattice[:, (size // 2) % step :: step][:, : len(source)] = kspace[:, source] * (step * (size / rows) ** 0.5)
-    return lattice
+
+def _best_origin(measured: np.ndarray, steps: tuple[int, int], shift: int) -> Sampling:
+    if steps == (1, 1):
+        return Sampling(measured)
+    rows, cols = np.nonzero(measured)
+    count, top = np.divmod(rows, steps[0])
+    row, col = divmod(int(np.bincount(top * steps[1] + (cols - count * shift) % steps[1]).argmax()), steps[1])
+    return Sampling(measured, steps, shift, (row, col))
 
 
 def _has_many_centres(energy: np.ndarray) -> bool:

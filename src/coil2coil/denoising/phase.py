@@ -24,6 +24,13 @@ def along(volume: np.ndarray) -> np.ndarray:
     return own * (size - 0.5 / np.maximum(level, 1)) + (1 - own) * faint
 
 
+def ramp(volume: np.ndarray) -> np.ndarray:
+    """The linear phase in plane that an echo off the centre of k-space gives, (rows, columns)."""
+    scaled = volume / (np.abs(volume).max() or 1)
+    down, across = (np.angle(np.vdot(view[:, :-1], view[:, 1:])) for view in (scaled, scaled.swapaxes(1, 2)))
+    return np.exp(1j * np.add.outer(down * np.arange(volume.shape[1]), across * np.arange(volume.shape[2])), dtype="c8")
+
+
 def across(volume: np.ndarray) -> np.ndarray:
     """The arc from the neighbours' phase to the voxel's, whose noise is that of the image."""
     return np.abs(volume) * _angle(volume).clip(-LARGEST_TURN, LARGEST_TURN)

@@ -55,9 +55,9 @@ def together(read: Callable[[int], np.ndarray], indices: Sequence[int], network:
         if number not in done:
             yield None
             continue
-        source, (image, noise, scale, snr) = read(index), done.pop(number)
+        source, (image, noise, scale, ratio) = read(index), done.pop(number)
         mask = np.stack([inside(plane) for plane in source])
-        yield Result(source, np.where(mask, image * scale, source), noise * scale * mask, snr, len(indices) > 1)
+        yield Result(source, np.where(mask, image * scale, source), noise * scale * mask, ratio, len(indices) > 1)
 
 
 def _denoise_groups(
@@ -92,7 +92,7 @@ def _denoise_groups(
         ]
         for number, scale, image, own in zip(group, scales, chosen, lead, strict=True):
             if ((is_redundant or np.mean(lead) > LEAST_LEAD) and own > -WORST_LAG) or np.iscomplexobj(image):
-                done[int(number)] = image, noise, scale, _snr(image, noise)
+                done[int(number)] = image, noise, scale, snr(image, noise)
     return done
 
 
@@ -111,7 +111,7 @@ def _typical(noise: np.ndarray) -> float:
     return float(np.median(noise[noise > 0])) if noise.any() else 0.0
 
 
-def _snr(image: np.ndarray, noise: np.ndarray) -> float:
+def snr(image: np.ndarray, noise: np.ndarray) -> float:
     size = np.abs(image[:, ::3, ::3])
     tissue = size > TISSUE * np.average(size, weights=size + 1e-9)
     return float(size[tissue].sum() / max(noise[:, ::3, ::3][tissue].sum(), 1e-9))

@@ -1,7 +1,7 @@
 """A denoiser's gain on one multi-coil scan, with no clean image and no repeat. See docs/method.md."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -27,34 +27,55 @@ class Score:
     at_least: bool = False  # the error that is left is too small to measure, so the true gain may be higher
 
 
-class Trial:
-    """A scan's slices made ready for scoring. Every denoiser meets the same noise, so differences are precise."""
+def n_draws(n_voxels: int) -> int:
+    return min(math.ceil(_ENOUGH_VOXELS / max(n_voxels, 1)), _MOST_DRAWS)
 
-    def __init__(self, slices: Iterable[CoilSlice], *, seed: int = 0, draws: int | None = None) -> None:
-        images, variances, levels, masks, noises, errors = [], [], [], [], [], []
-        for slice in slices:
-            unfolding = slice.unfolding()
-            images.append(unfolding.image)
-            variances.append(unfolding.variance)
-            levels.append(unfolding.tile(unfolding.null_energy))
-            masks.append(np.array(slice.mask))
-            # All slices share a draw's random vector, so that z keeps the noise's correlation between slices too.
-            generators = (np.random.default_rng((seed, draw)) for draw in range(draws or _MOST_DRAWS))
-            noises.append([draw_noise(unfolding, rng) for rng in generators])
-            errors.append(slice.covariance_error * slice.mask.sum())
-        self.n_voxels = int(np.sum(masks))
+
+class Trial:
+    """A scan made ready for scoring. Every denoiser meets the same noise, so differences are precise.
+
+    Arrays are (n_slices, rows, cols): the complex image, its `expected` noise variance, the null space's `level` over
+    what that expects, and draws of independent noise. `error` is the covariance's, summed over the mask.
+    """
+
+    def __init__(
+        self,
+        image: np.ndarray,
+        expected: np.ndarray,
+        level: np.ndarray,
+        mask: np.ndarray,
+        noises: Sequence[np.ndarray],
+        error: float,
+    ) -> None:
+        self.n_voxels = int(mask.sum())
         if not self.n_voxels:
             raise InputError("no tissue with a null space of pure noise, so nothing to score; see coil2coil inspect")
-        self.image, self.expected, self.mask = np.stack(images), np.stack(variances), np.stack(masks)
-        self.variance = self.expected * levels  # σ², taken locally from the null space
-        self.noises = np.stack(noises, 1)[: draws or math.ceil(_ENOUGH_VOXELS / self.n_voxels)]
+        self.image, self.expected, self.mask, self.noises = image, expected, mask, noises
+        self.variance = expected * level  # σ², taken locally from the null space
         # Where the null space and the covariance disagree about the noise level, the truth may lie with either.
-        self.level_error = math.hypot(
-            sum(errors) / self.n_voxels, (np.stack(levels)[self.mask].mean(dtype=float) - 1) / 2
-        )
+        self.level_error = math.hypot(error / self.n_voxels, (level[mask].mean(dtype=float) - 1) / 2)
 
-    def score(self, denoise: StackFunction, *, complex: bool = False) -> Score:
-        """`denoise` maps a stack (n_slices, rows, cols) of magnitudes, or complex images, to the like."""
+    @classmethod
+    def of_slices(cls, slices: Iterable[CoilSlice], *, seed: int = 0, draws: int | None = None) -> "Trial":
+        """On the images that training takes its pairs from."""
+        planes, error = [], 0.0
+        for slice in slices:
+            unfolding = slice.unfolding()
+            # All slices share a draw's random vector, so that z keeps the noise's correlation between slices too.
+            noises = [
+                draw_noise(unfolding, np.random.default_rng((seed, draw))) for draw in range(draws or _MOST_DRAWS)
+            ]
+            level = unfolding.tile(unfolding.null_energy)
+            planes.append((unfolding.image, unfolding.variance, level, np.array(slice.mask), *noises))
+            error += slice.covariance_error * slice.mask.sum()
+        image, expected, level, mask, *noises = map(np.stack, zip(*planes, strict=True))
+        return cls(image, expected, level, mask, noises[: draws or n_draws(mask.sum())], error)
+
+    def score(self, denoise: StackFunction, *, complex: bool = False, with_phase: bool = False) -> Score:
+        """`denoise` maps a stack of magnitudes, or of `complex` images, to the like.
+
+        `with_phase` gives it complex images, and scores the magnitude of what it returns.
+        """
         sums = np.zeros((2, *self.mask.shape))  # squared error, and noise variance
         for noise in (sign * z for z in self.noises for sign in (1, -1)):  # ±z cancels the terms that are odd in z
             input, label = recorrupt(self.image, noise, A)
@@ -62,8 +83,8 @@ class Trial:
             if not complex:
                 label, valid = real_label(input, label, (1 + A**2) * self.expected)
                 noise = real_label(self.image, noise, self.expected)[0]  # along a phase that z has no part in
-                input, mask, variance = np.abs(input), mask & valid, variance / 2
-            output = denoise(input)
+                input, mask, variance = input if with_phase else np.abs(input), mask & valid, variance / 2
+            output = np.abs(denoise(input)) if with_phase and not complex else denoise(input)
             error = np.abs(output - label).astype(float) ** 2 - np.abs(noise).astype(float) ** 2 / A**2 - variance
             sums += np.where(mask, [error, variance], 0)
         if not np.isfinite(sums).all():
@@ -81,15 +102,3 @@ class Trial:
         return Score(
             gain, float(10 / math.log(10) * uncertainty / measurable), self.n_voxels, bool(ratio < uncertainty)
         )
-
-
-def score(
-    denoise: StackFunction,
-    slices: Iterable[CoilSlice],
-    *,
-    complex: bool = False,
-    seed: int = 0,
-    draws: int | None = None,
-) -> Score:
-    """The gain of `denoise` on the slices of one scan. It is called twice for each of up to four `draws` of noise."""
-    return Trial(slices, seed=seed, draws=draws).score(denoise, complex=complex)

@@ -7,7 +7,8 @@ import numpy as np
 
 from coil2coil.coils.whitening import correlation
 from coil2coil.errors import InputError
-from coil2coil.raw.calibration import FEWEST_VOXELS, NOTHING_USABLE, Calibrated, Calibrator
+from coil2coil.raw.calibration import FEWEST_VOXELS, NOTHING_USABLE, Calibrated
+from coil2coil.raw.reconstruction import Reconstruction
 from coil2coil.raw.scan import Scan
 
 
@@ -23,6 +24,7 @@ def summarise(scan: Scan) -> Summary:
         "format": scan.format,
         "n_coils": scan.n_coils,
         "matrix": list(scan.shape[-2:]),
+        "turned": scan.geometry.order[2] != 0,
         "n_slices": scan.n_slices,
         "n_volumes": scan.n_volumes,
         "voxel_size_mm": scan.geometry.voxel_size,
@@ -32,12 +34,13 @@ def summarise(scan: Scan) -> Summary:
     for index in scan.probes:  # a broken file is an error, unlike a sound one that cannot train
         scan.read(0, index)
     try:
-        calibrator = Calibrator(scan)
+        calibrator = (source := Reconstruction(scan)).calibrator
         sampling = calibrator.sampling
         facts["dead_coils"] = scan.n_coils - len(calibrator.live)
         facts["sampled"] = [part.stop - part.start for part in sampling.extent]
-        facts["acceleration"] = sampling.acceleration
-        facts["calibration_lines"] = calibrator.blocks[0].shape[1] if sampling.acceleration > 1 else None
+        facts["acceleration"], facts["steps"] = sampling.acceleration, list(sampling.steps)
+        facts["notes"] += source.findings.notes
+        facts["calibration_lines"] = min(calibrator.blocks[0].shape[1:]) if sampling.acceleration > 1 else None
         if reason := calibrator.why_untrainable():
             raise InputError(reason)
         found = [calibrator.calibrate(0, index) for index in scan.probes]

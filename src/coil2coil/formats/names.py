@@ -14,12 +14,16 @@ VOLUME_FORMATS = {
     **dict.fromkeys((".mha", ".mhd"), "metaimage"),
 }
 """Each ending's module in this folder."""
-SECOND_PARTS = {".hdr": ".img", ".par": ".rec", ".nhdr": ".raw", ".mhd": ".raw"}
+SECOND_PARTS = {".hdr": ".img", ".par": ".rec", ".nhdr": ".raw", ".mhd": ".raw", ".cfl": ".hdr"}
 GZIP = b"\x1f\x8b"
 
 
 def is_nifti(path: Path) -> bool:
     return path.name.lower().endswith(NIFTI_ENDINGS)
+
+
+def is_cfl(path: Path) -> bool:
+    return path.suffix == ".cfl"
 
 
 def is_volume_file(path: Path) -> bool:
@@ -59,7 +63,9 @@ def first_part(path: Path) -> Path:
 
 def split_ending(name: str) -> tuple[str, str]:
     """("scan", ".nii.gz") for "scan.nii.gz". Dots in a name with no known ending are part of the name."""
-    length = max((len(end) for end in (*VOLUME_FORMATS, *DICOM_ENDINGS) if name.lower().endswith(end)), default=0)
+    length = max(
+        (len(end) for end in (*VOLUME_FORMATS, *DICOM_ENDINGS, ".cfl") if name.lower().endswith(end)), default=0
+    )
     return name[: len(name) - length], name[len(name) - length :]
 
 

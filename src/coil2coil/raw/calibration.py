@@ -8,14 +8,17 @@ from pathlib import Path
 import numpy as np
 
 from coil2coil.coils.brain import brain_mask
-from coil2coil.coils.espirit import espirit, virtual_coil
+from coil2coil.coils.completion import Completion
+from coil2coil.coils.disorder import find_disorder
+from coil2coil.coils.espirit import Espirit, virtual_coil
+from coil2coil.coils.folding import Folding
 from coil2coil.coils.fourier import to_images
-from coil2coil.coils.grappa import grappa
 from coil2coil.coils.masks import leaking, object_mask
-from coil2coil.coils.noise import NULL_SPACE_ERROR, Noise, estimate_noise, rough_covariance
-from coil2coil.coils.sampling import Sampling, calibration_block, echo_centre, find_sampling, lattice_kspace
+from coil2coil.coils.mixing import find_mixing
+from coil2coil.coils.noise import Noise, estimate_noise, rough_covariance
+from coil2coil.coils.overlap import find_overlap
+from coil2coil.coils.sampling import Sampling, calibration_block, echo_centre, find_sampling
 from coil2coil.coils.slices import CoilSlice
-from coil2coil.coils.whitening import is_singular
 from coil2coil.errors import InputError
 from coil2coil.raw.grid import read_mask
 from coil2coil.raw.scan import RawSlice, Scan
@@ -27,6 +30,20 @@ NOTHING_USABLE = (
     "of each other, or ghosts cover it; look at it with coil2coil inspect"
 )
 _WORST_G_FACTOR = 8.0
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """A slice's coils and noise."""
+
+    kspace: np.ndarray
+    folding: Folding
+    coils: Espirit
+    aliased: CoilSlice  # the lattice's images, with no mask yet
+    noise: Noise
+
+    def completion(self) -> Completion:
+        return Completion(self.aliased, self.folding, self.coils, self.kspace)
 
 
 @dataclass(frozen=True)
@@ -49,15 +66,27 @@ class Calibrator:
         self.live = np.flatnonzero(np.any([raw.kspace.any((1, 2)) for raw in probes], axis=0))  # dead channels go
         probes = [self._select(raw) for raw in probes]
         brightest = max(probes, key=lambda raw: np.abs(raw.kspace).max())
-        self.sampling = find_sampling(brightest.kspace)
+        self.sampling, self.band = find_sampling(brightest.kspace), brightest.band
         self.blocks = [self.block(raw, find_sampling(raw.kspace)) for raw in probes]
         # An echo far off centre winds the image's phase, which the training label needs smooth.
-        offset = np.array(scan.shape[-2:]) // 2 - echo_centre(brightest.kspace)
-        self.shift = tuple(int(n) if abs(n) > 2 * self.sampling.acceleration else 0 for n in offset)
+        places = zip(echo_centre(brightest.kspace), scan.shape[-2:], self.sampling.steps, strict=True)
+        row, col = (echo if abs(echo - n // 2) > 2 * step else n // 2 for echo, n, step in places)
+        self.echo = row, col
+        self.mixing = find_mixing(brightest.kspace, self.sampling)
+        self.notes = [self.mixing] if self.mixing else []
+        if cause := find_disorder(brightest.kspace, self.sampling) or self._overlap(brightest):
+            if not scan.is_order_stated:
+                raise InputError(cause)
+            self.notes.append(f"the stated line order may be wrong: {cause.partition(';')[0]}")
 
     @cached_property
     def reference(self) -> np.ndarray:
         return virtual_coil(self.blocks)
+
+    @property
+    def knows_noise(self) -> bool:
+        """Without a null space, nothing tells noise from signal."""
+        return len(self.live) > self.sampling.acceleration and not self.mixing
 
     def read(self, volume: int, index: int) -> RawSlice:
         return self._select(self.scan.read(volume, index))
@@ -69,22 +98,18 @@ class Calibrator:
         if len(self.live) < sampling.acceleration:
             raise InputError(f"undersampled {sampling.acceleration}-fold, too much to unfold with so few coils")
         block = calibration_block(raw.kspace if raw.reference is None or not raw.reference.any() else raw.reference)
-        if block.shape[1] < max(FEWEST_CALIBRATION_LINES, 2 * sampling.acceleration + 1):
+        if min(block.shape[1:]) < max(FEWEST_CALIBRATION_LINES, 2 * max(sampling.steps) + 1):
             raise InputError(
-                f"undersampled {sampling.acceleration}-fold with too few calibration lines ({block.shape[1]}); "
+                f"undersampled {sampling.acceleration}-fold with too few calibration lines ({min(block.shape[1:])}); "
                 "export the scan with its reference lines"
             )
         return block
 
-    def completed(self, raw: RawSlice) -> np.ndarray:
-        """K-space with the rows that acceleration skipped filled in. No pair may be drawn from it."""
-        if not raw.kspace.any() or (sampling := find_sampling(raw.kspace)).acceleration == 1:
-            return raw.kspace
-        return grappa(raw.kspace, sampling, self.block(raw, sampling))
-
     def why_untrainable(self) -> str | None:
         """What keeps any slice from giving a pair."""
         n_coils, acceleration = len(self.live), self.sampling.acceleration
+        if self.mixing:
+            return self.mixing
         if n_coils == 1:
             return "it has one coil, and a pair needs at least two; give the uncombined channels"
         if n_coils < 2 * acceleration:
@@ -98,46 +123,57 @@ class Calibrator:
         raw = self.read(volume, index)
         if not raw.kspace.any():
             return self._empty()
-        sampling = find_sampling(raw.kspace)
-        if sampling.acceleration != self.sampling.acceleration:
+        fitted = self.fit(raw)
+        if fitted.folding.sampling.steps != self.sampling.steps:
             raise InputError("the acceleration changes within the scan, or lines are missing; export it again")
-        kspace = lattice_kspace(raw.kspace, sampling)
-        step = sampling.acceleration
-        kspace = np.roll(kspace, (self.shift[0] // step * step, self.shift[1]), (1, 2))
-        calibrated = self.fit(raw, sampling, kspace, step)
-        unfolding = calibrated.slice.unfolding()
+        unfolding = fitted.aliased.unfolding()
         tissue = object_mask(unfolding.image, unfolding.variance)
-        leaks = leaking(unfolding)
-        usable = tissue & ~leaks & (unfolding.variance < (_WORST_G_FACTOR * unfolding.unit) ** 2)
-        # A covariance fitted to the null space cannot tell a leak from noise, unless the level is the same all over.
-        least = 0.5 if calibrated.noise.error >= NULL_SPACE_ERROR else 0.1
-        usable &= (tissue & ~leaks).sum() > least * tissue.sum() and not is_singular(calibrated.noise.covariance)
-        return Calibrated(replace(calibrated.slice, mask=usable), tissue, calibrated.noise)
+        clean = tissue & ~leaking(unfolding)
+        usable = clean & (unfolding.variance < (_WORST_G_FACTOR * unfolding.unit) ** 2)
+        usable &= fitted.noise.is_borne_out(clean.sum() / max(tissue.sum(), 1))
+        return Calibrated(replace(fitted.aliased, mask=usable), tissue, fitted.noise)
 
-    def fit(self, raw: RawSlice, sampling: Sampling, kspace: np.ndarray, acceleration: int) -> Calibrated:
-        """Maps and noise, but no mask yet, for `kspace`, which was made from `raw`."""
-        rough = rough_covariance(raw.kspace, sampling)
-        maps = espirit(self.block(raw, sampling), rough, kspace.shape[1:], self.reference)
-        images = to_images(kspace)
-        # The noise of a voxel, over that of a k-space sample. Skipping lines leaves fewer, each scaled up.
-        rows = sampling.measured[sampling.first :: sampling.acceleration]
-        gain = sampling.acceleration**2 * rows.sum() / sampling.measured.size
-        scanned = self.scan.noise and self.scan.noise.scaled(gain * raw.noise_gain)
+    def fit(self, raw: RawSlice) -> Fitted:
+        """`raw` is not all zero."""
+        sampling = find_sampling(raw.kspace)
+        folding, rough = Folding(sampling, self.echo), rough_covariance(raw.kspace, sampling)
+        coils = Espirit(self.block(raw, sampling), rough, sampling.measured.shape, self.reference)
+        images, maps = folding.aliased(raw.kspace), folding.mosaic(coils.maps(folding.shape))
+        scanned = self.scan.noise and self.scan.noise.scaled(folding.noise_gain * raw.noise_gain)
         if scanned:
             scanned = replace(scanned, covariance=scanned.covariance[np.ix_(self.live, self.live)])
-        noise = estimate_noise(images, maps, rough * gain, acceleration, scanned)
+        noise = estimate_noise(images, maps, rough * folding.noise_gain, sampling.acceleration, scanned)
         nowhere = np.zeros(images.shape[1:], bool)
-        return Calibrated(CoilSlice(images, maps, noise.covariance, nowhere, acceleration, noise.error), nowhere, noise)
+        aliased = CoilSlice(images, maps, noise.covariance, nowhere, sampling.acceleration, noise.error)
+        return Fitted(raw.kspace, folding, coils, aliased, noise)
+
+    def region(self, mask: str | Path) -> np.ndarray | None:
+        """Bool (n_slices, rows, cols) from "brain" or a NIfTI file on the grid of the scan's reconstruction."""
+        if mask != "brain":
+            return None if mask == "object" else read_mask(Path(mask), self.scan)
+        raws = (self.read(0, index) for index in range(self.scan.n_slices))
+        return brain_mask(np.stack([self._picture(raw) for raw in raws]), self.scan.spacing)
+
+    def _picture(self, raw: RawSlice) -> np.ndarray:
+        kspace = raw.kspace
+        if self.sampling.acceleration > 1 and kspace.any():
+            kspace = self.fit(raw).completion()(kspace)
+        return np.linalg.norm(to_images(kspace), axis=0)
+
+    def _overlap(self, raw: RawSlice) -> str | None:
+        if len(self.live) == 1:
+            return None
+        return find_overlap(self.block(raw, self.sampling), rough_covariance(raw.kspace, self.sampling), self.reference)
 
     def _select(self, raw: RawSlice) -> RawSlice:
         if np.delete(raw.kspace, self.live, 0).any():
             raise InputError("the active coils change from slice to slice; export each group of slices on its own")
-        reference = None if raw.reference is None else raw.reference[self.live]
-        return RawSlice(raw.kspace[self.live], reference, raw.noise_gain)
+        reference = None if raw.reference is None else np.ascontiguousarray(raw.reference[self.live])
+        return replace(raw, kspace=np.ascontiguousarray(raw.kspace[self.live]), reference=reference)
 
     def _empty(self) -> Calibrated:
         n_coils, step = len(self.live), self.sampling.acceleration
-        images = lattice_kspace(np.zeros((n_coils, *self.scan.shape[-2:]), np.complex64), self.sampling)
+        images = Folding(self.sampling, self.echo).aliased(np.zeros((n_coils, *self.scan.shape[-2:]), np.complex64))
         maps = np.zeros_like(images)
         for alias, part in enumerate(np.split(maps, step, axis=1)):
             part[alias] = 1
@@ -158,10 +194,7 @@ def calibrate(
     calibrator = Calibrator(scan)
     if reason := calibrator.why_untrainable():
         raise InputError(reason)
-    region = None if mask in ("object", "brain") else read_mask(Path(mask), scan)
-    if mask == "brain":
-        kspaces = (calibrator.completed(calibrator.read(0, index)) for index in range(scan.n_slices))
-        region = brain_mask(np.stack([np.linalg.norm(to_images(k), axis=0) for k in kspaces]), scan.spacing)
+    region, folding = calibrator.region(mask), Folding(calibrator.sampling, calibrator.echo)
     for v in range(scan.n_volumes) if volume is None else [volume]:
         for index in range(scan.n_slices):
             found = calibrator.calibrate(v, index)
@@ -169,7 +202,4 @@ def calibrate(
                 tell(f"the noise was estimated from {found.noise.source}")
                 tell = None
             slice = found.slice
-            if region is not None:  # an accelerated slice may have a few more rows
-                rows = np.linspace(0, region.shape[1] - 1, len(slice.mask)).round().astype(int)
-                slice = replace(slice, mask=slice.mask & region[index, rows])
-            yield slice
+            yield slice if region is None else replace(slice, mask=slice.mask & folding.mosaic(region[index]))

@@ -1,5 +1,6 @@
 """NIfTI images on the grid of a scan's reconstruction."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -19,8 +20,7 @@ def make_header(geometry: Geometry, shape: tuple[int, int, int, int], dtype: typ
     header.set_data_shape(volume if shape[0] == 1 else (*volume, shape[0]))
     header.set_data_dtype(dtype)
     if geometry.voxel_size is not None:
-        thickness, row, col = geometry.voxel_size
-        header["pixdim"][1:4] = (row, col, thickness) if geometry.rows_first else (col, row, thickness)
+        header["pixdim"][1:4] = np.take(geometry.voxel_size, geometry.order)
         header.set_xyzt_units("mm")
     if geometry.affine is not None:
         header.set_sform(geometry.affine, "scanner")
@@ -34,8 +34,8 @@ def scan_header(scan: Scan, dtype: type = np.float32) -> Nifti1Header:
     affine = scan.geometry.affine
     if affine is not None:
         affine = affine.copy()
-        affine[:3, 3] += affine[:3, :2] @ (cols.start, rows.start)
-    geometry = Geometry(scan.geometry.voxel_size, affine, rows_first=scan.geometry.rows_first)
+        affine[:3, 3] += affine[:3, :3] @ np.take((0, rows.start, cols.start), scan.geometry.order)
+    geometry = replace(scan.geometry, affine=affine)
     return make_header(geometry, (*scan.shape[:2], rows.stop - rows.start, cols.stop - cols.start), dtype)
 
 

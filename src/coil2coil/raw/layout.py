@@ -1,6 +1,7 @@
-"""What the user states about a bare array. None means: infer it."""
+"""What the user states about a raw file. None means: infer it."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 from coil2coil.errors import InputError
 
@@ -14,10 +15,17 @@ class Layout:
     variable: str | None = None
     axes: tuple[str, ...] | None = None  # one of AXES for each axis; `z` is a slice axis that is Fourier-encoded
     domain: str | None = None
+    line_order: Path | str | None = None  # a text file that gives each readout's line, and perhaps its volume
+
+    @property
+    def files(self) -> list[Path]:
+        return [] if self.line_order is None else [Path(self.line_order)]
 
     def __post_init__(self) -> None:
         if self.domain not in (None, *DOMAINS):
             raise InputError(f"`domain` is {' or '.join(DOMAINS)}, not {self.domain}")
+        if not all(path.is_file() for path in self.files):
+            raise InputError(f"`line_order` takes a text file, and there is no file {self.line_order}")
         if self.axes is not None:
             names = set(self.axes)
             if len(names) < len(self.axes) or not {"x", "y"} <= names <= set(AXES) or {"slice", "z"} <= names:

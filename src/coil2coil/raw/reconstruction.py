@@ -1,69 +1,134 @@
-"""From a scan to a Series of combined images."""
+"""From a scan to volumes of combined images, with their phase and their noise."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from math import prod
+from threading import Lock
+from typing import Any
 
 import numpy as np
 
-from coil2coil.coils.combine import combine
-from coil2coil.coils.fourier import to_images
-from coil2coil.coils.sampling import find_sampling, nonzero
+from coil2coil.coils.partial_fourier import Band, band_of, find_recovery
+from coil2coil.cores import usable_cores
 from coil2coil.formats import nifti
-from coil2coil.identity import digest
 from coil2coil.raw.calibration import Calibrator
-from coil2coil.raw.fingerprint import content_hash, parts
 from coil2coil.raw.grid import scan_header
-from coil2coil.raw.layout import Layout
-from coil2coil.raw.readers import read_scan
 from coil2coil.raw.scan import Scan
-from coil2coil.series.series import Series, Volume
+from coil2coil.raw.slice_image import SliceImage
+from coil2coil.series.series import Physics, Series, Volume
+
+MOST_THREADS = 4
+"""Each holds some twenty copies of one slice's coil images."""
+KEPT_BYTES = 2**29
+"""Of finished volumes, since denoising them together reads them twice."""
+ALIASED = 0.01
+
+Describe = Callable[[SliceImage, int], dict[str, np.ndarray]]
 
 
-class RawFile(nifti.File):
-    """A raw file as the NIfTI image that it reconstructs to. It is read only on opening, since some fill the memory."""
+@dataclass(frozen=True)
+class Findings:
+    """What a few slices of the first volume show."""
 
-    def __init__(self, path: Path, layout: Layout, *, complex: bool) -> None:
-        self.path, self.layout, self.is_complex = path, layout, complex
-
-    def content(self) -> str:
-        """The combination of the coils depends on a noise scan, which may lie in another file."""
-        layout, files = self.layout, content_hash(parts(self.path))
-        return digest(files=files, noise=self._noise, variable=layout.variable, axes=layout.axes, domain=layout.domain)
-
-    @contextmanager
-    def open(self) -> Iterator[Series]:
-        scan = read_scan(self.path, self.layout)
-        self.header, self.notes = scan_header(scan, np.complex64 if self.is_complex else np.float32), scan.notes
-        self.shape = self.header.get_data_shape()
-        self._noise = scan.noise and [f"{abs(value):.4g}" for value in scan.noise.covariance.flat]
-        yield reconstruct(scan, complex=self.is_complex)
+    facts: dict[str, Any]
+    notes: list[str]
 
 
-def reconstruct(scan: Scan, *, complex: bool = False) -> Series:
-    """The images on the grid of `scan_header`, in the data's own units, without oversampling."""
-    calibrator, header = Calibrator(scan), scan_header(scan)
+class Reconstruction:
+    def __init__(self, scan: Scan, threads: int | None = None) -> None:
+        self.scan, self.calibrator = scan, Calibrator(scan)
+        self.threads, self._reading = min(threads or usable_cores(), MOST_THREADS), Lock()
 
-    def read(volume: int) -> np.ndarray:
-        stack = np.stack([_slice(calibrator, volume, index)[scan.view] for index in range(scan.n_slices)])
-        return scan.geometry.to_volume(stack if complex else np.abs(stack)).T
+    def series(self, *, complex: bool = False) -> Series:
+        """The images on the grid of `scan_header`, in the data's own units, without oversampling."""
+        header = scan_header(self.scan)
+        shape = header.get_data_shape()[2::-1]
 
-    steps = nifti.voxel_steps(header) if scan.spacing else None
-    return Series(
-        header.get_data_shape()[2::-1],
-        [Volume()] * scan.n_volumes,
-        read,
-        steps,
-        complex,
-        nifti.origin(header),
-        nifti.is_oriented(header),
-    )
+        @lru_cache(max(1, KEPT_BYTES // (16 * prod(shape))))
+        def physics(volume: int) -> Physics:
+            found = self.volume(volume, lambda one, _: {"g_factor": one.g_factor})
+            return Physics(found["image"], np.sqrt(found["variance"] / 2).astype(np.float32), found["g_factor"])
 
+        return Series(
+            shape,
+            [Volume()] * self.scan.n_volumes,
+            lambda volume: physics(volume).image if complex else np.abs(physics(volume).image),
+            nifti.voxel_steps(header) if self.scan.spacing else None,
+            complex,
+            nifti.origin(header),
+            nifti.is_oriented(header),
+            physics if self.calibrator.knows_noise else None,
+        )
 
-def _slice(calibrator: Calibrator, volume: int, index: int) -> np.ndarray:
-    raw = calibrator.read(volume, index)
-    kspace = calibrator.completed(raw)
-    if len(kspace) == 1 or not kspace.any():
-        images = to_images(kspace)
-        return images[0] * nonzero(images)
-    return combine(calibrator.fit(raw, find_sampling(raw.kspace), kspace, 1).slice)
+    def volume(self, volume: int, describe: Describe) -> dict[str, np.ndarray]:
+        """The "image", its "variance", and what `describe` gives for each slice and its index, all as a Series' volume.
+
+        Complex arrays go through the image's recovery of partial Fourier.
+        """
+        stacks: dict[str, np.ndarray] = {}
+        for index, found in enumerate(self._slices(volume, range(self.scan.n_slices), describe)):
+            for name, plane in found.items():
+                if name not in stacks:
+                    stacks[name] = np.zeros((self.scan.n_slices, *plane.shape), plane.dtype)
+                stacks[name][index] = plane
+        if not stacks:
+            empty = np.zeros((self.scan.n_slices, *self.scan.shape[-2:]), np.float32)
+            stacks = {"image": empty.astype(np.complex64), "variance": empty, "g_factor": empty}
+        for axis, band in self._bands():
+            if stacks["image"].any() and (recovery := find_recovery(stacks["image"], axis, band)):
+                stacks = {name: recovery(stack) if np.iscomplexobj(stack) else stack for name, stack in stacks.items()}
+                stacks["variance"] *= recovery.noise_gain
+        return {name: self.scan.geometry.to_volume(stack[:, *self.scan.view]).T for name, stack in stacks.items()}
+
+    @cached_property
+    def findings(self) -> Findings:
+        def describe(one: SliceImage, _: int) -> dict[str, Any]:
+            return {"misfit": one.misfit(), "g": one.g_factor[one.tissue], "noise": one.fitted.noise}
+
+        found: list[dict[str, Any]] = [one for one in self._slices(0, self.scan.probes, describe) if one]
+        sampling, misfit = self.calibrator.sampling, float(np.median([one["misfit"] for one in found]))
+        g = np.concatenate([one["g"] for one in found])
+        noise = max((one["noise"] for one in found), key=lambda noise: noise.is_fallback)
+        notes = list(self.calibrator.notes)
+        if misfit > ALIASED:
+            notes.append(f"aliasing remains: the coils' maps leave {misfit:.1%} of the signal unexplained")
+        if noise.is_fallback:
+            notes.append(f"the noise was estimated from {noise.source}")
+        facts = {
+            "Coils": len(self.calibrator.live),
+            "Acceleration": list(sampling.steps),
+            "CaipirinhaShift": sampling.shift,
+            "CalibrationSamples": list(self.calibrator.blocks[0].shape[1:]) if sampling.acceleration > 1 else None,
+            "Unfolding": "SENSE with ESPIRiT maps; measured samples kept" if sampling.acceleration > 1 else None,
+            "Combination": "optimal for the noise; the sum of squares where tissues overlap",
+            "MeasuredBands": [[round(end, 3) for end in band] for _, band in self._bands()],
+            "NoiseFrom": noise.source if self.calibrator.knows_noise else None,
+            "MedianGFactor": round(float(np.median(g)), 2) if g.size and self.calibrator.knows_noise else None,
+            "UnexplainedShare": round(misfit, 3),
+        }
+        return Findings(facts, notes)
+
+    def _slices(self, volume: int, indices: Any, describe: Describe) -> Iterator[dict[str, np.ndarray]]:
+        """An empty slice gives nothing."""
+
+        def one(index: int) -> dict[str, np.ndarray]:
+            with self._reading:
+                raw = self.calibrator.read(volume, index)
+            if not raw.kspace.any():
+                return {}
+            found = SliceImage(self.calibrator.fit(raw))
+            return {"image": found.image, "variance": found.variance} | describe(found, index)
+
+        pool = ThreadPoolExecutor(self.threads)
+        try:
+            yield from pool.map(one, indices)
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+    def _bands(self) -> list[tuple[int, Band]]:
+        """The axes of a stack along which k-space was cut off."""
+        sampling = self.calibrator.sampling
+        bands = [self.calibrator.band, *(band_of(np.asarray(sampling.covered.any(axis))) for axis in (1, 0))]
+        return [(axis, band) for axis, band in enumerate(bands) if band]

@@ -8,6 +8,7 @@ import numpy as np
 
 from coil2coil.coils.fourier import centred
 from coil2coil.coils.noise import Noise
+from coil2coil.coils.partial_fourier import Band
 from coil2coil.errors import InputError, parsing
 
 DAMAGED = "the file is truncated or damaged, or not what its name says; copy it again"
@@ -23,6 +24,7 @@ class RawSlice:
     kspace: np.ndarray  # (n_coils, rows, cols) complex64
     reference: np.ndarray | None = None  # calibration lines, where they are flagged as such
     noise_gain: float = 1.0  # noise variance of a measured sample, over that of the scan's `noise`
+    band: Band | None = None  # what a 3D scan measured along the slices, if not all
 
 
 @dataclass(frozen=True)
@@ -30,17 +32,25 @@ class Geometry:
     """What the file says about the image. None means that it does not say."""
 
     voxel_size: tuple[float, float, float] | None = None  # (slice, row, col), mm
-    affine: np.ndarray | None = None  # (col, row, slice) of the whole grid -> RAS mm
+    affine: np.ndarray | None = None  # a written voxel, before cropping -> RAS mm
     shape: tuple[int, int] | None = None  # (rows, cols) left when phase oversampling is cropped
     stacked: bool = True  # whether the slices are parallel neighbours, evenly spaced
-    rows_first: bool = False  # whether a written image has the rows on its first axis, as the source array had
+    order: tuple[int, ...] = (2, 1, 0)  # which of (slice, row, col) each axis of a written image is
 
     def to_volume(self, stack: np.ndarray) -> np.ndarray:
         """(slices, rows, cols) -> the axis order of a written image."""
-        return stack.transpose(1, 2, 0) if self.rows_first else stack.T
+        return stack.transpose(self.order)
 
     def to_stack(self, volume: np.ndarray) -> np.ndarray:
-        return volume.transpose(2, 0, 1) if self.rows_first else volume.T
+        return volume.transpose(np.argsort(self.order))
+
+    def turned(self, n_partitions: int, kept: int) -> "Geometry":
+        """The same written image, from slices across the readout, which hold all partitions; `kept` are written."""
+        affine = None if self.affine is None else self.affine.copy()
+        if affine is not None:
+            affine[:3, 3] -= affine[:3, 2] * centred(n_partitions, kept).start
+        size, shape = self.voxel_size and self.voxel_size[::-1], self.shape and (self.shape[0], kept)
+        return Geometry(size, affine, shape, self.stacked, tuple(2 - axis for axis in self.order))
 
 
 @dataclass(frozen=True)
@@ -53,6 +63,7 @@ class Scan:
     geometry: Geometry = field(default_factory=Geometry)
     noise: Noise | None = None  # of one k-space sample, from a noise scan
     notes: tuple[str, ...] = ()  # what the reader inferred, for the user to see
+    is_order_stated: bool = False  # whether the user, and not the file, says which line each readout is
 
     def __post_init__(self) -> None:
         check_size(self.shape)

@@ -21,6 +21,15 @@ class Volume:
 
 
 @dataclass(frozen=True)
+class Physics:
+    """What raw data know about a volume beyond its magnitude. Each is (n_slices, rows, columns)."""
+
+    image: np.ndarray  # complex
+    noise: np.ndarray  # the deviation of one real component
+    g_factor: np.ndarray
+
+
+@dataclass(frozen=True)
 class Series:
     """Volumes of one geometry, in real units, read on demand. Reading them in order is the quick way."""
 
@@ -31,6 +40,7 @@ class Series:
     is_complex: bool = False
     origin: np.ndarray | None = None  # (3,): where the first voxel lies, in RAS mm
     is_oriented: bool = False  # whether `steps` tell left from right, and not only sizes
+    physics: Callable[[int], Physics] | None = None  # of a volume, where it comes from several coils
 
     @property
     def affine(self) -> np.ndarray | None:
@@ -56,6 +66,12 @@ class Product(StrEnum):
     DENOISED = "denoised"
     RESIDUAL = "residual"
     NOISE = "noise"
+    G_FACTOR = "gfactor"
+
+    @property
+    def is_map(self) -> bool:
+        """Whether a series has one of it, and not one for each volume."""
+        return self in (Product.NOISE, Product.G_FACTOR)
 
 
 @dataclass(frozen=True)
@@ -67,11 +83,13 @@ class Result:
     noise: np.ndarray | None = None  # the deviation of one real component; zero outside the image
     snr: float | None = None  # of the source, in tissue
     is_joint: bool = False  # whether other volumes were drawn on
+    g_factor: np.ndarray | None = None  # of raw data
 
     def __getitem__(self, product: Product) -> np.ndarray:
-        if product is Product.NOISE:
-            assert self.noise is not None
-            return self.noise
+        if product.is_map:
+            found = self.noise if product is Product.NOISE else self.g_factor
+            assert found is not None
+            return found
         with np.errstate(invalid="ignore"):
             return self.image if product is Product.DENOISED else self.source - self.image
 
@@ -83,13 +101,14 @@ class Result:
 class NoiseMap:
     """A series' one map: the root mean square over the volumes that have a voxel."""
 
-    def __init__(self) -> None:
+    def __init__(self, product: Product = Product.NOISE) -> None:
+        self._product = product
         self._power: np.ndarray | float = 0.0
         self._count: np.ndarray | int = 0
 
     def add(self, result: Result) -> Result:
-        self._power += np.square(result[Product.NOISE], dtype=np.float64)
-        self._count += (result[Product.NOISE] > 0).astype(np.int32)
+        self._power += np.square(result[self._product], dtype=np.float64)
+        self._count += (result[self._product] > 0).astype(np.int32)
         return result
 
     def volume(self) -> np.ndarray:

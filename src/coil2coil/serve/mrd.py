@@ -22,9 +22,9 @@ from coil2coil.errors import InputError, parsing
 from coil2coil.formats.mrd_images import denoise_images, to_images
 from coil2coil.raw.readers import mrd
 from coil2coil.raw.readers.mrd_header import MrdHeader
-from coil2coil.raw.reconstruction import reconstruct
+from coil2coil.raw.readers.mrd_stream import ACQUISITION, CLOSE, CONFIG_FILE, CONFIG_TEXT, HEADER, IMAGE, TEXT, WAVEFORM
+from coil2coil.raw.reconstruction import Reconstruction
 
-CONFIG_FILE, CONFIG_TEXT, HEADER, CLOSE, TEXT, ACQUISITION, IMAGE, WAVEFORM = 1, 2, 3, 4, 5, 1008, 1022, 1026
 MOST_SESSIONS, SILENCE = 4, 1800
 """Clients at one time, and the seconds that one may say nothing: a scan can take long."""
 DAMAGED = "the stream is damaged, or ended without a close message"
@@ -72,7 +72,10 @@ class _Session:
             return self.images
         heads = np.frombuffer(b"".join(bytes(one.getHead()) for one in self.readouts), acquisition_header_dtype)
         scan, table = mrd.from_readouts(header, heads, lambda indices: [self.readouts[n].data for n in indices])
-        series = reconstruct(scan, complex=denoiser.model.info.complex)
+        reconstruction = Reconstruction(scan, denoiser.model.threads)
+        for note in reconstruction.findings.notes:
+            log.warning("%s", note)
+        series = reconstruction.series(complex=denoiser.model.info.complex)
         like, bits = self.readouts[int(table.is_image.argmax())], bits or (12 if mrd.is_siemens(header) else None)
         return list(to_images(series, denoiser(series), like, denoiser.provenance, bits))
 

@@ -15,6 +15,7 @@ class Options:
     force: bool = False
     assume_magnitude: bool = False
     keep_dtype: bool = False
+    complex: bool = False  # of raw data
     complete: bool = False
     dry_run: bool = False
     shallow: bool = False  # leaves out the folders within a folder

@@ -79,13 +79,13 @@ def output_name(source: Path) -> str:
 
 def of_one_file(source: Path, output: Path, options: Options) -> Entry:
     is_raw = readers.is_raw(source)
-    if not is_raw and options.layout != Layout():
-        raise InputError("`variable`, `axes` and `domain` describe a raw file; leave them out")
+    if not is_raw and (options.layout != Layout() or options.complex or Product.G_FACTOR in options.products):
+        raise InputError("`variable`, `axes`, `domain`, `line_order`, `complex` and `g_factor` are for raw files")
     if is_raw or names.is_volume_file(source):
         ending = names.split_ending(output_name(source))[1].lower()
         allowed = [
             end for end, kind in names.VOLUME_FORMATS.items() if end == ending or (kind == "nifti" and ".nii" in ending)
-        ]
+        ] + [".cfl"] * is_raw
         if not output.name.lower().endswith(tuple(allowed)):
             raise InputError(f"the output of this file must end in {' or '.join(allowed)}, or in / for a folder")
     elif names.is_nifti(output) and source.is_file() and names.is_dicom(source):
@@ -115,6 +115,8 @@ def of_many(sources: Sequence[Path], output: Path, root: Path | None, options: O
         else:
             aside = output / "derivatives" if root else output
             outputs = {p: (output if p is Product.DENOISED else aside / p) / target for p in options.products}
+        if Product.G_FACTOR in outputs and not readers.is_raw(path):
+            del outputs[Product.G_FACTOR]
         entries.append(Entry(path, shown.as_posix(), outputs, output / relative))
     return entries
 

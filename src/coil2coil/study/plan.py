@@ -85,7 +85,8 @@ def make_plan(
     _link(plan, denoiser, options)
     outputs = [*plan.outputs, *([report] if report else [])]
     copies = [entry.copy for entry in plan.entries if options.complete and entry.status is Status.SKIPPED]
-    if any(plan.is_input(path) or (mask and path.exists() and path.samefile(mask)) for path in outputs + copies):
+    given = [*filter(None, [mask]), *options.layout.files]
+    if any(plan.is_input(path) or (path.exists() and any(map(path.samefile, given))) for path in outputs + copies):
         raise InputError("an output would land on an input, and inputs are never changed; choose another output")
     if any(count > 1 for count in Counter(path.absolute() for path in outputs + copies).values()):
         raise InputError("two outputs would have the same name; rename an input, its 'residual' folder or the report")
@@ -147,7 +148,7 @@ def _identify(entry: Entry, plan: Plan, denoiser: Denoiser, options: Options) ->
         from coil2coil.study.raw_job import RawJob
 
         plan.identifiers |= readers.identifiers(path)
-        plan.jobs.append(RawJob(entry, options.layout, complex=denoiser.model.info.complex, named=plan.one_file))
+        plan.jobs.append(RawJob(entry, denoiser, options, named=plan.one_file))
     else:
         plan.identifiers |= bids.identifiers(path) if path.suffix == ".json" else set()
         raise Skip(discover.reason_for_other(path))
@@ -187,8 +188,8 @@ def _link(plan: Plan, denoiser: Denoiser, options: Options) -> None:
 
         pair(plan.images, separately=denoiser.separately)
         plan.followers |= add_companions(plan.images, denoiser.provenance, options)
-        plan.entries = [entry for entry in plan.entries if entry.source not in plan.followers]
-        plan.jobs = [job for job in plan.jobs if job.entries[0].source not in plan.followers]
+    plan.entries = [entry for entry in plan.entries if entry.source not in plan.followers]
+    plan.jobs = [job for job in plan.jobs if job.entries[0].source not in plan.followers]
 
 
 def _inode(path: Path) -> tuple[int, int]:

@@ -79,7 +79,7 @@ class _Target:
     marks: dict[Product, str] = field(default_factory=dict)
     needed: list[Output] = field(default_factory=list)
     writers: dict[Product, Append] = field(default_factory=dict)
-    noise: NoiseMap = field(default_factory=NoiseMap)
+    maps: dict[Product, NoiseMap] = field(default_factory=dict)
 
     def take(self, index: int, result: Result) -> None:
         if self.phase:
@@ -88,12 +88,12 @@ class _Target:
             result = as_magnitude(self.magnitude.read(index - self.volumes.start), result)
         self.job.record(result)
         for product, append in self.writers.items():
-            if product is not Product.NOISE:
+            if not product.is_map:
                 append(result[product])
                 continue
-            self.noise.add(result)
+            self.maps.setdefault(product, NoiseMap(product)).add(result)
             if index == self.volumes[-1]:
-                append(self.noise.volume())
+                append(self.maps[product].volume())
 
 
 def _run(echoes: list[VolumeJob], stack: ExitStack, denoiser: Denoiser, options: Options) -> None:
@@ -107,9 +107,7 @@ def _run(echoes: list[VolumeJob], stack: ExitStack, denoiser: Denoiser, options:
             for product, path in entry.outputs.items():
                 if path in streams:
                     is_image = product is Product.DENOISED
-                    form = Form(
-                        target.marks[product], options.keep_dtype and is_image, product is Product.NOISE, is_image
-                    )
+                    form = Form(target.marks[product], options.keep_dtype and is_image, product.is_map, is_image)
                     writer = target.job.file.writer(path, [streams[part] for part in names.parts(path)], form)
                     target.writers[product] = writers.enter_context(writer)
             for path in streams.keys() & companions.keys():

@@ -41,7 +41,7 @@ class _Job:
     @property
     def files(self) -> list[Path]:
         truths = filter(Path.is_file, truth_files(self.path).values())
-        return [*parts(self.path), *truths, *([self.mask] if isinstance(self.mask, Path) else [])]
+        return [*parts(self.path), *self.layout.files, *truths, *([self.mask] if isinstance(self.mask, Path) else [])]
 
     @property
     def settings(self) -> str:

@@ -1,4 +1,4 @@
-"""The gain on held-out data, measured as `coil2coil evaluate` does and through the same runtime."""
+"""The gain on held-out data, measured on magnitudes as `coil2coil evaluate` does, and through the same runtime."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -21,7 +21,7 @@ class Validation:
             middle = part.indices[len(part.indices) // 2]
             first = max(part.indices[0], middle - MOST_SLICES // 2)
             slices = map(part.scan.slice, range(first, min(first + MOST_SLICES, part.indices[-1] + 1)))
-            trial = Trial(replace(coils, mask=coils.mask & part.columns) for coils in slices)
+            trial = Trial.of_slices(replace(coils, mask=coils.mask & part.columns) for coils in slices)
             self.trials.append((trial, part.scan.voxel_size))
 
     def gain(self, model_file: bytes) -> float:

@@ -1,6 +1,7 @@
 """NumPy's .npy and .npz, and MATLAB's .mat. Nothing is unpickled."""
 
 import zipfile
+from functools import partial
 from math import prod
 from pathlib import Path
 from typing import IO
@@ -20,8 +21,8 @@ def read(path: Path, layout: Layout) -> Scan:
     if path.suffix.lower() == ".npy":
         with path.open("rb") as stream:
             choose_variable(_complex_shape("", stream), Layout())
-        array = np.load(path, mmap_mode="r", allow_pickle=False)
-        return scan_from_array("NumPy array", array.shape, array.__getitem__, layout)
+        mapped = partial(np.load, path, mmap_mode="r", allow_pickle=False)  # anew each time, to release its pages
+        return scan_from_array("NumPy array", mapped().shape, lambda index: mapped()[index], layout)
     if path.suffix.lower() == ".npz":
         format, (name, array) = "NumPy archive", _from_npz(path, layout)
     elif h5py.is_hdf5(path):

@@ -1,7 +1,7 @@
 """Bare arrays: working out which axis is which, and whether they hold k-space or coil images."""
 
 from collections.abc import Callable
-from functools import lru_cache
+from itertools import product
 from math import prod
 from typing import Any
 
@@ -12,10 +12,12 @@ from coil2coil.coils.fourier import power, to_images, to_kspace
 from coil2coil.coils.sampling import echo_centre, has_holes, nonzero, relative_power
 from coil2coil.errors import InputError, Skip
 from coil2coil.raw.layout import AXES_EXAMPLE, Layout
-from coil2coil.raw.readers.slabs import slab_to_slices
+from coil2coil.raw.readers.line_order import read_line_order
+from coil2coil.raw.readers.slabs import one_at_a_time, skips_partitions, slab_to_slices
 from coil2coil.raw.scan import Geometry, RawSlice, Scan, check_memory, check_size
 
-_MOST_INFERRED_COILS = 128
+_MOST_INFERRED_COILS, _MOST_INFERRED_AXES = 128, 4
+_PIECE_BYTES = 2**29
 
 
 def choose_variable(complex_shapes: dict[str, tuple[int, ...]], layout: Layout) -> str:
@@ -43,41 +45,78 @@ def scan_from_array(
     check_size(tuple(size.values()))
     check_memory(8.0 * size["z"] * size["coil"] * size["x"] * size["y"])
 
+    order = None if layout.line_order is None else read_line_order(layout.line_order, (size["x"], size["y"]))
+
     def part(volume: int, index: int) -> np.ndarray:
         """(z, coil, x, y)"""
         fixed: dict[str, Any] = {"volume": volume, "slice": index, "": 0}
-        values = np.array(take(tuple(fixed.get(axis, slice(None)) for axis in axes)), np.complex64)
+        values = _gather(shape, take, [fixed.get(axis, slice(None)) for axis in axes])
         left = [axis for axis in axes if axis not in fixed]
         values = values.transpose([left.index(axis) for axis in ("z", "coil", "x", "y") if axis in left])
-        return values.reshape(size["z"], size["coil"], size["x"], size["y"])
+        values = values.reshape(size["z"], size["coil"], size["x"], size["y"])
+        return values if order is None else _sorted(values, *order)
 
-    sample = _brightest(
-        [part(0, index) for index in np.unique(np.linspace(0, size["slice"] - 1, 5).round().astype(int))]
-    )
+    probes = np.unique(np.linspace(0, size["slice"] - 1, 5).round().astype(int))
+    sample, measured = max((_brightest(part(0, index)) for index in probes), key=lambda found: np.abs(found[0]).sum())
+    if not np.isfinite(sample).all() or not sample.any():
+        raise InputError("the array holds NaN, infinity or only zeros; export it again")
     domain = layout.domain or _infer_domain(sample)
     kspace = to_kspace(sample) if domain == "images" else sample
     shift = _centring_shift(kspace) if domain == "kspace" else (0, 0)
     kspace = np.roll(kspace, shift, (1, 2))
     ramp = _origin_ramp(kspace) if domain == "kspace" else None
     x_is_readout = _x_is_readout(kspace if ramp is None else kspace * ramp)
+    turned = domain == "kspace" and skips_partitions(np.asarray(measured.any(1 if x_is_readout else 2)))
 
-    @lru_cache(maxsize=1)
+    @one_at_a_time
     def load_slab(volume: int, index: int) -> list[RawSlice]:
         values = part(volume, index)
-        values = to_kspace(values) if domain == "images" else np.roll(values, shift, (2, 3))
-        values = values if ramp is None else values * ramp
+        for plane in values if domain == "images" or ramp is not None or any(shift) else ():
+            plane[:] = to_kspace(plane) if domain == "images" else np.roll(plane, shift, (1, 2))
+            plane *= 1 if ramp is None else ramp
         values = values.swapaxes(2, 3) if x_is_readout else values
-        return [RawSlice(plane) for plane in values] if domain == "images" else slab_to_slices(values)
-
-    def load(volume: int, index: int) -> RawSlice:
-        return load_slab(volume, index // size["z"])[index % size["z"]]
+        return [RawSlice(plane) for plane in values] if domain == "images" else slab_to_slices(values, turned=turned)
 
     notes = [f"read {name or 'the array'} {shape} as {domain} with axes {','.join(axis or '-' for axis in axes)}"]
     if ramp is not None or any(shift):
         notes.append("the array was not centred (fftshift); its k-space and its image were centred")
-    rows, cols = (size["y"], size["x"]) if x_is_readout else (size["x"], size["y"])
-    scan_shape = size["volume"], size["slice"] * size["z"], size["coil"], rows, cols
-    return Scan(format, scan_shape, load, Geometry(rows_first=not x_is_readout), notes=tuple(notes))
+    depth, (rows, cols) = size["z"], sample.shape[:0:-1] if x_is_readout else sample.shape[1:]
+    geometry = Geometry(order=(2, 1, 0) if x_is_readout else (1, 2, 0))
+    if turned:
+        geometry, depth, cols = geometry.turned(depth, depth), cols, depth
+
+    def load(volume: int, index: int) -> RawSlice:
+        return load_slab(volume, index // depth)[index % depth]
+
+    scan_shape = size["volume"], size["slice"] * depth, size["coil"], rows, cols
+    return Scan(format, scan_shape, load, geometry, notes=tuple(notes), is_order_stated=order is not None)
+
+
+def _gather(shape: tuple[int, ...], take: Callable[[tuple[Any, ...]], np.ndarray], index: list[Any]) -> np.ndarray:
+    """A copy. A large one is made piece by piece, so that a mapped file is never all in memory beside it."""
+    free = [axis for axis, part in enumerate(index) if isinstance(part, slice)]
+    values = np.empty([shape[axis] for axis in free], np.complex64)
+    count = 1 + values.nbytes // _PIECE_BYTES
+    # Either end may be the file's slowest axis.
+    pieces = [
+        [slice(n * k // count, n * (k + 1) // count) for k in range(count)] for n in (len(values), shape[free[-1]])
+    ]
+    for index[free[0]], index[free[-1]] in product(*pieces):
+        values[index[free[0]], ..., index[free[-1]]] = take(tuple(index))
+    return values
+
+
+def _sorted(values: np.ndarray, lines: np.ndarray, volumes: np.ndarray) -> np.ndarray:
+    """(z, coil, x, y) with its lines in order. In a square, their axis is the one that sorting smooths more."""
+    if volumes.any() or not np.array_equal(np.sort(lines), np.arange(len(lines))):
+        raise InputError("for an array, `line_order` lists each line once; give its echoes an axis of their own")
+    order, energy = np.argsort(lines), relative_power(values.swapaxes(0, 1)).sum(0)
+
+    def smoothing(axis: int) -> float:
+        profile = np.log(energy.sum(3 - axis) + 1e-12)
+        return float(np.abs(np.diff(profile)).sum() - np.abs(np.diff(profile[order])).sum())
+
+    return values.take(order, max((axis for axis in (2, 3) if values.shape[axis] == len(lines)), key=smoothing))
 
 
 def _name_axes(shape: tuple[int, ...], stated: tuple[str, ...] | None) -> tuple[str, ...]:
@@ -90,7 +129,9 @@ def _name_axes(shape: tuple[int, ...], stated: tuple[str, ...] | None) -> tuple[
         raise InputError(f"`axes` names {len(stated)} axes, but the array's shape is {shape}")
     if stated is None and len(long) == 2:
         stated = ("x", "y")
-    if stated is None and len(long) == 3 and min(sizes) <= _MOST_INFERRED_COILS and 2 * min(sizes) <= sorted(sizes)[1]:
+    # With axes to spare, one of length 1 may be the coils', and the short one the echoes'.
+    may_infer = stated is None and len(long) == 3 and len(shape) <= _MOST_INFERRED_AXES
+    if may_infer and min(sizes) <= _MOST_INFERRED_COILS and 2 * min(sizes) <= sorted(sizes)[1]:
         coil = int(np.argmin(sizes))
         stated = (*("x", "y")[:coil], "coil", *("x", "y")[coil:])
     if stated is None:
@@ -100,12 +141,9 @@ def _name_axes(shape: tuple[int, ...], stated: tuple[str, ...] | None) -> tuple[
     return tuple(stated[long.index(axis)] if axis in long else "" for axis in range(len(shape)))
 
 
-def _brightest(slabs: list[np.ndarray]) -> np.ndarray:
-    """The (coil, x, y) plane with the most signal."""
-    plane = max((plane for slab in slabs for plane in slab), key=lambda plane: np.abs(plane).sum())
-    if not np.isfinite(plane).all() or not plane.any():
-        raise InputError("the array holds NaN, infinity or only zeros; export it again")
-    return plane
+def _brightest(slab: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The (coil, x, y) plane with the most signal, and the (z, x, y) samples that were measured."""
+    return max(slab, key=lambda plane: np.abs(plane).sum()).copy(), np.asarray(slab.any(1))
 
 
 def _infer_domain(sample: np.ndarray) -> str:
@@ -136,7 +174,7 @@ def _origin_ramp(kspace: np.ndarray) -> np.ndarray | None:
 def _x_is_readout(kspace: np.ndarray) -> bool:
     """Lines are skipped only across the readout, and the receiver damps the noise only at the readout's ends."""
     measured = nonzero(kspace)
-    skips_x, skips_y = (has_holes(np.asarray(measured.any(axis)), 0) for axis in (1, 0))
+    skips_x, skips_y = (has_holes(measured, axis) for axis in (0, 1))
     if skips_x or skips_y:
         return skips_y
     energy = relative_power(to_images(kspace))

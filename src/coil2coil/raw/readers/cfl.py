@@ -8,7 +8,8 @@ import numpy as np
 
 from coil2coil.coils.fourier import centred, to_images
 from coil2coil.coils.sampling import relative_power
-from coil2coil.errors import InputError
+from coil2coil.errors import InputError, Skip
+from coil2coil.formats.cfl import read_shape, stored_mark
 from coil2coil.raw.layout import Layout
 from coil2coil.raw.readers.arrays import scan_from_array
 from coil2coil.raw.scan import Scan
@@ -20,15 +21,18 @@ def read(path: Path, layout: Layout) -> Scan:
     header = path.with_suffix(".hdr")
     if not header.is_file():
         raise InputError("its .hdr file is missing; keep BART's two files together")
-    lines = [line.strip() for line in header.read_text().splitlines()]
-    shape = tuple(int(n) for n in lines[lines.index("# Dimensions") + 1].split())
+    if stored_mark(path):
+        raise Skip("already denoised: an output of coil2coil")
+    shape = read_shape(header)
     if path.stat().st_size < 8 * prod(shape):
         raise InputError("the cfl file is truncated; copy it again")
     array = np.memmap(path, "<c8", "r", shape=shape, order="F")
     if layout.axes is None:
         layout = replace(layout, axes=_axes(array))
-    long = array.squeeze() if layout.axes and len(layout.axes) != array.ndim else array
-    return scan_from_array("BART cfl", long.shape, long.__getitem__, layout)
+    shape = array.squeeze().shape if layout.axes and len(layout.axes) != array.ndim else shape
+    return scan_from_array(
+        "BART cfl", shape, lambda at: np.memmap(path, "<c8", "r", shape=shape, order="F")[at], layout
+    )
 
 
 def _axes(array: np.ndarray) -> tuple[str, ...] | None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from coil2coil.errors import Skip
 from coil2coil.raw.layout import Layout
-from coil2coil.raw.readers import fastmri, mrd
+from coil2coil.raw.readers import fastmri, mrd, mrd_stream
 from coil2coil.raw.readers.arrays import choose_variable, scan_from_array
 from coil2coil.raw.scan import Scan
 
@@ -19,12 +19,14 @@ _SEARCHED = 2**22  # bytes
 
 def read(path: Path, layout: Layout) -> Scan:
     if not h5py.is_hdf5(path):
-        raise Skip("not an HDF5 file, though its name says so; copy it again")
+        if mrd_stream.matches(path):
+            return mrd_stream.read(path, layout)
+        raise Skip("not an HDF5 file or an MRD 1 stream, though its name says so; copy it again")
     with h5py.File(path) as file:
         group = mrd.find_group(file)
-        is_fastmri = fastmri.matches(file) and layout.axes is None and layout.variable in (None, "kspace")
+        is_fastmri = fastmri.matches(file) and not (layout.axes or layout.files) and layout.variable in (None, "kspace")
     if group is not None:
-        return mrd.read(path, group)
+        return mrd.read(path, group, layout)
     return fastmri.read(path) if is_fastmri else read_array(path, layout)
 
 

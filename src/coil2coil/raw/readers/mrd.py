@@ -1,13 +1,13 @@
 """ISMRMRD (MRD) in HDF5."""
 
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from pathlib import Path
 
 import h5py
 import numpy as np
 
+from coil2coil.raw.layout import Layout
 from coil2coil.raw.readers.mrd_header import MrdHeader
 from coil2coil.raw.readers.readouts import Readouts, assemble, with_noise
 from coil2coil.raw.scan import Scan
@@ -21,8 +21,8 @@ _VOLUME_COUNTERS = ("repetition", "set", "phase", "contrast")
 Load = Callable[[np.ndarray], list[np.ndarray]]
 
 
-def find_group(file: h5py.File) -> str | None:
-    """The last group that holds acquisitions: converters write adjustments first."""
+def _groups(file: h5py.File) -> list[str]:
+    """Those that hold acquisitions, in the order of their measurements: dataset_2 comes before dataset_10."""
     groups = [
         name
         for name, group in file.items()
@@ -30,18 +30,33 @@ def find_group(file: h5py.File) -> str | None:
         and isinstance(group.get("data"), h5py.Dataset)
         and "head" in (group["data"].dtype.names or ())
     ]
-    return "dataset" if "dataset" in groups else groups[-1] if groups else None
+    return sorted(groups, key=lambda name: (name == "dataset", len(name), name))
 
 
-def read(path: Path, group: str) -> Scan:
-    header, heads, load = _read_group(path, group)
-    scan, readouts = from_readouts(header, heads, load)
+def find_group(file: h5py.File) -> str | None:
+    """The last one: converters write adjustments first."""
+    return next(reversed(_groups(file)), None)
+
+
+def read(path: Path, group: str, layout: Layout) -> Scan:
+    with h5py.File(path) as file:
+        earlier = _groups(file)[:-1]
+    return from_file(path, *_read_group(path, group), layout, earlier)
+
+
+def from_file(
+    path: Path, header: MrdHeader, heads: np.ndarray, load: Load, layout: Layout, earlier: Sequence[str] = ()
+) -> Scan:
+    """With the noise scan of an `earlier` group, or of the file beside it that the header names."""
+    scan, readouts = from_readouts(header, heads, load, layout.line_order)
+    sources = [(path, group, "the noise scan of an earlier measurement") for group in reversed(earlier)]
     wanted = header.text("measurementInformation/measurementDependency[dependencyType='Noise']/measurementID")
     if scan.noise is None and wanted:
-        source = _measurements_in(path.parent.resolve(), path.parent.stat().st_mtime_ns).get(wanted)
-        if source is not None:
-            noise = _table(*_read_group(*source)[1:])[0].noise(readouts, "the noise scan in a neighbouring file")
-            scan = with_noise(scan, noise)
+        found = _measurements_in(path.parent.resolve(), path.parent.stat().st_mtime_ns).get(wanted)
+        sources += [(*found, "the noise scan in a neighbouring file")] if found else []
+    for source, group, name in sources:
+        if scan.noise is None:
+            scan = with_noise(scan, _table(*_read_group(source, group)[1:])[0].noise(readouts, name))
     return scan
 
 
@@ -49,19 +64,14 @@ def is_siemens(header: MrdHeader) -> bool:
     return "siemens" in header.text("acquisitionSystemInformation/systemVendor").lower()
 
 
-def from_readouts(header: MrdHeader, heads: np.ndarray, load: Load) -> tuple[Scan, Readouts]:
+def from_readouts(
+    header: MrdHeader, heads: np.ndarray, load: Load, line_order: Path | str | None = None
+) -> tuple[Scan, Readouts]:
     """From the acquisitions of a file or a stream."""
     readouts, space = _table(heads, load)
-    encoding = header.encoding(space)
-    notes: tuple[str, ...] = ()
-    if is_siemens(header):
-        # The converter keeps Siemens' samples and vectors as they are, so the image runs against the vectors.
-        signs = np.array([-1.0, -1.0, 1.0])
-        if readouts.is_image.any() and np.ptp(readouts.partition[readouts.is_image]):
-            signs *= 0
-            notes = ("no orientation is claimed for a Siemens 3D scan: the direction of its partitions is unverified",)
-        readouts = replace(readouts, directions=readouts.directions * signs[:, None])
-    return assemble("ISMRMRD", readouts, encoding, notes), readouts
+    if is_siemens(header):  # the converter keeps Siemens' samples and vectors as they are
+        readouts = readouts.against_gradients()
+    return assemble("ISMRMRD", readouts, header.encoding(space), line_order=line_order), readouts
 
 
 def _read_group(path: Path, group: str) -> tuple[MrdHeader, np.ndarray, Load]:

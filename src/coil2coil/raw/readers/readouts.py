@@ -2,15 +2,17 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from pathlib import Path
 
 import numpy as np
 
 from coil2coil.coils.fourier import centred, to_images, to_kspace
 from coil2coil.coils.noise import Noise, from_noise_scan
+from coil2coil.coils.overlap import OVERLAP, REMEDY
 from coil2coil.errors import InputError, Skip
 from coil2coil.raw.readers.encoding import Encoding, place_slices
-from coil2coil.raw.readers.slabs import slab_to_slices
+from coil2coil.raw.readers.line_order import read_line_order
+from coil2coil.raw.readers.slabs import one_at_a_time, skips_partitions, slab_to_slices
 from coil2coil.raw.scan import SMALLEST_MATRIX, RawSlice, Scan, check_memory, check_size
 
 _MOST_NOISE_READOUTS = 512
@@ -51,6 +53,25 @@ class Readouts:
     def n_kept(self) -> np.ndarray:
         return self.n_samples - self.discard.sum(1)
 
+    def against_gradients(self) -> "Readouts":
+        """Siemens' samples need a forward transform, so our image runs against each encoded direction."""
+        is_3d = len(np.unique(self.partition[self.is_image])) > 1
+        return replace(self, directions=self.directions * np.array([[-1], [-1], [-1 if is_3d else 1]]))
+
+    def in_order(self, line_order: Path | str) -> "Readouts":
+        """With the stated lines and volumes. A list for one slice holds for each."""
+        image = np.flatnonzero(self.is_image)
+        _, part = np.unique(
+            np.column_stack([self.volume, self.slice, self.partition])[image], axis=0, return_inverse=True
+        )
+        sizes = np.bincount(part)
+        lines, volumes = read_line_order(line_order, (len(image), sizes[0]) if np.ptp(sizes) == 0 else (len(image),))
+        image = image if len(lines) == len(image) else image[np.argsort(part, kind="stable")]
+        line, volume, repeat = self.line.copy(), np.pad(self.volume, ((0, 0), (0, 1))), self.repeat.copy()
+        line[image], volume[image, -1] = np.resize(lines, len(image)), np.resize(volumes, len(image))
+        repeat[image, 0] = np.arange(len(image))  # a line that is listed twice is averaged
+        return replace(self, line=line, volume=volume, repeat=repeat)
+
     def noise(self, like: "Readouts", source: str) -> Noise | None:
         """The covariance of the noise readouts here, scaled to the dwell time of the image readouts in `like`."""
         first = np.flatnonzero(like.is_image)[0]
@@ -63,9 +84,20 @@ class Readouts:
         return noise.scaled(own / wanted) if noise and own > 0 and wanted > 0 else noise
 
 
-def assemble(format: str, readouts: Readouts, encoding: Encoding, notes: tuple[str, ...] = ()) -> Scan:
-    """Place every readout by its counters. Readouts of the same line are averaged."""
+def assemble(
+    format: str,
+    readouts: Readouts,
+    encoding: Encoding,
+    notes: tuple[str, ...] = (),
+    line_order: Path | str | None = None,
+) -> Scan:
+    """Place every readout by its counters, or by `line_order`. Readouts of the same line are averaged."""
     image = np.flatnonzero(readouts.is_image)
+    if line_order is not None and len(image):
+        readouts = readouts.in_order(line_order)
+        n_lines = int(readouts.line[image].max()) + 1
+        is_described = encoding.matrix[1] <= 1.9 * n_lines  # or else the header, too, counts every echo as a line
+        encoding = replace(encoding, centre=(encoding.centre[0], None)) if is_described else Encoding()
     _refuse_other_sequences(readouts, image)
     n_coils = int(readouts.n_coils[image[0]])
     reference = np.flatnonzero(readouts.is_reference & (readouts.n_coils == n_coils))
@@ -79,8 +111,15 @@ def assemble(format: str, readouts: Readouts, encoding: Encoding, notes: tuple[s
         raise InputError("truncated or stopped early: some slices lack an echo or a repetition; export a whole scan")
     where = image[firsts]
     order, geometry = place_slices(readouts.position[where], readouts.directions[where], encoding, grid.shape)
+    turned = grid.shape[0] > 1 and skips_partitions(grid.measured(image[(volume_of == 0) & (slab_of == 0)]))
+    if turned and len(slabs) > 1:
+        raise InputError("several slabs, each accelerated along its partitions; export each slab on its own")
+    shape = (len(volumes), len(order), n_coils, grid.shape[1], grid.shape[2])
+    if turned:
+        geometry, order = geometry.turned(grid.shape[0], len(order)), [(0, col) for col in range(grid.shape[2])]
+        shape = (len(volumes), len(order), n_coils, grid.shape[1], grid.shape[0])
 
-    @lru_cache(maxsize=1)
+    @one_at_a_time
     def load_slab(volume: int, slab: int) -> list[RawSlice]:
         kspace, noise_gain = grid.fill(image[(volume_of == volume) & (slab_of == slab)])
         lines = reference[readouts.slice[reference] == slabs[slab]]
@@ -88,15 +127,16 @@ def assemble(format: str, readouts: Readouts, encoding: Encoding, notes: tuple[s
         if len(lines):  # a volume without its own calibration lines takes the first that were measured
             own = (readouts.volume[lines] == volumes[volume]).all(1)
             lines = lines[own if own.any() else (readouts.volume[lines] == readouts.volume[lines[0]]).all(1)]
-            calibration = grid.fill(lines)[0]
-        return slab_to_slices(kspace, calibration, noise_gain)
+            calibration = grid.fill(lines, whole=False)[0]
+        return slab_to_slices(kspace, calibration, noise_gain, turned=turned)
 
     def load(volume: int, index: int) -> RawSlice:
         slab, partition = order[index]
-        return load_slab(volume, slab)[partition]
+        raw = load_slab(volume, slab)[partition]
+        return raw if len(slabs) == 1 else replace(raw, band=None)
 
-    shape = (len(volumes), len(order), n_coils, grid.shape[1], grid.shape[2])
-    return Scan(format, shape, load, geometry, readouts.noise(readouts, "the noise scan"), notes)
+    noise = readouts.noise(readouts, "the noise scan")
+    return Scan(format, shape, load, geometry, noise, notes, line_order is not None)
 
 
 def with_noise(scan: Scan, noise: Noise | None) -> Scan:
@@ -115,14 +155,17 @@ def _refuse_other_sequences(readouts: Readouts, image: np.ndarray) -> None:
     if len(np.unique(readouts.line[image])) < SMALLEST_MATRIX // 2:
         raise InputError(
             "the readouts carry no line counters, so this is non-Cartesian, unlabelled or no image; "
-            "sort it into a k-space array and give that"
+            "state each readout's line with `line_order`"
         )
     counters = np.column_stack([readouts.volume, readouts.slice, readouts.partition, readouts.line, readouts.repeat])
     if len(np.unique(counters[image], axis=0)) < 0.6 * len(image):
         raise InputError(
             "most readouts share their counters with others, so slices or echoes cannot be told apart; "
-            "sort it into a k-space array and give that"
+            "state each readout's line and echo with `line_order`"
         )
+    n_slices, n_calibrated = (len(np.unique(readouts.slice[part])) for part in (image, readouts.is_reference))
+    if n_calibrated >= 2 * n_slices:
+        raise InputError(f"{OVERLAP}: it calibrates {n_calibrated} slices and images {n_slices}; {REMEDY}")
     if readouts.n_kept[image].min() < 1:
         raise InputError("some readouts hold no samples: the file is damaged; export it again")
 
@@ -141,12 +184,25 @@ class _Grid:
             encoding.kept(2, self.samples),
         )
 
-    def fill(self, indices: np.ndarray) -> tuple[np.ndarray, float]:
-        """K-space (n_partitions, n_coils, rows, cols), and its samples' mean noise variance over a readout's."""
+    def measured(self, indices: np.ndarray) -> np.ndarray:
+        """(n_partitions, rows) bool"""
+        places = [
+            counters[indices] - counters[indices].min() for counters in (self.readouts.partition, self.readouts.line)
+        ]
+        measured = np.zeros(self.shape[:2], bool)
+        measured[*places] = True
+        return measured
+
+    def fill(self, indices: np.ndarray, *, whole: bool = True) -> tuple[np.ndarray, float]:
+        """K-space (n_partitions, n_coils, rows, cols), and its samples' mean noise variance over a readout's.
+
+        Unless `whole`, it has only the rows from the first readout's to the last's.
+        """
         table = self.readouts
         partitions = _placed(table.partition[indices], self.centre[0], self.shape[0])
         rows = _placed(table.line[indices], self.centre[1], self.shape[1])
-        kspace = np.zeros((self.shape[0], table.n_coils[indices[0]], *self.shape[1:]), np.complex64)
+        rows, n_rows = (rows, self.shape[1]) if whole else (rows - rows.min(), np.ptp(rows) + 1)
+        kspace = np.zeros((self.shape[0], table.n_coils[indices[0]], n_rows, self.shape[2]), np.complex64)
         counts = np.zeros(self.shape[:2], np.float32)
         np.add.at(counts, (partitions, rows), 1)
         for partition in np.unique(partitions):
@@ -164,10 +220,14 @@ class _Grid:
 
 
 def crop_readout(kspace: np.ndarray, cols: int) -> np.ndarray:
-    """Remove readout oversampling in image space, which keeps the image's values and its noise."""
+    """Remove readout oversampling in image space, which keeps the image's values, its noise, and what is cut off."""
     if cols == kspace.shape[-1]:
         return kspace
-    return to_kspace(to_images(kspace, (-1,))[..., centred(kspace.shape[-1], cols)], (-1,))
+    samples = kspace.shape[-1]
+    measured = np.asarray(kspace.reshape(-1, samples).any(0))[
+        (np.arange(cols) - cols // 2) * samples // cols + samples // 2
+    ]
+    return to_kspace(to_images(kspace, (-1,))[..., centred(samples, cols)], (-1,)) * measured
 
 
 def _placed(counters: np.ndarray, centre: int | None, size: int) -> np.ndarray:

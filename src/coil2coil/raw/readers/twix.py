@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import BinaryIO
 
@@ -24,8 +25,8 @@ from coil2coil.raw.readers.twix_headers import (
 from coil2coil.raw.scan import Scan
 
 _TRUNCATED = "the twix file is truncated; copy it again"
-_NOT_IMAGE = FLAG_BITS.keys() - {"end", "sync data", "reference", "reference and image", "reflected"}
-_NOISE_READOUT_NS = 7.68e6  # how long the noise readout that opens a scan lasts, whatever the protocol
+_NOT_IMAGE = FLAG_BITS.keys() - {"end", "sync data", "reference", "reference and image", "reflected", "correct"}
+_NOISE_DWELL_NS = {'"AdjCoilSens"': 5000, '"AdjQuietCoilSens"': 4000}
 _PATIENT_FIELDS = rb'"t?Patients?(?:Name|ID|BirthDay)">\s*{\s*"([^"]*)"'
 _LONGEST_HEADER = 2**22
 _VOLUME_COUNTERS = ("Ide", "Idd", "Idc", "Idb", "Ida", "Rep", "Set", "Phs", "Eco")
@@ -36,17 +37,13 @@ def read(path: Path, layout: Layout) -> Scan:
     with path.open("rb") as stream:
         starts, is_vb = _measurements(stream)
         protocol, heads, readouts = _read_measurement(path, stream, starts[-1], is_vb)
-        built_in = _NOISE_READOUT_NS / np.maximum(readouts.n_samples, 1)
-        readouts = replace(readouts, dwell=np.where(readouts.is_noise, built_in, readouts.dwell))
+        readouts = readouts.against_gradients()
         notes: tuple[str, ...] = ()
         encoding = _encoding(protocol, heads[readouts.is_image]) if readouts.is_image.any() else None
         if encoding is None:
             notes = ("the protocol does not describe these readouts (Pulseq), so voxel size and position are unknown",)
-        elif np.ptp(readouts.partition[readouts.is_image]):
-            notes = ("no orientation is claimed for a Siemens 3D scan: the direction of its partitions is unverified",)
-        if notes:
             readouts = replace(readouts, directions=np.zeros_like(readouts.directions))
-        scan = assemble("Siemens twix", readouts, encoding or Encoding(), notes)
+        scan = assemble("Siemens twix", readouts, encoding or Encoding(), notes, layout.line_order)
         for start in reversed(starts[:-1]):
             if scan.noise is None:
                 earlier = _read_measurement(path, stream, start, is_vb)[2]
@@ -91,13 +88,22 @@ def _read_measurement(path: Path, stream: BinaryIO, start: int, is_vb: bool) -> 
     lead, gap = (0, head_type.itemsize) if is_vb else (head_type.itemsize, CHANNEL_HEADER_BYTES)
     heads, offsets = _walk(stream, data_start, size, head_type, lead, gap)
 
+    @cache
+    def factors(n_coils: int) -> np.ndarray:
+        """Lines recorded at the receiver's low gain are flagged. A factor common to all lines would do no harm."""
+        found = protocol.correction_factors(n_coils)
+        if found is None and not _flag(heads[~_flag(heads, *_NOT_IMAGE)], "correct").all():
+            raise InputError("some lines need raw-data correction factors that the header lacks; export it again")
+        return np.ones((1, 1), np.complex64) if found is None else found[:, None]
+
     def load(indices: np.ndarray) -> list[np.ndarray]:
         lines = []
         with path.open("rb") as file:
             for head, offset in zip(heads[indices], offsets[indices], strict=True):
                 channel = np.dtype([("header", f"V{gap}"), ("data", "<c8", (int(head["n_samples"]),))])
                 file.seek(offset + lead)
-                lines.append(np.frombuffer(file.read(channel.itemsize * int(head["n_coils"])), channel)["data"])
+                data = np.frombuffer(file.read(channel.itemsize * int(head["n_coils"])), channel)["data"]
+                lines.append(data * factors(len(data)) if _flag(head, "correct") else data)
         return lines
 
     counters = heads["counters"]
@@ -120,12 +126,20 @@ def _read_measurement(path: Path, stream: BinaryIO, start: int, is_vb: bool) -> 
         n_samples=heads["n_samples"].astype(int),
         centre_sample=heads["centre_sample"].astype(int),
         discard=heads["discard"].astype(int),
-        dwell=np.full(len(heads), float(dwell)),
+        dwell=np.where(is_noise, _noise_dwell(protocol, heads["n_samples"], is_vb), dwell),
         position=heads["position"].astype(float),
         directions=_directions(heads["quaternion"]),
         load=load,
     )
     return protocol, heads, readouts
+
+
+def _noise_dwell(protocol: Protocol, n_samples: np.ndarray, is_vb: bool) -> np.ndarray | float:
+    """In ns. The protocol's dwell time is not that of its noise readouts; these are siemens_to_ismrmrd's values."""
+    if protocol.is_xa:
+        return 5000
+    usual = (1e9 / 130 if is_vb else 7.68e6) / np.maximum(n_samples, 1)
+    return _NOISE_DWELL_NS.get(protocol.settings.get("tProtocolName", ""), usual)
 
 
 def _walk(
@@ -155,12 +169,12 @@ def _walk(
 
 
 def _directions(quaternions: np.ndarray) -> np.ndarray:
-    """The rotation's columns are phase, readout and slice. An inverse FFT gives an image against the first two."""
+    """The rotation's columns are phase, readout and slice."""
     known = np.abs(np.linalg.norm(quaternions, axis=1) - 1) < 1e-2
     directions = np.zeros((len(quaternions), 3, 3))
     if known.any():
         matrices = Rotation.from_quat(np.roll(quaternions[known], -1, axis=1)).as_matrix()
-        directions[known] = np.stack([-matrices[..., 1], -matrices[..., 0], matrices[..., 2]], axis=1)
+        directions[known] = matrices.swapaxes(1, 2)[:, [1, 0, 2]]
     return directions
 
 

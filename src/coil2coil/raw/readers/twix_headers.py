@@ -14,6 +14,7 @@ FLAG_BITS = {
     "real-time feedback": 1,
     "HP feedback": 2,
     "sync data": 5,
+    "correct": 10,
     "reference phase stabilisation": 14,
     "phase stabilisation": 15,
     "phase correction": 21,
@@ -71,6 +72,21 @@ class Protocol:
             return default
         value = self.settings[name]
         return int(value, 16) if value.startswith("0x") else float(value)
+
+    @property
+    def is_xa(self) -> bool:
+        return "syngo MR XA" in self._buffers.get("Dicom", "")
+
+    def correction_factors(self, n_coils: int) -> np.ndarray | None:
+        """Each channel's, from the first table with so many rows of { name } { FFT scale } { real } { imaginary }."""
+        number = r"\s*{\s*([-+.\deE]*)\s*}"
+        for table in self._buffers.get("Config", "").split('"dRawDataCorrectionFactorIm"')[1:]:
+            values = re.split(r"<\w+\.", table, maxsplit=1)[0]
+            rows = re.findall(r'{\s*"[^"]*"\s*}' + 3 * number, values)
+            factors = np.array([complex(float(real or 0), float(imag or 0)) for _, real, imag in rows], np.complex64)
+            if len(factors) == n_coils and factors.all():
+                return factors
+        return None
 
     def parameter(self, buffer: str, name: str) -> float | None:
         """A number from a buffer in XProtocol form, such as `<ParamLong."NLinMeas"> { 256 }`."""

@@ -1,0 +1,87 @@
+"""Telling from k-space itself that its rows are not in order, as when a sequence's counters only count readouts."""
+
+import numpy as np
+from scipy import ndimage
+
+from coil2coil.coils.fourier import power, to_images
+from coil2coil.coils.sampling import Sampling
+from coil2coil.coils.sense import inner
+
+_REMEDY = "state each readout's line with `line_order`"
+_MENDED = 0.93
+_STRONGEST = 16
+"""Columns, which hold most of the signal and little of the noise."""
+_MOST_ECHOES = 12
+_NEAR = 6
+"""Rows on each side of the centre."""
+
+
+def find_disorder(kspace: np.ndarray, sampling: Sampling) -> str | None:
+    """Why the image of (n_coils, rows, cols) would be scrambled. An accelerated scan has shown that it has counters."""
+    if sampling.acceleration > 1:
+        return None
+    kspace = kspace[:, *sampling.extent] / np.abs(kspace).max()
+    for rows in (kspace, kspace.swapaxes(1, 2)):  # a bare array does not say which axis is the readout
+        samples = power(rows).sum(0, dtype=float)
+        if samples.max() < 30 * np.median(samples):  # no signal to speak of
+            return None
+        energy = samples.sum(1)
+        middle = samples[:, np.argsort(samples.sum(0))[-_STRONGEST:]].sum(1)
+        if cause := _centres(middle) or _repeats(rows, energy):
+            return f"the lines of k-space are out of order: {cause}; {_REMEDY}"
+        if _alternates(rows):
+            return "every other line of k-space runs backwards, as in EPI; denoise the scanner's images instead"
+    return None
+
+
+def _centres(energy: np.ndarray) -> str | None:
+    """A true k-space has one centre, and fades alike on both sides of it. Only a tag grid adds pairs of weaker ones."""
+    centre, n = int(energy.argmax()), len(energy)
+    noise = np.quantile(energy, 0.1)
+    energy = np.maximum(energy - noise, 0.3 * noise + 1e-6 * energy.max())
+    before, after = (energy[(centre + side * np.arange(1, _NEAR + 2)) % n] for side in (-1, 1))
+    if max(np.median(before), np.median(after)) > 20 * min(np.median(before), np.median(after)):
+        return "its centre has signal on one side only, as in a centric order"
+    distance = np.abs((np.arange(n) - centre + n // 2) % n - n // 2)
+    further = energy[distance > 2].max()
+    if further > 5 * energy[(distance == 1) | (distance == 2)].max() or (
+        energy[distance > 1].max() > 50 * max(before[0], after[0])
+    ):
+        return "the neighbours of its centre lie elsewhere, as in a segmented order"
+    envelope = ndimage.maximum_filter(energy, 5)
+    for row in np.flatnonzero((energy == envelope) & (distance > _NEAR) & (energy > 0.02 * energy[centre])):
+        valley = envelope[min(row, centre) : max(row, centre)].min()
+        mirror = envelope[2 * centre - row] if 0 <= 2 * centre - row < n else 0
+        if energy[row] > 8 * valley and (energy[row] > 10 * mirror or energy[row] > 0.5 * energy[centre]):
+            return "it has several centres, as from several segments or echoes"
+    return None
+
+
+def _repeats(rows: np.ndarray, energy: np.ndarray) -> str | None:
+    """Where a line is read several times over, neighbours are alike within each group and not across groups."""
+    alike = np.abs(inner(rows[:, 1:], rows[:, :-1]).sum(1)) / np.sqrt(energy[1:] * energy[:-1])
+    strong = 1 + np.argsort(-ndimage.minimum_filter(energy, 3)[1:-2])[: max(24, len(alike) // 4)]
+    for count in range(2, _MOST_ECHOES + 1):
+        for last in range(count):
+            ends = strong[strong % count == last]
+            ratios = (1.02 - np.concatenate([alike[ends - 1], alike[ends + 1]])) / np.tile(1.02 - alike[ends], 2)
+            if len(ends) >= 6 and np.quantile(ratios, 0.85) < 0.8 and np.median(ratios) < 0.5:
+                return f"each line comes {count} times, as from several echoes"
+    return None
+
+
+def _alternates(rows: np.ndarray) -> bool:
+    """A ghost spreads the edges out. Turning every other row round makes one in a true k-space, and mends EPI's."""
+    even, odd = (np.sqrt(power(rows[:, first::2]).sum((0, 1))) for first in (0, 1))
+    shift = max(range(-3, 5), key=lambda shift: even @ np.roll(odd[::-1], shift))
+    turned = rows.copy()
+    turned[:, 1::2] = np.roll(rows[:, 1::2, ::-1], shift, -1)
+    return _spread(turned) < _MENDED * _spread(rows)
+
+
+def _spread(rows: np.ndarray) -> float:
+    """How evenly the edges cover the image."""
+    radius = np.hypot(*np.meshgrid(*(np.linspace(-1, 1, n) for n in rows.shape[1:]), indexing="ij"))
+    images = to_images(rows * (radius * np.exp(-8 * radius**2)).astype(np.float32))
+    edges = np.sqrt(ndimage.uniform_filter(power(images).sum(0, dtype=float), 3).clip(0))
+    return float(edges.mean() / (edges.std() or 1))
