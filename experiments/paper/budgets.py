@@ -29,7 +29,7 @@ class Budget:
 
 
 _FULL_SIZE = {"network": "dncnn5", "size": "", "ssdn": "ssdn"}
-CPU = Budget("cpu", steps=2000)
+CPU = Budget("cpu", steps=1500)
 SMOKE = Budget(
     "smoke", 4, batch_size=2, network="dncnn3-tiny", size="-tiny", ssdn="ssdn-tiny", rates=(1e-3, 3e-3), seeds=(0,),
     coil_counts=(2, 8),
