@@ -109,6 +109,14 @@ def test_regular_objects_are_not_taken_for_disorder(truth, n_coils):
     assert error(magnitudes(scan_of(phantom(n_coils, truth=truth).kspace))[0, 0], truth) < 0.05
 
 
+@pytest.mark.parametrize("n_coils", [2, 8])
+@pytest.mark.parametrize("snr", [4, 30])
+def test_a_filtered_scan_is_not_taken_for_two_images(n_coils, snr):
+    case, window = phantom(n_coils, 128, 128, snr=snr), np.outer(*[np.hamming(128)] * 2)
+    truth = np.linalg.norm(ifft(fft(case.clean) * window), axis=0)
+    assert error(magnitudes(scan_of(case.kspace * window))[0, 0], truth) < 0.6 / snr
+
+
 def textured(seed):
     return anatomy(96, 96) * (1 + ndimage.gaussian_filter(np.random.default_rng(seed).normal(0, 0.7, (96, 96)), 1))
 

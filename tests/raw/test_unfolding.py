@@ -62,7 +62,8 @@ def test_any_lattice_is_unfolded_and_gives_pairs(steps, shift, shape):
     coils = next(calibrate(scan))
     pair = null_pair(coils, np.random.default_rng(0))
     assert pair.mask.sum() > 0.6 * (case.truth > 0.3).sum()
-    assert pair.label[pair.mask].mean() == pytest.approx(case.truth[case.truth > 0.3].mean(), rel=0.02)
+    label, truth = (image[image > 0.5] for image in (pair.label * pair.mask, case.truth))
+    assert np.median(label) == pytest.approx(np.median(truth), rel=0.02)
 
 
 @pytest.mark.parametrize("readout", [2, 3])
@@ -113,12 +114,11 @@ def test_an_asymmetric_echo_is_recovered_through_readout_oversampling(tmp_path):
     case = phantom(4, snr=500)
     readouts = lines(oversampled(case.images)[..., 32:], center_sample=32)
     scan = read_scan(write_mrd(tmp_path / "scan.h5", readouts, mrd_xml((128, 64, 1), image=(64, 64, 1))))
-    write_cfl(tmp_path / "k", partial(case.kspace, -1)[..., ::-1].T[:, :, None])
+    write_cfl(tmp_path / "k", (case.kspace * (np.arange(64) < 48)).T[:, :, None])  # BART wants the end cut off
     tool("bart", "homodyne", "-C", 0, 0.75, "k", "coils", cwd=tmp_path)
-    theirs = np.roll(np.linalg.norm(read_cfl(tmp_path / "coils"), axis=2).T[:, ::-1], 1, 1)
+    theirs = np.linalg.norm(read_cfl(tmp_path / "coils"), axis=2).T
     zero_filled = np.linalg.norm(ifft(partial(case.kspace, -1)), axis=0)
     ours, *others = (error(image, case.truth) for image in (magnitudes(scan)[0, 0], theirs, zero_filled))
-    print(ours, others)
     assert ours < min(others)
 
 

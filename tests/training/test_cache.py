@@ -2,16 +2,17 @@ import os
 import shutil
 import subprocess
 import sys
+import time
 import tracemalloc
 
 import numpy as np
 import pytest
-from scans import accelerated, mrd_xml, phantom, write_fastmri
+from scans import accelerated, mrd_xml, phantom, run, write_fastmri
 
 from coil2coil.errors import InputError
 from coil2coil.raw.calibration import calibrate
 from coil2coil.raw.readers import read_scan
-from coil2coil.training import cache
+from coil2coil.training import cache, upkeep
 
 
 @pytest.fixture
@@ -103,3 +104,47 @@ def test_memory_does_not_grow_with_the_number_of_slices(tmp_path):
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[1] < 1.2 * peaks[0]
+
+
+def test_an_entry_of_an_earlier_format_is_made_again_under_its_name(site, tmp_path):
+    (scan,) = cache.prepare([site / "fast.npy"], tmp_path / "cache").scans
+    index = scan.folder / "index.json"
+    current = index.read_text()
+    index.write_text(current.replace('"format": 4, ', ""))
+    assert cache.prepare([site / "fast.npy"], tmp_path / "cache").scans == [scan]
+    assert index.read_text() == current
+
+
+def test_the_cache_drops_what_is_old_then_what_was_used_longest_ago(site, tmp_path):
+    folder = tmp_path / "cache"
+    np.save(site / "third.npy", phantom(4, seed=3).kspace)
+    old, early, late = (scan.folder for scan in cache.prepare([site], folder, workers=1).scans)
+    for entry, days in (old, 31), (early, 2), (late, 1):
+        os.utime(entry, (0, time.time() - days * 86400))
+    upkeep.trim(folder, 10)
+    sizes = upkeep.entries(folder)
+    assert list(sizes) == [late, early]
+    cache.prepare([site / "fast.npy"], folder)
+    upkeep.trim(folder, 0.99 * sum(sizes.values()))
+    assert list(upkeep.entries(folder)) == [early]
+
+
+def test_clearing_waits_for_a_run_and_spares_the_users_files(site):
+    before = set(site.rglob("*"))
+    (site / ("0" * 32)).mkdir()
+    with upkeep.in_use(site):
+        cache.prepare([site], site, workers=1)
+        assert "is using" in run("cache", site, "--clear", fails=True)
+        upkeep.trim(site, 0)
+        assert "holds the images of 2 raw files" in run("cache", site)
+    (site / f".{'a' * 32}.killed").mkdir()
+    run("cache", site, "--clear")
+    assert set(site.rglob("*")) == before | {site / ("0" * 32)}
+
+
+def test_a_killed_run_leaves_no_worker(site, tmp_path):
+    """The pipe closes only when every process that inherited it has ended."""
+    code = "import os, sys; from coil2coil.training.cache import prepare\n"
+    code += "prepare([sys.argv[1]], sys.argv[2], workers=2, progress=lambda *_: os.kill(os.getpid(), 9))"
+    killed = subprocess.run([sys.executable, "-c", code, site, tmp_path / "cache"], capture_output=True, timeout=120)
+    assert killed.returncode == -9

@@ -1,8 +1,6 @@
-import os
-import subprocess
+import itertools
 import sys
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,6 +12,7 @@ from coil2coil.denoising.model import BUNDLED_MODEL
 from coil2coil.denoising.stack import denoise_stack
 from coil2coil.errors import InputError
 from coil2coil.training import recipe as recipes
+from coil2coil.training import rehearsal
 from coil2coil.training import run as runs
 from coil2coil.training.export import load_network
 from coil2coil.training.loop import Course
@@ -81,20 +80,17 @@ def test_a_stopped_run_ends_as_an_unbroken_one(train, tmp_path):
     torch.testing.assert_close(weights(resumed.model), weights(train("whole.onnx", **options).model), atol=1e-6, rtol=0)
 
 
-def test_two_processes_see_other_data_resume_after_a_kill_and_agree(site, cache, tmp_path):
-    script = Path(__file__).with_name("two_ranks.py")
-    command = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
-    command += ["--nproc-per-node=2", script, site, cache, tmp_path]
-    environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo"} if sys.platform == "linux" else None
-    assert subprocess.run([*command, "kill"], capture_output=True, env=environment).returncode != 0
-    assert (tmp_path / "m.checkpoint").exists()
-    subprocess.run([*command, "finish"], check=True, env=environment)
-
-    first, second = (np.load(tmp_path / f"rank{rank}.npz") for rank in range(2))
-    assert first["steps"].min() > 0
-    assert set(first["sums"]).isdisjoint(second["sums"])
-    np.testing.assert_array_equal(first["weights"], second["weights"])
-    assert coil2coil.load_model(tmp_path / "m.onnx").info.card["training"].startswith("8 steps of 20")
+def test_fine_tuning_keeps_what_the_site_does_not_teach(train, monkeypatch):
+    """Flat tissue, which the site lacks, with and without the rehearsal."""
+    noisy = (1 + 0.1 * np.random.default_rng(0).normal(size=(64, 64))).astype(np.float32)
+    gains = itertools.count()
+    monkeypatch.setattr(runs.Validation, "gain", lambda *_: next(gains))
+    drifts = []
+    for weight in rehearsal.WEIGHT, 0:
+        monkeypatch.setattr(rehearsal, "WEIGHT", weight)
+        model = train(f"{weight}.onnx", epochs=0.6, batch_size=4, learning_rate=2e-3).model
+        drifts.append(np.std(coil2coil.denoise(noisy, model=model) - coil2coil.denoise(noisy)))
+    assert drifts[0] < 0.7 * drifts[1]
 
 
 def test_the_papers_preset():

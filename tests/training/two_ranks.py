@@ -1,4 +1,4 @@
-"""One process of a torchrun test. Trains, notes what it saw, and on "kill" dies without warning half-way."""
+"""One process under torchrun or srun. Trains, notes what it saw, and on "kill" dies without warning half-way."""
 
 import os
 import signal
@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 import coil2coil
+from coil2coil.training import cache as caches
 from coil2coil.training import loop, run
 
 site, cache, folder, mode = sys.argv[1:]
@@ -19,19 +20,27 @@ def watched_fit(fabric, network, optimiser, plan, progress):
     steps, sums = [], []
 
     def batches(step):
-        if mode == "kill" and step == 4:
-            os.kill(os.getpid(), signal.SIGKILL)
         batch = plan.batches(step)
         steps.append(step)
         sums.extend(batch.input.sum((1, 2, 3)))
         return batch
 
+    def watch(share, history):
+        if mode == "kill" and history.step == 4:
+            os.kill(os.getpid(), signal.SIGKILL)
+
     watched = replace(plan, batches=batches, checkpoint_seconds=0, validations=1)
-    state = loop.fit(fabric, network, optimiser, watched, progress)
+    state = loop.fit(fabric, network, optimiser, watched, watch)
     weights = torch.cat([weight.detach().flatten() for weight in network.parameters()])
     np.savez(Path(folder, f"rank{fabric.global_rank}.npz"), steps=steps, sums=sums, weights=weights.numpy())
     return state
 
 
-run.fit = watched_fit
+def watched_build(job, *rest, build=caches._build):
+    with Path(folder, "prepared.txt").open("a") as log:
+        log.write(f"{job.path.name}\n")
+    build(job, *rest)
+
+
+run.fit, caches._build = watched_fit, watched_build
 coil2coil.train(site, Path(folder, "m.onnx"), start="scratch", epochs=1, batch_size=10, cache=cache, device="cpu")

@@ -10,6 +10,7 @@ from typing import Annotated
 import typer
 
 from coil2coil import __version__
+from coil2coil.cli.cache import cache
 from coil2coil.cli.demo import demo
 from coil2coil.cli.denoise import denoise
 from coil2coil.cli.evaluate import evaluate
@@ -27,6 +28,7 @@ app.command()(train)
 app.command()(inspect)
 app.command()(evaluate)
 app.command()(simulate)
+app.command()(cache)
 app.add_typer(serve, name="serve")
 
 

@@ -42,6 +42,7 @@ def train(
     cache: Annotated[
         Path | None, Option(help="Folder for prepared scans.  [default: coil2coil-cache beside the model]")
     ] = None,
+    cache_gb: Annotated[float, Option(help="How much of the cache is kept after the run; 0 keeps nothing.")] = 10,
     variable: Variable = None,
     axes: Axes = None,
     domain: Domain = None,
@@ -50,7 +51,7 @@ def train(
 ) -> None:
     """Learn a denoiser from multi-coil raw data. The same command resumes a killed run."""
     from coil2coil.cli.progress import progress_bar
-    from coil2coil.training import api
+    from coil2coil.training import api, upkeep
 
     logging.getLogger("coil2coil").addFilter(respell)
     with progress_bar() as progress:
@@ -71,6 +72,7 @@ def train(
             mask=mask,
             layout=make_layout(variable, axes, domain, line_order),
             cache=cache,
+            cache_gb=cache_gb,
             overwrite=overwrite,
             progress=progress,
         )
@@ -83,3 +85,6 @@ def train(
     if result.kept_start:
         print("Training did not beat the starting model, so its weights were kept.")
     print(f"Wrote {result.model} and {result.plot}")
+    folder = cache or output.parent / upkeep.DEFAULT_NAME
+    if kept := sum(upkeep.entries(folder).values()):
+        print(f"{folder} keeps {kept:.2f} GB of the scans' images; coil2coil cache FOLDER --clear removes them.")

@@ -21,7 +21,10 @@ def unexplained_share(block: np.ndarray, covariance: np.ndarray, reference: np.n
     radius = np.hypot(*(np.linspace(-1, 1, n).reshape(form) for n, form in zip(shape, [(-1, 1), -1], strict=True)))
     window = (np.sin(np.pi * np.minimum(radius, 1)) ** 2).astype(np.float32)
     unfolding = Unfolding(to_images(region * window), maps, covariance * np.mean(window**2))
-    along, left = (ndimage.uniform_filter(x, 5) - 1 for x in (power(unfolding.coefficients[0]), unfolding.null_energy))
+    # The edge of k-space, where `covariance` was taken, may be quieter than its middle, as under a filter.
+    floor = max(1, float(np.quantile(ndimage.uniform_filter(unfolding.null_energy, 9), 0.1)) / 0.8)
+    energies = power(unfolding.coefficients[0]), unfolding.null_energy
+    along, left = (ndimage.uniform_filter(energy / floor, 5) - 1 for energy in energies)
     left = np.maximum(left - 0.5, 0) * unfolding.n_null
     total, detail = (ndimage.uniform_filter(power(to_images(k)).sum(0), 3) for k in (region, region * window))
     tissue = total > 0.04 * np.quantile(total, 0.95)

@@ -10,7 +10,7 @@ from coil2coil.series.inside import inside
 from coil2coil.series.series import Result
 
 LIFT = 2.5
-"""Noise deviations. The network expects magnitudes, and a smooth anatomy where they are faint, so it is lifted little."""
+"""Noise deviations. The network expects magnitudes, and smooth anatomy where they are faint, so the lift is small."""
 SMOOTHING = 4.0
 """Pixels. Dividing by a step in the noise map would put an edge in the anatomy."""
 

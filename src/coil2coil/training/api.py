@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING
 from coil2coil.errors import InputError
 from coil2coil.raw.layout import Layout
 from coil2coil.raw.readers import shown
-from coil2coil.training.cache import Prepared, prepare
+from coil2coil.training import upkeep
+from coil2coil.training.cache import Prepared, Team, prepare
 
 if TYPE_CHECKING:
     from coil2coil.training.run import TrainingResult
@@ -36,6 +37,7 @@ def train(
     mask: Path | str = "object",
     layout: Layout | None = None,
     cache: Path | str | None = None,
+    cache_gb: float = upkeep.DEFAULT_GB,
     overwrite: bool = False,
     progress: Callable[[str, float], None] | None = None,
 ) -> "TrainingResult":
@@ -52,26 +54,43 @@ def train(
 
     paths = [raw] if isinstance(raw, str | Path) else list(raw)
     output = Path(output)
-    folder = Path(cache) if cache else output.parent / "coil2coil-cache"
+    folder = Path(cache) if cache else output.parent / upkeep.DEFAULT_NAME
     say = progress or (lambda *_: None)
 
-    def prepare_scans(reports: bool) -> Prepared:
-        new_folders = [path for path in (folder, *folder.parents) if not path.exists()]
-        try:
-            prepared = prepare(paths, folder, mask=mask, layout=layout, progress=lambda n, of: say("preparing", n / of))
-        except InputError:
-            with suppress(OSError):
-                for path in new_folders:
-                    path.rmdir()
-            raise
-        if reports:
+    recipe = Recipe(method, preset, network, start, complex, seed, learning_rate, batch_size)
+    if not cache_gb >= 0:
+        raise InputError("`cache_gb` must be 0 or more")
+
+    def remove_if_empty(folders: list[Path]) -> None:
+        with suppress(OSError):
+            for path in folders:
+                path.rmdir()
+
+    def prepare_scans(team: Team) -> Prepared:
+        leaving.callback(remove_if_empty, [path for path in (folder, *folder.parents) if not path.exists()])
+        if team.rank == 0:
+            leaving.enter_context(upkeep.in_use(folder))
+        prepared = prepare(
+            paths, folder, mask=mask, layout=layout, team=team, progress=lambda n, of: say("preparing", n / of)
+        )
+        if team.rank == 0:
             for path, note in prepared.notes:
                 log.warning("%s: %s", shown(path), note)
             for path, reason in prepared.skipped:
                 log.warning("skipped %s: %s", shown(path), reason)
         return prepared
 
-    recipe = Recipe(method, preset, network, start, complex, seed, learning_rate, batch_size)
-    return run(
-        prepare_scans, output, recipe, minutes=minutes, epochs=epochs, device=device, overwrite=overwrite, progress=say
-    )
+    with ExitStack() as leaving:
+        result = run(
+            prepare_scans,
+            output,
+            recipe,
+            minutes=minutes,
+            epochs=epochs,
+            device=device,
+            overwrite=overwrite,
+            progress=say,
+        )
+    if result.is_first_process:
+        upkeep.trim(folder, cache_gb)
+    return result

@@ -14,7 +14,7 @@ from coil2coil.training.examples import Example, crop, pad, stack
 from coil2coil.training.methods import Method
 from coil2coil.training.split import Part
 
-PATCHES_PER_SLICE = 16
+PATCH, PATCHES_PER_SLICE = 64, 16
 POOL = 12
 """Runs of slices held in memory, which a batch of patches is mixed from."""
 RUN = 6

@@ -1,10 +1,14 @@
 """Preparing raw files for training: once, in parallel, into a folder from which training streams."""
 
+import os
 import shutil
 import tempfile
+import threading
+import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import joblib
 
@@ -17,10 +21,10 @@ from coil2coil.raw.fingerprint import content_hash, parts, truth_files
 from coil2coil.raw.grid import read_first_volume
 from coil2coil.raw.layout import Layout
 from coil2coil.raw.readers import data_file, is_raw, read_scan, shown
-from coil2coil.training.cached import CachedScan, read_entry, write_index, write_truth, write_volume
+from coil2coil.training.cached import CachedScan, is_current, read_entry, write_index, write_truth, write_volume
 
 _ENTRY_NAME = "('0.1.0', ((3, Layout(variable={variable!r}, axes={axes!r}, domain={domain!r}), {mask!r}),))"
-"""Cache format 3: an entry is named by a hash of this text and the files. Checkpoints hold those names."""
+"""An entry is named by a hash of this text and the files. Checkpoints hold those names."""
 _MOST_WORKERS = 16  # unless told: each holds a scan in memory
 
 
@@ -29,6 +33,19 @@ class Prepared:
     scans: list[CachedScan]
     skipped: list[tuple[Path, str]]  # each file with the reason
     notes: list[tuple[Path, str]]  # what was inferred or set aside in the files that were prepared just now
+
+
+@dataclass(frozen=True)
+class Team:
+    """The processes of one run, which share the files out."""
+
+    rank: int = 0
+    size: int = 1
+    gather: Callable[[Any], list[Any]] = lambda own: [own]
+    """What each of them gave."""
+
+
+ALONE = Team()
 
 
 @dataclass(frozen=True)
@@ -56,7 +73,7 @@ class _Job:
     def known(self) -> Path | None:
         stamp = self.stamp()
         entry = self.cache_dir / stamp.read_text() if stamp.exists() else None
-        return entry if entry and entry.is_dir() else None
+        return entry if entry and is_current(entry) else None
 
 
 def prepare(
@@ -66,25 +83,29 @@ def prepare(
     mask: str | Path = "object",
     layout: Layout | None = None,
     workers: int | None = None,
+    team: Team = ALONE,
     progress: Callable[[int, int], None] | None = None,
 ) -> Prepared:
-    """Calibrate the raw files among `paths` and below its folders. `progress` gets (files done, files in all)."""
+    """Calibrate the raw files among `paths` and below its folders. `progress` gets (files done, files to do)."""
     mask = mask if mask in ("object", "brain") else Path(mask)
     if isinstance(mask, Path) and not mask.is_file():
         raise InputError(f"`mask` is object, brain or a NIfTI file, and there is no file {mask}")
     jobs = [_Job(path, Path(cache_dir), mask, layout or Layout()) for path in find_raw_files(paths)]
     Path(cache_dir).mkdir(parents=True, exist_ok=True, mode=0o700)
-    results: dict[Path, Path | str] = {job.path: entry for job in jobs if (entry := job.known())}
-    pending = [job for job in jobs if job.path not in results]
+    own = jobs[team.rank :: team.size]
+    results: dict[Path, Path | str] = {job.path: entry for job in own if (entry := job.known())}
+    pending = [job for job in own if job.path not in results]
     n_jobs = max(1, min(workers or min(usable_cores(), _MOST_WORKERS), len(pending)))
     notes = []
-    for path, result, told in joblib.Parallel(n_jobs, return_as="generator_unordered")(
-        map(joblib.delayed(_run), pending)
-    ):
+    pool = joblib.Parallel(n_jobs, return_as="generator_unordered", initializer=_end_with, initargs=(os.getpid(),))
+    for path, result, told in pool(map(joblib.delayed(_run), pending)):
         results[path] = result
         notes += [(path, note) for note in told]
         if progress:
-            progress(len(results), len(jobs))
+            progress(len(results), len(own))
+    for theirs, their_notes in team.gather((dict(results), list(notes))):
+        results |= theirs
+        notes += their_notes
 
     outcomes = [(job.path, results[job.path]) for job in jobs]
     skipped = [(path, outcome) for path, outcome in outcomes if isinstance(outcome, str)]
@@ -92,6 +113,8 @@ def prepare(
     if not entries:
         others = f" (nor can any of the other {len(skipped) - 1} files be used)" if len(skipped) > 1 else ""
         raise InputError(f"{shown(skipped[0][0])}: {skipped[0][1]}{others}")
+    for entry in entries:
+        os.utime(entry)  # the cache drops what has gone unused for longest
     return Prepared([scan for entry in entries for scan in read_entry(entry)], skipped, sorted(set(notes)))
 
 
@@ -110,6 +133,17 @@ def find_raw_files(paths: Iterable[Path | str]) -> list[Path]:
     return list(dict.fromkeys(found))
 
 
+def _end_with(parent: int) -> None:
+    """A worker would otherwise outlive a killed run."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.2)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
 def _run(job: _Job) -> tuple[Path, Path | str, list[str]]:
     """The file's entry or why it has none, and notes. Trouble with the cache itself, such as a full disk, is raised."""
     stamp = job.stamp()
@@ -119,7 +153,8 @@ def _run(job: _Job) -> tuple[Path, Path | str, list[str]]:
     except OSError as error:
         return job.path, f"cannot be read: {error.strerror}", notes
     try:
-        if not entry.is_dir():
+        if not is_current(entry):
+            shutil.rmtree(entry, ignore_errors=True)
             _build(job, entry, notes)
     except InputError as error:
         return job.path, str(error), notes

@@ -13,6 +13,8 @@ from coil2coil.coils.slices import CoilSlice
 
 _TYPES = {"images": "<c8", "maps": "<c8", "covariance": "<c16", "mask": "?", "covariance_error": "<f8"}
 _TRUTH = "<f4"
+FORMAT = 4
+"""An entry of another format is made again, so that it passes today's checks of the raw data."""
 
 
 @dataclass(frozen=True)
@@ -82,7 +84,11 @@ def write_truth(folder: Path, name: str, stack: np.ndarray) -> None:
 
 
 def write_index(folder: Path, volumes: list[dict[str, Any]], voxel_size: tuple[float, ...] | None) -> None:
-    (folder / "index.json").write_text(json.dumps({"volumes": volumes, "voxel_size": voxel_size}))
+    (folder / "index.json").write_text(json.dumps({"format": FORMAT, "volumes": volumes, "voxel_size": voxel_size}))
+
+
+def is_current(folder: Path) -> bool:
+    return folder.is_dir() and json.loads((folder / "index.json").read_text()).get("format") == FORMAT
 
 
 def read_entry(folder: Path) -> list[CachedScan]:

@@ -2,7 +2,8 @@
 
 import copy
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,9 +16,11 @@ from coil2coil.training.checkpoint import History, State
 from coil2coil.training.cluster import has_bfloat16
 from coil2coil.training.examples import Example
 from coil2coil.training.networks import Network
+from coil2coil.training.prefetch import prefetched
 
 Batch = dict[str, torch.Tensor]
-Loss = Callable[[torch.nn.Module, Batch], torch.Tensor]
+Forward = Callable[..., Any]
+Loss = Callable[[Forward, Batch], torch.Tensor]
 
 LOSS_POINTS = 200
 
@@ -61,7 +64,21 @@ def fit(
     state = State(network, copy.deepcopy(network), optimiser, History())
     if course.checkpoint.exists():
         state.restore(course.checkpoint, course.run)
-    history = state.history
+    with closing(prefetched(course.batches, state.history.step)) as batches:
+        _train(fabric, module, stepper, state, course, batches, progress)
+    return state
+
+
+def _train(
+    fabric: Fabric,
+    module: torch.nn.Module,
+    stepper: torch.optim.Optimizer,
+    state: State,
+    course: Course,
+    batches: Iterator[Example],
+    progress: Callable[[float, History], None],
+) -> None:
+    network, history = state.network, state.history
 
     def validate() -> None:
         gain = fabric.broadcast(course.validate(network) if fabric.is_global_zero else 0.0)
@@ -76,9 +93,9 @@ def fit(
     losses, saved, share = [], history.seconds, course.share(history)
     while share < 1:
         started = time.monotonic()
-        arrays = course.batches(history.step).arrays()
+        arrays = next(batches).arrays()
         batch = {name: torch.from_numpy(array).to(fabric.device) for name, array in arrays.items()}
-        for group in optimiser.param_groups:
+        for group in state.optimiser.param_groups:
             group["lr"] = course.rate(history.step, share)
         stepper.zero_grad()
         with torch.autocast(fabric.device.type, torch.bfloat16, enabled=in_16_bits):
@@ -108,4 +125,3 @@ def fit(
             state.save(course.checkpoint, course.run)
             saved = history.seconds
         progress(share, history)
-    return state

@@ -12,7 +12,7 @@ import torch
 from coil2coil.denoising.info import Normalisation
 from coil2coil.denoising.model import BUNDLED_MODEL, model_path
 from coil2coil.errors import InputError
-from coil2coil.training.batches import Batching
+from coil2coil.training.batches import PATCH, Batching
 from coil2coil.training.export import load_network
 from coil2coil.training.methods import build_method
 from coil2coil.training.networks import Network, build_network, network_name
@@ -91,6 +91,10 @@ class Recipe:
         return self.method or ("c2c" if self.is_paper else DEFAULT_METHOD)
 
     @property
+    def rehearses(self) -> bool:
+        return self.start_file is not None and self.method_name == DEFAULT_METHOD and not self.complex
+
+    @property
     def start_file(self) -> Path | None:
         """The model to fine-tune. Only the default method and network start from the bundled one unasked."""
         if self.start is not None:
@@ -154,7 +158,7 @@ def starting_point(recipe: Recipe, has_neighbours: bool) -> Start:
 
 
 def batching(recipe: Recipe, start: Start) -> Batching:
-    patch, network = None if recipe.is_paper else 64, start.network
+    patch, network = None if recipe.is_paper else PATCH, start.network
     return Batching(recipe.batch_size, patch, network.neighbours, start.normalisation, network.size_multiple)
 
 

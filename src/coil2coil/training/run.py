@@ -1,5 +1,6 @@
 """One training run, from raw files to a model file."""
 
+import copy
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -15,14 +16,15 @@ from coil2coil.errors import InputError
 from coil2coil.files import atomic_write
 from coil2coil.training import recipe as recipes
 from coil2coil.training.batches import Batches
-from coil2coil.training.cache import Prepared
+from coil2coil.training.cache import Prepared, Team
 from coil2coil.training.checkpoint import bundled_start
-from coil2coil.training.cluster import launch
+from coil2coil.training.cluster import launch, team
 from coil2coil.training.export import export
 from coil2coil.training.loop import Course, fit
 from coil2coil.training.methods import build_method
 from coil2coil.training.networks import Network
 from coil2coil.training.plot import plot_history
+from coil2coil.training.rehearsal import with_rehearsal
 from coil2coil.training.split import split
 from coil2coil.training.validation import Validation
 
@@ -65,7 +67,7 @@ def _check_output(output: Path, others: Sequence[Path], overwrite: bool) -> None
 
 
 def run(
-    prepare: Callable[[bool], Prepared],
+    prepare: Callable[[Team], Prepared],
     output: Path,
     recipe: recipes.Recipe,
     *,
@@ -75,7 +77,7 @@ def run(
     overwrite: bool,
     progress: Progress,
 ) -> TrainingResult:
-    """`prepare` is slow, so it is called once all else has been checked. It is told whether this process reports."""
+    """`prepare` is slow, so it is called once all else has been checked."""
     plot, checkpoint = output.with_suffix(".loss.png"), output.with_suffix(".checkpoint")
     seconds, most_epochs = _check_length(recipe, minutes, epochs)
     _check_output(output, [] if checkpoint.exists() else [plot], overwrite)
@@ -85,13 +87,15 @@ def run(
     recipes.starting_point(recipe, has_neighbours=False)  # refuses a network that does not suit, before the slow work
     fabric = launch(device)
 
-    scans = sorted(prepare(fabric.is_global_zero).scans, key=lambda scan: scan.key)
+    scans = sorted(prepare(team(fabric)).scans, key=lambda scan: scan.key)
     for scan in scans:
         method.check(scan)
     parts = split(scans, np.random.default_rng(recipe.seed))
     start = recipes.starting_point(recipe, any(s.n_slices > 1 and reach(s.voxel_size, 1) for s in scans))
-    if recipe.start_file == BUNDLED_MODEL and checkpoint.exists() and (earlier := bundled_start(checkpoint)):
-        start = recipes.Start.from_fields(earlier)
+    teacher = copy.deepcopy(start.network) if recipe.rehearses and start.normalisation == "scale" else None
+    earlier = bundled_start(checkpoint) if recipe.start_file == BUNDLED_MODEL and checkpoint.exists() else None
+    if earlier and earlier != start.fields():
+        start, teacher = recipes.Start.from_fields(earlier), None
     batching = recipes.batching(recipe, start)
     batches = Batches(
         parts.training, method.suit(start.network), batching, recipe.seed, fabric.global_rank, fabric.world_size
@@ -113,6 +117,8 @@ def run(
         seconds=seconds,
         max_gradient=recipe.max_gradient,
     )
+    if teacher:
+        course = with_rehearsal(course, teacher, math.ceil(recipe.batch_size / 2), [recipe.seed, fabric.global_rank])
     say = progress if fabric.is_global_zero else lambda *_: None
     state = fit(
         fabric,

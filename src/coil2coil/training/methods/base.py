@@ -11,7 +11,7 @@ from coil2coil.coils.slices import CoilSlice
 from coil2coil.denoising.info import Normalisation
 from coil2coil.training.cached import CachedScan
 from coil2coil.training.examples import Example
-from coil2coil.training.loop import Batch
+from coil2coil.training.loop import Batch, Forward
 from coil2coil.training.networks import Network
 
 
@@ -57,6 +57,6 @@ class Method(ABC):
         """A finished, normalised batch with the pixels replaced that the network must not see."""
         return batch
 
-    def loss(self, network: torch.nn.Module, batch: Batch) -> torch.Tensor:
+    def loss(self, network: Forward, batch: Batch) -> torch.Tensor:
         """The mean of |gain·f(input) − label|² inside the mask."""
         return masked_mean((batch["gain"] * network(batch["input"]) - batch["label"]) ** 2, batch["weight"])

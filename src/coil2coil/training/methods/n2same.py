@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from coil2coil.training.examples import Example
-from coil2coil.training.loop import Batch
+from coil2coil.training.loop import Batch, Forward
 from coil2coil.training.methods.base import masked_mean
 from coil2coil.training.methods.masking import Masking, stratified
 
@@ -37,7 +37,7 @@ class N2Same(Masking):
         noise = np.array([*map(noise_deviation, batch.label[:, 0], batch.weight[:, 0])], np.float32)
         return replace(batch, input=masked, noise=noise.reshape(-1, 1, 1, 1))
 
-    def loss(self, network: torch.nn.Module, batch: Batch) -> torch.Tensor:
+    def loss(self, network: Forward, batch: Batch) -> torch.Tensor:
         image, masked, weight = batch["label"], batch["input"], batch["weight"]
         plain, blind = network(torch.cat([image, masked])).chunk(2)
         hidden = weight * (masked != image)

@@ -5,7 +5,7 @@ import torch
 
 from coil2coil.training.cached import CachedScan
 from coil2coil.training.examples import Example
-from coil2coil.training.loop import Batch
+from coil2coil.training.loop import Batch, Forward
 from coil2coil.training.methods.base import Method, masked_mean
 
 NOISE_REWARD = 0.1
@@ -21,7 +21,7 @@ class SSDN(Method):
     def example(self, scan: CachedScan, index: int, rng: np.random.Generator) -> Example:
         return self.all_coil_example(scan.slice(index))
 
-    def loss(self, network: torch.nn.Module, batch: Batch) -> torch.Tensor:
+    def loss(self, network: Forward, batch: Batch) -> torch.Tensor:
         mean, prior, noise = network(batch["input"], with_parts=True)
         surprise = ((batch["input"] - mean) ** 2 / (prior + noise) + torch.log(prior + noise)) / 2
         return masked_mean(surprise - NOISE_REWARD * noise.sqrt(), batch["weight"])

@@ -1,0 +1,81 @@
+"""Generated scans of the kinds that a site's raw data may lack: other noise, masks, small spots and flat tissue."""
+
+import numpy as np
+from scipy import fft, ndimage
+
+from coil2coil.coils.arrays import complex_noise
+
+SHAPE = (10, 96, 96)
+
+
+def _between(rng: np.random.Generator, low: float, high: float) -> float:
+    return low * (high / low) ** rng.random()
+
+
+def _field(width: float, thickness: float, rng: np.random.Generator) -> np.ndarray:
+    """Random hills of unit deviation, about `width` pixels wide. A slice is `thickness` pixels thick."""
+    z, y, x = np.ix_(fft.fftfreq(SHAPE[0], thickness), fft.fftfreq(SHAPE[1]), fft.rfftfreq(SHAPE[2]))
+    spectrum = (1 + (2 * np.pi * width) ** 2 * (x**2 + y**2 + z**2)) ** -rng.uniform(1.3, 3)
+    spectrum[:, 0, 0] = 0
+    field = fft.irfftn(fft.rfftn(rng.standard_normal(SHAPE, np.float32)) * spectrum.astype(np.float32), SHAPE)
+    return field / field.std()
+
+
+def _anatomy(deviation: float, rng: np.random.Generator) -> np.ndarray:
+    """Folded layers of a few tissues, a test object, or one flat tissue; with spots and lines."""
+    thickness, image = _between(rng, 1, 4), np.ones(SHAPE, np.float32)
+    kind = rng.random()
+    if kind < 0.15:
+        depth = _field(_between(rng, 8, 25), thickness, rng)
+        image *= np.where(depth > rng.normal(0.8, 0.4), rng.choice([0, rng.uniform(0.2, 1.5)]), 1)
+        image *= np.exp(0.15 * _field(30, thickness, rng) * rng.random())
+    elif kind < 0.8:
+        depth = _field(_between(rng, 1.5, 7), thickness, rng)
+        for level in rng.normal(0, 0.8, rng.integers(1, 5)):
+            image *= 1 + rng.uniform(-0.55, 0.4) * (0.5 + 0.5 * np.tanh((depth - level) * _between(rng, 1.5, 8)))
+        image *= np.exp(_between(rng, 0.01, 0.1) * _field(_between(rng, 0.4, 2), thickness, rng))
+        if rng.random() < 0.5:
+            image *= np.clip(8 * _field(15, thickness, rng) + 6, 0, 1)
+    for _ in range(rng.choice([0, 40, 200])):
+        place = tuple(
+            slice(n, n + rng.integers(1, most)) for n, most in zip(rng.integers(SHAPE), (2, 4, 4), strict=True)
+        )
+        image[place] += rng.choice([-1, 1]) * rng.uniform(1, 4) * deviation * (image[place] > 0)
+    for _ in range(rng.choice([0, 0, 12])):
+        path = rng.uniform(0, SHAPE) + np.outer(np.arange(-80, 80), rng.normal(0, (0.05, 0.4, 0.4)))
+        path = path[((path >= 0) & (path < SHAPE)).all(1)].astype(int)
+        image[*path.T] += rng.choice([-1, 1]) * rng.uniform(1.5, 4) * deviation
+    return np.maximum(image, 0)
+
+
+def _window(rng: np.random.Generator) -> np.ndarray:
+    """Zero-filling, a filter, partial Fourier and interpolation between slices."""
+    z, y, x = np.ix_(*(2 * fft.fftfreq(n) for n in SHAPE))
+    window = np.ones(SHAPE, np.float32)
+    if rng.random() < 0.3:
+        window *= np.maximum(abs(y), abs(x)) < rng.choice([0.5, rng.uniform(0.45, 0.9)])
+    if rng.random() < 0.25:
+        window *= np.exp(-rng.uniform(0.2, 1.2) * (y**2 + x**2))
+    if rng.random() < 0.2:
+        window *= y > -rng.uniform(0.25, 0.8)
+    if rng.random() < 0.04:
+        window *= abs(z) < 0.7
+    return window
+
+
+def drill(rng: np.random.Generator) -> tuple[np.ndarray, float]:
+    """A noisy magnitude stack, and the deviation of its noise."""
+    deviation = 1 / _between(rng, 3, 50 if rng.random() < 0.9 else 300)
+    anatomy, window = _anatomy(deviation, rng), _window(rng)
+    n_coils = int(rng.integers(2, 9)) if rng.random() < 0.12 else 1
+    coils = complex_noise((n_coils, *SHAPE), rng) * np.float32(deviation / np.mean(window**2) ** 0.5)
+    if rng.random() < 0.4:
+        hills = _field(20, 0.01, rng)[0]
+        coils *= np.exp(0.2 * hills) * np.where(hills > 0.5, rng.uniform(1, 1.5), 1)
+    coils[0] += anatomy
+    image = np.linalg.norm(fft.ifftn(fft.fftn(coils, axes=(1, 2, 3)) * window, axes=(1, 2, 3)), axis=0)
+    if rng.random() < 0.13:
+        image = ndimage.zoom(image, (2 - 1 / len(image), 1, 1), order=1)[: len(image)]
+    if rng.random() < 0.25:
+        image *= anatomy > 0.1
+    return image, deviation

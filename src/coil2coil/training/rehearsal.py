@@ -1,0 +1,56 @@
+"""Fine-tuning without forgetting: on generated scans, the network must go on doing what it did at the start."""
+
+from dataclasses import replace
+from functools import lru_cache
+
+import numpy as np
+import torch
+
+from coil2coil.denoising.neighbours import with_neighbours
+from coil2coil.training.batches import PATCH
+from coil2coil.training.drills import drill
+from coil2coil.training.examples import Example, crop, stack
+from coil2coil.training.loop import Batch, Course, Forward
+from coil2coil.training.networks import Network
+from coil2coil.training.networks.noise_level import box
+
+POOL, STEPS_PER_DRILL = 60, 4
+ALONE = 0.25
+"""The share of patches that have no neighbours."""
+WEIGHT = 2.5
+"""Of the squared drift in noise deviations, beside the log of the site's loss. Neither depends on the SNR."""
+TOLERATED, LOST, INVENTED = 0.1, 8, 30
+"""Small detail may change by this many noise deviations. Beyond that, these weigh what it loses and what it gains."""
+
+
+def _drift(output: torch.Tensor, wanted: torch.Tensor) -> torch.Tensor:
+    """A mean square alone would overlook dots and lesions, which fill few pixels."""
+    now, before = ((image - box(image, 5)).abs() for image in (output, wanted))
+    lost, invented = (torch.relu(change - TOLERATED) for change in (before - now, now - before))
+    return torch.mean((output - wanted) ** 2 + LOST * lost**2 + INVENTED * invented**2)
+
+
+def with_rehearsal(course: Course, teacher: Network, size: int, seed: list[int]) -> Course:
+    """Each batch gains `size` generated patches, whose label is what `teacher` makes of them."""
+    drills = lru_cache(2 * POOL)(lambda number: drill(np.random.default_rng([*seed, 3, number])))
+    teacher.eval().requires_grad_(False).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def patch_of(number: int, rng: np.random.Generator) -> Example:
+        image, deviation = drills(number)
+        near = teacher.neighbours * (rng.random() > ALONE)
+        slices = with_neighbours(image, int(rng.integers(len(image))), teacher.neighbours, near)
+        ones = np.ones_like(slices[:1])
+        return crop(Example(slices, 0 * ones, ones / deviation, ones), PATCH, rng)
+
+    def batches(step: int) -> Example:
+        rng, own = np.random.default_rng([*seed, 4, step]), course.batches(step)
+        extra = stack([patch_of(step // STEPS_PER_DRILL + int(n), rng) for n in rng.integers(POOL, size=size)])
+        return Example(**{name: np.concatenate([a, extra.arrays()[name]]) for name, a in own.arrays().items()})
+
+    def loss(network: Forward, batch: Batch) -> torch.Tensor:
+        output, own = network(batch["input"]), {name: tensor[:-size] for name, tensor in batch.items()}
+        wanted = teacher.to(output.device)(batch["input"][-size:])
+        drift = _drift(*(image * batch["weight"][-size:] for image in (output[-size:], wanted)))
+        return torch.log(course.loss(lambda _: output[:-size], own) + 1e-12) + WEIGHT * drift
+
+    return replace(course, batches=batches, loss=loss)
