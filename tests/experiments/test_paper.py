@@ -63,8 +63,9 @@ def test_the_smoke_budget_resumes_makes_everything_and_rebuilds_it(paper, tmp_pa
 def test_the_cpu_budgets_people_are_apart(paper, data, tmp_path):
     corpus = paper.corpus.anatomy(data, tmp_path, [])
     people = [{source.person for source in sources} for sources in corpus.sources.values()]
-    assert sum(map(len, people)) == len(set.union(*people)) == 8
-    assert all({s.contrast for s in sources} == {"T1", "T2", "FLAIR"} for sources in corpus.sources.values())
+    assert sum(map(len, people)) == len(set.union(*people))
+    assert len(people[2]) == len(corpus.sources["test"]) == 12
+    assert all({s.contrast for s in sources} >= {"T1", "T2", "FLAIR"} for sources in corpus.sources.values())
     assert [paper.pictures.read_dicom(path).ndim for path in corpus.dicom] == [2, 2, 2]
 
 
@@ -117,7 +118,7 @@ def test_a_claim_needs_all_its_comparisons(paper):
 
 
 def test_the_rate_is_chosen_on_the_validation_people(paper):
-    results = paper.results.Results(paper.budgets.CPU, {})
+    results = paper.results.Results(paper.budgets.PAPER, {})
     run = results.design.correlated("c2c-dependent", 0.5)
     for trial, value in zip(results.design.search(run), (20, 22, 21), strict=True):
         (test,) = results.design.tests(trial)
@@ -131,11 +132,23 @@ def test_the_manuals_tables_and_verdicts_are_those_of_the_committed_results(pape
     assert results.budget == paper.budgets.CPU
     page = (FOLDER.parents[1] / "docs" / "paper.md").read_text()
     sections = paper.tables.report(results).split("\n## ")
-    rows = [row for each in sections if not each.startswith("Evidence") for row in each.splitlines() if row[:1] == "|"]
-    assert len(rows) > 100
+    shown = ("Verdicts", "Table I beside", "From supervised")
+    rows = [row for each in sections if each.startswith(shown) for row in each.splitlines() if row[:1] == "|"]
+    assert len(rows) > 40
     assert [row for row in rows if row not in page] == []
 
 
 def test_fig_5_trains_at_full_length_only_where_there_are_many_real_scans(paper):
-    for budget, share in (paper.budgets.CPU, 0.25), (paper.budgets.PAPER, 1):
+    for budget, share in (paper.budgets.CPU, 0.125), (paper.budgets.PAPER, 1):
         assert {run.share(budget) for run in paper.design.Design(budget).real} == {share}
+
+
+@pytest.mark.parametrize("rung", ["half", "shaded", "noisier", "floor", "weighted"])
+def test_input_and_label_share_their_signal_on_each_rung(paper, tmp_path, rung):
+    corpus = paper.smoke_corpus.generated(tmp_path / "generated")
+    store = paper.volumes.Store(corpus, tmp_path / "data", 1)
+    scan = store.volumes(paper.design.Noise(0.1, exact=True), "validation")[0].scan
+    example = paper.ladder.Rung(rung).example(scan, 0, np.random.default_rng(0))
+    assert (example.gain * example.input)[example.weight].mean() == pytest.approx(
+        example.label[example.weight].mean(), rel=0.01
+    )

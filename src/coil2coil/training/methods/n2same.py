@@ -14,7 +14,7 @@ CELL = 7
 """One pixel in CELL² is hidden: 2%. The published 0.5% learns too slowly for a short run."""
 FILL_DEVIATION = 0.2
 WEIGHT_PER_DEVIATION = 1.4
-"""The best of 1, 1.4 and 2 on the validation volumes of docs/paper.md."""
+"""The best of 1, 1.4 and 2 for dncnn3-tiny, on the validation person of the paper's rerun."""
 
 
 def noise_deviation(image: np.ndarray, weight: np.ndarray) -> float:
