@@ -1,9 +1,13 @@
 """Generated scans of the kinds that a site's raw data may lack: other noise, masks, small spots and flat tissue."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy import fft, ndimage
 
 from coil2coil.coils.arrays import complex_noise
+from coil2coil.coils.sense import inner
+from coil2coil.training.split import Part
 
 SHAPE = (10, 96, 96)
 
@@ -21,21 +25,38 @@ def _field(width: float, thickness: float, rng: np.random.Generator) -> np.ndarr
     return field / field.std()
 
 
-def _anatomy(deviation: float, rng: np.random.Generator) -> np.ndarray:
-    """Folded layers of a few tissues, a test object, or one flat tissue; with spots and lines."""
+def _seen(part: Part, rng: np.random.Generator) -> np.ndarray:
+    """Some of the site's own anatomy, blurred and halved to lower its noise. Only the noise should tell a drill."""
+    scan, middle = part.scan, int(rng.choice(part.indices))
+    centre = rng.choice(np.argwhere(scan.slice(middle).mask))
+    area = [slice(max(0, place - n), place + n) for place, n in zip(centre, SHAPE[1:], strict=True)]
+    slices = (scan.slice(index) for index in part.indices if abs(index - middle) <= SHAPE[0] // 2)
+    image = np.stack([inner(coils.maps[:, *area], coils.images[:, *area]) for coils in slices])
+    image = np.abs(ndimage.gaussian_filter(image, rng.uniform(0.6, 1), axes=(1, 2)))[: SHAPE[0], ::2, ::2]
+    image = np.pad(image / image.max(), [(0, n - m) for n, m in zip(SHAPE, image.shape, strict=True)], "reflect")
+    return image * (image.sum() / np.sum(image**2))
+
+
+def _invented(rng: np.random.Generator) -> np.ndarray:
+    """A test object, folded layers of a few tissues, or one flat tissue."""
     thickness, image = _between(rng, 1, 4), np.ones(SHAPE, np.float32)
     kind = rng.random()
-    if kind < 0.15:
+    if kind < 0.3:
         depth = _field(_between(rng, 8, 25), thickness, rng)
         image *= np.where(depth > rng.normal(0.8, 0.4), rng.choice([0, rng.uniform(0.2, 1.5)]), 1)
         image *= np.exp(0.15 * _field(30, thickness, rng) * rng.random())
-    elif kind < 0.8:
+    elif kind < 0.68:
         depth = _field(_between(rng, 1.5, 7), thickness, rng)
         for level in rng.normal(0, 0.8, rng.integers(1, 5)):
             image *= 1 + rng.uniform(-0.55, 0.4) * (0.5 + 0.5 * np.tanh((depth - level) * _between(rng, 1.5, 8)))
         image *= np.exp(_between(rng, 0.01, 0.1) * _field(_between(rng, 0.4, 2), thickness, rng))
         if rng.random() < 0.5:
             image *= np.clip(8 * _field(15, thickness, rng) + 6, 0, 1)
+    return image
+
+
+def _with_details(image: np.ndarray, deviation: float, rng: np.random.Generator) -> np.ndarray:
+    """Spots and lines, about as faint as can be seen."""
     for _ in range(rng.choice([0, 40, 200])):
         place = tuple(
             slice(n, n + rng.integers(1, most)) for n, most in zip(rng.integers(SHAPE), (2, 4, 4), strict=True)
@@ -63,10 +84,11 @@ def _window(rng: np.random.Generator) -> np.ndarray:
     return window
 
 
-def drill(rng: np.random.Generator) -> tuple[np.ndarray, float]:
+def drill(parts: Sequence[Part], rng: np.random.Generator) -> tuple[np.ndarray, float]:
     """A noisy magnitude stack, and the deviation of its noise."""
     deviation = 1 / _between(rng, 3, 50 if rng.random() < 0.9 else 300)
-    anatomy, window = _anatomy(deviation, rng), _window(rng)
+    anatomy = _seen(parts[int(rng.integers(len(parts)))], rng) if rng.random() < 0.45 else _invented(rng)
+    anatomy, window = _with_details(anatomy, deviation, rng), _window(rng)
     n_coils = int(rng.integers(2, 9)) if rng.random() < 0.12 else 1
     coils = complex_noise((n_coils, *SHAPE), rng) * np.float32(deviation / np.mean(window**2) ** 0.5)
     if rng.random() < 0.4:
@@ -74,7 +96,7 @@ def drill(rng: np.random.Generator) -> tuple[np.ndarray, float]:
         coils *= np.exp(0.2 * hills) * np.where(hills > 0.5, rng.uniform(1, 1.5), 1)
     coils[0] += anatomy
     image = np.linalg.norm(fft.ifftn(fft.fftn(coils, axes=(1, 2, 3)) * window, axes=(1, 2, 3)), axis=0)
-    if rng.random() < 0.13:
+    if rng.random() < 0.2:
         image = ndimage.zoom(image, (2 - 1 / len(image), 1, 1), order=1)[: len(image)]
     if rng.random() < 0.25:
         image *= anatomy > 0.1

@@ -1,5 +1,6 @@
 """Fine-tuning without forgetting: on generated scans, the network must go on doing what it did at the start."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
 
@@ -13,13 +14,14 @@ from coil2coil.training.examples import Example, crop, stack
 from coil2coil.training.loop import Batch, Course, Forward
 from coil2coil.training.networks import Network
 from coil2coil.training.networks.noise_level import box
+from coil2coil.training.split import Part
 
-POOL, STEPS_PER_DRILL = 60, 4
+POOL, STEPS_PER_DRILL = 80, 3
 ALONE = 0.25
 """The share of patches that have no neighbours."""
-WEIGHT = 2.5
+WEIGHT = 3.0
 """Of the squared drift in noise deviations, beside the log of the site's loss. Neither depends on the SNR."""
-TOLERATED, LOST, INVENTED = 0.1, 8, 30
+TOLERATED, LOST, INVENTED = 0.1, 20, 40
 """Small detail may change by this many noise deviations. Beyond that, these weigh what it loses and what it gains."""
 
 
@@ -30,9 +32,9 @@ def _drift(output: torch.Tensor, wanted: torch.Tensor) -> torch.Tensor:
     return torch.mean((output - wanted) ** 2 + LOST * lost**2 + INVENTED * invented**2)
 
 
-def with_rehearsal(course: Course, teacher: Network, size: int, seed: list[int]) -> Course:
+def with_rehearsal(course: Course, teacher: Network, parts: Sequence[Part], size: int, seed: list[int]) -> Course:
     """Each batch gains `size` generated patches, whose label is what `teacher` makes of them."""
-    drills = lru_cache(2 * POOL)(lambda number: drill(np.random.default_rng([*seed, 3, number])))
+    drills = lru_cache(2 * POOL)(lambda number: drill(parts, np.random.default_rng([*seed, 3, number])))
     teacher.eval().requires_grad_(False).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def patch_of(number: int, rng: np.random.Generator) -> Example:

@@ -118,7 +118,8 @@ def run(
         max_gradient=recipe.max_gradient,
     )
     if teacher:
-        course = with_rehearsal(course, teacher, math.ceil(recipe.batch_size / 2), [recipe.seed, fabric.global_rank])
+        size = math.ceil(recipe.batch_size / 2)
+        course = with_rehearsal(course, teacher, parts.training, size, [recipe.seed, fabric.global_rank])
     say = progress if fabric.is_global_zero else lambda *_: None
     state = fit(
         fabric,
