@@ -165,6 +165,11 @@ def test_mixed_channels_give_an_image_but_no_pair(kspace, cause):
         next(calibrate(scan_of(kspace)))
 
 
+@pytest.mark.parametrize(("size", "snr", "truth"), [(160, 5000, None), (64, 300, BOTTLES)])
+def test_signal_at_the_edge_of_k_space_is_not_taken_for_mixing(size, snr, truth):
+    assert next(calibrate(scan_of(phantom(8, size, size, snr, truth=truth).kspace))).mask.any()
+
+
 def test_one_matrix_for_all_samples_does_no_harm():
     matrix = np.linalg.svd(CASE.kspace.reshape(8, -1), full_matrices=False)[0][:, :5].conj().T
     coils = next(calibrate(scan_of(np.tensordot(matrix, CASE.kspace, 1))))

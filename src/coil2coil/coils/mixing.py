@@ -23,11 +23,16 @@ def find_mixing(kspace: np.ndarray, sampling: Sampling) -> str | None:
 
 
 def _periodicity(kspace: np.ndarray, sampling: Sampling) -> float:
-    """How much the noise differs between every n-th line and the rest, over how much it does by chance."""
+    """How much the noise differs between every n-th line and the rest, over how much it does by chance.
+
+    At a high SNR the signal reaches these samples, and an object may be periodic too. Signal shows by fading outwards.
+    """
     places = np.array(np.nonzero(sampling.measured))
     offsets = np.abs(places.T - echo_centre(kspace))
     places = places[:, np.argsort(np.prod(offsets + 1, axis=1))[-min(len(offsets) // 3, 8000) :]]
-    return _difference(kspace[:, *places], [axis % step for axis in places for step in range(2, _HIGHEST + 1)])
+    samples, is_outer = kspace[:, *places], np.arange(places.shape[1]) >= places.shape[1] / 2
+    periodic = _difference(samples, [axis % step for axis in places for step in range(2, _HIGHEST + 1)])
+    return periodic - _difference(samples, [is_outer])
 
 
 def _is_compressed_locally(kspace: np.ndarray) -> bool:
