@@ -143,12 +143,9 @@ def test_fig_5_trains_at_full_length_only_where_there_are_many_real_scans(paper)
         assert {run.share(budget) for run in paper.design.Design(budget).real} == {share}
 
 
-@pytest.mark.parametrize("rung", ["half", "shaded", "noisier", "floor", "weighted"])
-def test_input_and_label_share_their_signal_on_each_rung(paper, tmp_path, rung):
-    corpus = paper.smoke_corpus.generated(tmp_path / "generated")
-    store = paper.volumes.Store(corpus, tmp_path / "data", 1)
+def test_input_and_label_share_their_signal_on_each_rung(paper, tmp_path):
+    store = paper.volumes.Store(paper.smoke_corpus.generated(tmp_path / "generated"), tmp_path / "data", 1)
     scan = store.volumes(paper.design.Noise(0.1, exact=True), "validation")[0].scan
-    example = paper.ladder.Rung(rung).example(scan, 0, np.random.default_rng(0))
-    assert (example.gain * example.input)[example.weight].mean() == pytest.approx(
-        example.label[example.weight].mean(), rel=0.01
-    )
+    for rung in paper.ladder.RUNGS:
+        pair = paper.ladder.Rung(rung).example(scan, 0, np.random.default_rng(0))
+        assert (pair.gain * pair.input)[pair.weight].mean() == pytest.approx(pair.label[pair.weight].mean(), rel=0.01)
