@@ -38,7 +38,7 @@ def test_training_from_scratch_lowers_the_true_error(train, prepared, method):
     result = train(method=method, start="scratch", epochs=3, batch_size=4)
     clean, noisy = prepared[0].clean(2), prepared[0].second(2)
     error = coil2coil.denoise(noisy, model=result.model) - clean
-    assert error[clean > 0.3].std() < 0.96 * (noisy - clean)[clean > 0.3].std()
+    assert error[clean > 0.3].std() < 0.9 * (noisy - clean)[clean > 0.3].std()
     assert result.gain_db > result.start_gain_db + 1
     assert sorted(path.name for path in result.model.parent.iterdir()) == ["m.loss.png", "m.onnx"]
     assert method in run("inspect", result.model)
