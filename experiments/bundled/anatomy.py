@@ -7,6 +7,7 @@ import nibabel as nib
 import numpy as np
 from scipy import fft
 
+from coil2coil.coils.arrays import log_uniform
 from coil2coil.denoising.neighbours import WIDEST_SPACING
 
 HELD_OUT = ("ms12", "px0001", "uiha")
@@ -48,10 +49,6 @@ def load_volumes(folder: Path, *, held_out: bool) -> list[Volume]:
             rows, columns, spacing = map(float, source.header.get_zooms()[:3])
             volumes.append(Volume(path.name.split(".")[0], image, (spacing, rows, columns)))
     return volumes
-
-
-def log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
-    return float(np.exp(rng.uniform(np.log(low), np.log(high))))
 
 
 def crop_kspace(image: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:

@@ -8,9 +8,9 @@ import torch
 from scipy import fft, ndimage
 from torch.nn import functional
 
+from coil2coil.coils.arrays import log_uniform
 from coil2coil.training.networks.lines import LineFinder
 from coil2coil.training.soap import Soap
-from experiments.bundled.anatomy import log_uniform
 from experiments.bundled.losses import TOLERATED
 from experiments.bundled.shapes import draw_vessel
 

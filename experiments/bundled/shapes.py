@@ -3,7 +3,8 @@
 import numpy as np
 from scipy import ndimage
 
-from experiments.bundled.anatomy import Slab, crop_kspace, log_uniform
+from coil2coil.coils.arrays import log_uniform
+from experiments.bundled.anatomy import Slab, crop_kspace
 
 
 def draw_phantom(shape: tuple[int, int, int], snr: float, rng: np.random.Generator) -> Slab:

@@ -13,6 +13,10 @@ def complex_noise(shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarra
     return rng.standard_normal((*shape, 2), np.float32).view(np.complex64)[..., 0]
 
 
+def log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
+    return float(np.exp(rng.uniform(np.log(low), np.log(high))))
+
+
 def smooth_phase(shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
     """A random second-order phase of a few radians across the image, as unit complex numbers (rows, columns)."""
     y, x = _grid(shape)

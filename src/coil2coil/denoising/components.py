@@ -47,14 +47,14 @@ def clean(volumes: np.ndarray, present: np.ndarray, network: Network, probe: int
     if are_repeats:
         _centre_on_the_usual_course(noisy, basis)
     noisy[1:] /= damping
-    weakest = lifted(noisy[-1], present, network)
+    weakest = _denoise(noisy[-1], present, network)
     spread = _spread(noisy, weakest, present)
     kept: list[np.ndarray] = []
     n_empty = 0
     while len(kept) < len(noisy) and n_empty < 2:
         component = noisy[len(kept)]
         guided = _guided(component, kept[0], spread) * present if kept else 0
-        kept.append(guided + lifted(component - guided, present, network).image)
+        kept.append(guided + _denoise(component - guided, present, network).image)
         n_empty = n_empty + 1 if np.mean((kept[-1] / spread)[present] ** 2) < EMPTY else 0
     returned = np.zeros((len(noisy), 1, 1), np.float32)
     returned[1 : None if are_repeats else len(kept) - n_empty] = RETURNED_TO_REPEATS if are_repeats else RETURNED
@@ -108,7 +108,7 @@ def _centre_on_the_usual_course(noisy: np.ndarray, basis: np.ndarray) -> None:
         basis[:, 0] += lean * basis[:, number]
 
 
-def lifted(component: np.ndarray, present: np.ndarray, network: Network) -> Result:
+def _denoise(component: np.ndarray, present: np.ndarray, network: Network) -> Result:
     lift = np.float32(LIFT + max(0, -component.min() - LIFT / 2))
     result = network((component + lift) * present)
     return Result(component, (result.image - lift) * present, result.noise)

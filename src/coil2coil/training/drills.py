@@ -5,15 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import fft, ndimage
 
-from coil2coil.coils.arrays import complex_noise
+from coil2coil.coils.arrays import complex_noise, log_uniform
 from coil2coil.coils.sense import inner
+from coil2coil.denoising.normalisation import offset_and_scale
 from coil2coil.training.split import Part
 
 SHAPE = (10, 96, 96)
-
-
-def _between(rng: np.random.Generator, low: float, high: float) -> float:
-    return low * (high / low) ** rng.random()
 
 
 def _field(width: float, thickness: float, rng: np.random.Generator) -> np.ndarray:
@@ -33,23 +30,23 @@ def _seen(part: Part, rng: np.random.Generator) -> np.ndarray:
     slices = (scan.slice(index) for index in part.indices if abs(index - middle) <= SHAPE[0] // 2)
     image = np.stack([inner(coils.maps[:, *area], coils.images[:, *area]) for coils in slices])
     image = np.abs(ndimage.gaussian_filter(image, rng.uniform(0.6, 1), axes=(1, 2)))[: SHAPE[0], ::2, ::2]
-    image = np.pad(image / image.max(), [(0, n - m) for n, m in zip(SHAPE, image.shape, strict=True)], "reflect")
-    return image * (image.sum() / np.sum(image**2))
+    image = np.pad(image, [(0, n - m) for n, m in zip(SHAPE, image.shape, strict=True)], "reflect")
+    return image / offset_and_scale(image, "scale")[1]
 
 
 def _invented(rng: np.random.Generator) -> np.ndarray:
     """A test object, folded layers of a few tissues, or one flat tissue."""
-    thickness, image = _between(rng, 1, 4), np.ones(SHAPE, np.float32)
+    thickness, image = log_uniform(rng, 1, 4), np.ones(SHAPE, np.float32)
     kind = rng.random()
     if kind < 0.3:
-        depth = _field(_between(rng, 8, 25), thickness, rng)
+        depth = _field(log_uniform(rng, 8, 25), thickness, rng)
         image *= np.where(depth > rng.normal(0.8, 0.4), rng.choice([0, rng.uniform(0.2, 1.5)]), 1)
         image *= np.exp(0.15 * _field(30, thickness, rng) * rng.random())
     elif kind < 0.68:
-        depth = _field(_between(rng, 1.5, 7), thickness, rng)
+        depth = _field(log_uniform(rng, 1.5, 7), thickness, rng)
         for level in rng.normal(0, 0.8, rng.integers(1, 5)):
-            image *= 1 + rng.uniform(-0.55, 0.4) * (0.5 + 0.5 * np.tanh((depth - level) * _between(rng, 1.5, 8)))
-        image *= np.exp(_between(rng, 0.01, 0.1) * _field(_between(rng, 0.4, 2), thickness, rng))
+            image *= 1 + rng.uniform(-0.55, 0.4) * (0.5 + 0.5 * np.tanh((depth - level) * log_uniform(rng, 1.5, 8)))
+        image *= np.exp(log_uniform(rng, 0.01, 0.1) * _field(log_uniform(rng, 0.4, 2), thickness, rng))
         if rng.random() < 0.5:
             image *= np.clip(8 * _field(15, thickness, rng) + 6, 0, 1)
     return image
@@ -86,7 +83,7 @@ def _window(rng: np.random.Generator) -> np.ndarray:
 
 def drill(parts: Sequence[Part], rng: np.random.Generator) -> tuple[np.ndarray, float]:
     """A noisy magnitude stack, and the deviation of its noise."""
-    deviation = 1 / _between(rng, 3, 50 if rng.random() < 0.9 else 300)
+    deviation = 1 / log_uniform(rng, 3, 50 if rng.random() < 0.9 else 300)
     anatomy = _seen(parts[int(rng.integers(len(parts)))], rng) if rng.random() < 0.45 else _invented(rng)
     anatomy, window = _with_details(anatomy, deviation, rng), _window(rng)
     n_coils = int(rng.integers(2, 9)) if rng.random() < 0.12 else 1
