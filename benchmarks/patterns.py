@@ -1,4 +1,4 @@
-"""What the bundled model does to fine lines and grids all over the tissue, with and without the guard against it.
+"""What the bundled model does to fine lines and grids all over the tissue.
 
     python -m benchmarks.patterns
 
@@ -14,7 +14,7 @@ import numpy as np
 from coil2coil.coils.arrays import complex_noise
 from coil2coil.denoising.model import load_model
 from coil2coil.denoising.stack import denoise_stack
-from experiments.bundled.shapes import add_pattern
+from coil2coil.training.drills import add_pattern
 
 ROOT = Path(__file__).resolve().parents[1]
 CASES, SNRS = 40, (5, 10, 20, 40)
@@ -25,22 +25,18 @@ def main() -> None:
     parser.add_argument("--data", type=Path, default=ROOT.parent / "shared" / "data")
     head = nibabel.load(parser.parse_args().data / "anatomy/test/colin27_t1.nii.gz").get_fdata(dtype=np.float32).T
     model, rng = load_model(), np.random.default_rng(0)
-    print("| SNR | guard | mean gain, dB | lowest | cases under −0.5 dB |\n|---|---|---|---|---|")
+    print("| SNR | mean gain, dB | lowest | cases under −0.5 dB |\n|---|---|---|---|")
     for snr in SNRS:
-        gains: dict[bool, list[float]] = {False: [], True: []}
+        gains = []
         for case in range(CASES):
             first = rng.integers(60, 120)
             anatomy = head[first : first + (1, 7)[case % 2]]
             clean, tissue = add_pattern(anatomy, rng), anatomy > 0.2 * anatomy.max()
             noisy = np.abs(clean + clean[tissue].mean() / snr * complex_noise(clean.shape, rng))
-            for guard, found in gains.items():
-                output = denoise_stack(noisy, model, voxel_size=(1, 1, 1), keep_patterns=guard)
-                before, after = (np.mean((image - clean)[tissue] ** 2) for image in (noisy, output))
-                found.append(10 * np.log10(before / after))
-        for guard, found in gains.items():
-            harmed = sum(gain < -0.5 for gain in found)
-            cells = [snr, "on" if guard else "off", f"{np.mean(found):.1f}", f"{min(found):.1f}", harmed]
-            print("|", " | ".join(map(str, cells)), "|")
+            output = denoise_stack(noisy, model, voxel_size=(1, 1, 1))
+            before, after = (np.mean((image - clean)[tissue] ** 2) for image in (noisy, output))
+            gains.append(10 * np.log10(before / after))
+        print(f"| {snr} | {np.mean(gains):.1f} | {min(gains):.1f} | {sum(gain < -0.5 for gain in gains)} |")
 
 
 if __name__ == "__main__":

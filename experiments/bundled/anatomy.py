@@ -111,7 +111,7 @@ def draw_slab(volume: Volume, shape: tuple[int, int, int], coarse: bool, snr: fl
     own_snr = (thickness * factors[1] * factors[2]) ** 0.5 / volume.own_noise
     if snr > own_snr:  # or the anatomy's own noise would be taught as signal
         snr = log_uniform(rng, 0.35 * own_snr, own_snr)
-    kept = np.float32(np.clip(own_snr / snr / log_uniform(rng, 2, 6), 0.12, 1))
+    kept = np.float32(np.clip(own_snr / snr / log_uniform(rng, 2, 6) / (1.5 if thin else 1), 0.12, 1))
     block = image[place] - (1 - kept) * removed[place]
     if rng.random() < 0.5:
         block = change_contrast(np.maximum(block, 0), rng)

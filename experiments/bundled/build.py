@@ -23,13 +23,13 @@ from coil2coil.training.loop import Course, fit
 from coil2coil.training.networks import Network, build_network
 from coil2coil.training.soap import Soap
 from experiments.bundled.anatomy import Volume, load_volumes
-from experiments.bundled.finder import train_finder
+from experiments.bundled.finder import DEPTH, train_finder
 from experiments.bundled.losses import loss, patch_means
 from experiments.bundled.probes import probe
 from experiments.bundled.real import load_slices
 from experiments.bundled.stream import NEIGHBOURS, Stream
 
-FINDER_STEPS = 1500
+FINDER_STEPS = 6000
 CREDITS = (
     "Lesjak et al. 2016 MS lesion database (CC BY); TCIA Vestibular-Schwannoma-SEG, Shapey et al. 2021 (CC BY 4.0); "
     "TCIA PROSTATEx, Litjens et al. 2017 (CC BY 3.0); studyforrest (PDDL); Sunnybrook Cardiac Data, MIAL UNIL-CHUV "
@@ -37,7 +37,7 @@ CREDITS = (
     "NiRodents, RT-Cloud, biv-me, hazen (Apache-2.0); Spinal Cord Toolbox, pydicom-data, ismrm-moco-workshop, "
     "MR-Physics-with-Pulseq, BMED360, C-STAR, Pyneal, Seg3DData, bvbabel, pymskt (MIT)"
 )
-DECAY = 0.6
+DECAY = 0.8
 """The share of the run over which the learning rate falls to zero."""
 
 
@@ -67,13 +67,14 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--steps", type=int, required=True)
-    parser.add_argument("--start", type=Path, default=BUNDLED_MODEL, help="the model to go on from")
+    parser.add_argument("--from", dest="start", type=Path, default=BUNDLED_MODEL, help="the model to go on from")
     parser.add_argument("--batch", type=int, default=8, help="patches for each process")
-    parser.add_argument("--rate", type=float, default=8e-4)
+    parser.add_argument("--rate", type=float, default=6e-4)
     parser.add_argument(
         "--seed", type=int, default=1, help="choose a new one when going on from a model of this recipe"
     )
     parser.add_argument("--device", default="auto")
+    parser.add_argument("--compile", action="store_true", help="a sixth faster on a CPU; needs a C++ compiler")
     args = parser.parse_args()
     fabric = launch(args.device)
     torch.set_flush_denormal(True)
@@ -96,7 +97,7 @@ def main() -> None:
 
     course = Course(
         batches=Stream(volumes, load_slices(args.data / "raw"), args.batch, 1000 * args.seed + fabric.global_rank),
-        loss=loss,
+        loss=torch.compile(loss) if args.compile else loss,
         rate=lambda step, share: args.rate * min(1, (step + 1) / 100, (1 - share) / DECAY),
         validate=validate,
         checkpoint=args.folder / "bundled.checkpoint",
@@ -108,7 +109,7 @@ def main() -> None:
     )
     history = fit(fabric, network, Soap(network.parameters(), args.rate), course, lambda *_: None).history
     if fabric.is_global_zero:
-        whole = build_network("unet", network.config | {"lines": True})
+        whole = build_network("unet", network.config | {"lines": DEPTH})
         whole.lines = train_finder(FINDER_STEPS, args.seed)
         whole.load_state_dict(network.state_dict(), strict=False)
         card = {

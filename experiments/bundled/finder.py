@@ -11,11 +11,17 @@ from torch.nn import functional
 from coil2coil.coils.arrays import log_uniform
 from coil2coil.training.networks.lines import LineFinder
 from coil2coil.training.soap import Soap
-from experiments.bundled.losses import TOLERATED
-from experiments.bundled.shapes import draw_vessel
+from experiments.bundled.exports import smooth_field
+from experiments.bundled.shapes import add_spots, draw_vessel
 
 SIDE, BATCH, N_SLABS = 96, 12, 1200
-INVENTION = 50
+DEPTH = 3
+CLUMPS, CLUMP_NORMS = 4e-4, np.array([2.5, 5])
+"""Per pixel, and in noise deviations. A clump of noise that the body let go must not come back as a short line."""
+INVENTION, TOLERATED = 30, 0.15
+"""The eye finds a line far below the noise, so a false one costs extra from a small height on."""
+CAUTION = 1.0
+"""Taken off the log odds after training, since real tissue has fewer lines than these examples."""
 
 
 def draw_lines(rng: np.random.Generator) -> np.ndarray:
@@ -25,9 +31,22 @@ def draw_lines(rng: np.random.Generator) -> np.ndarray:
     return sum(np.float32(rng.choice([-1, 1])) * line for line in lines).astype(np.float32)
 
 
+def draw_noise(rng: np.random.Generator) -> np.ndarray:
+    """Of unit deviation. Calibration lines and filters make it favour some angles, and near the floor it is skewed."""
+    real, imaginary = noise = rng.standard_normal((2, SIDE, SIDE), np.float32)
+    if rng.random() < 0.3:
+        y = np.abs(2 * fft.fftfreq(SIDE))[:, None]
+        colour = np.exp(rng.normal(0, 0.5) * y**2) * np.where(y < rng.uniform(0, 0.3), rng.uniform(0.3, 1), 1)
+        real, imaginary = fft.ifft(fft.fft(noise, axis=1) * colour / np.mean(colour**2) ** 0.5, axis=1).real
+    if rng.random() < 0.2:
+        real = np.hypot(real + rng.uniform(0, 2.5), imaginary)
+    clumps = add_spots(np.full((1, SIDE, SIDE), 9, np.float32), CLUMP_NORMS, CLUMPS, rng)[0] - 9
+    return (real - real.mean()) / real.std() + clumps
+
+
 def draw_residual(lines: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """A residual and the lines in it. Zero-filling blurs both, and in rich anatomy the body removes less."""
-    pair = np.stack([lines + rng.standard_normal(lines.shape, np.float32), lines])
+    pair = np.stack([lines + draw_noise(rng), lines])
     if rng.random() < 0.3:
         zoom = np.maximum(rng.uniform(1, 2.3) * np.array([1, rng.choice([1, 1, rng.uniform(0.5, 1.3)])]), 1)
         spectrum = fft.dctn(pair, axes=(1, 2), norm="forward")
@@ -38,13 +57,19 @@ def draw_residual(lines: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     if rng.random() < 0.2:
         hills = ndimage.gaussian_filter(rng.standard_normal(lines.shape), 4)
         pair *= 1 / (1 + np.exp(2 * hills / hills.std() - 2))
-    return np.rot90(pair, rng.integers(4), (1, 2)) * rng.choice([-1, 1]) * min(1, rng.uniform(0.4, 1.6))
+    if rng.random() < 0.4:  # what is left of the noise floor
+        pair[0] += rng.normal(0, 0.2) + 0.1 * smooth_field(lines.shape, rng)
+    return (
+        np.rot90(pair, rng.integers(4), (1, 2))
+        * rng.choice([-1, 1])
+        * (rng.uniform(0.4, 1.3) if rng.random() < 0.5 else 1)
+    )
 
 
 def train_finder(steps: int, seed: int) -> LineFinder:
     rng = np.random.default_rng(seed)
     torch.manual_seed(seed)
-    finder, slices = LineFinder(), np.concatenate([draw_lines(rng) for _ in range(N_SLABS)])
+    finder, slices = LineFinder(DEPTH), np.concatenate([draw_lines(rng) for _ in range(N_SLABS)])
     optimiser = Soap(finder.parameters(), 0)
     for step in range(steps):
         optimiser.param_groups[0]["lr"] = 1.5e-3 * min(1, (step + 1) / 20, (1 - step / steps) / 0.7)
@@ -55,4 +80,6 @@ def train_finder(steps: int, seed: int) -> LineFinder:
         optimiser.zero_grad()
         torch.mean((found - lines) ** 2 + INVENTION * invented**2).backward()
         optimiser.step()
+    with torch.no_grad():
+        finder.get_parameter("verdict.bias").sub_(CAUTION)
     return finder

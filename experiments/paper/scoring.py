@@ -25,7 +25,7 @@ UNTRAINED: dict[str, Denoiser] = {NOISY: np.asarray, "3×3 mean": partial(ndimag
 
 def denoiser(model: Path) -> Denoiser:
     """The network alone, so that a method answers for all that it erases."""
-    return partial(denoise_stack, model=load_model(model), keep_patterns=False)
+    return partial(denoise_stack, model=load_model(model))
 
 
 def psnr(image: np.ndarray, clean: np.ndarray, mask: np.ndarray, peak: float) -> float:

@@ -6,6 +6,7 @@ import pytest
 from scipy import ndimage
 
 import coil2coil
+from coil2coil.coils.arrays import complex_noise
 from coil2coil.denoising.model import BUNDLED_MODEL
 from coil2coil.evaluation.phantom import head_phantom
 
@@ -67,3 +68,25 @@ def test_a_lesion_in_one_slice_stays_there():
     through_slices = change[30:33, 34:37].mean((0, 1)) / 0.4
     assert through_slices[3] > 0.85
     assert np.abs(np.delete(through_slices, 3)).max() < 0.1
+
+
+@pytest.mark.parametrize("calibration", [1, 0.6])
+def test_faint_uniform_tissue_gains_no_streaks(calibration):
+    """At SNR 2.5, with white noise and with that of parallel imaging, whose middle lines are quieter."""
+    colour = np.where(np.abs(np.fft.fftfreq(160)) < 0.08, calibration, 1)[:, None, None]
+    noise = np.fft.ifft(np.fft.fft(complex_noise((160, 160, 7), np.random.default_rng(0)), axis=0) * colour, axis=0)
+    denoised = coil2coil.denoise(np.abs(2.5 + noise / noise.real.std()), voxel_size=(1, 1, 1))
+    fine = denoised - ndimage.gaussian_filter(denoised, 3, axes=(0, 1))
+    lines = [ndimage.convolve(fine, np.rot90(np.eye(7), n)[..., None] / 7) for n in (0, 1)]
+    lines += [ndimage.uniform_filter1d(fine, 7, axis) for axis in (0, 1)]
+    assert np.percentile(np.abs(lines).max(0)[8:-8, 8:-8], 99) < 0.13  # noise deviations; streaks give about 0.2
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_faint_winding_vessel_survives(sign):
+    plain, vessels = rician(np.ones((128, 128, 5)), 0.1), np.zeros((128, 128, 5))
+    along = np.arange(8, 120)
+    for n in range(4):
+        vessels[np.rint(20 + 28 * n + 8 * np.cos(along / 14 + n)).astype(int), along, 1 + n % 3] = 0.2 * sign
+    without, with_them = (coil2coil.denoise(image, voxel_size=(1, 1, 1)) for image in (plain, plain + vessels))
+    assert np.sum((with_them - without) * vessels) / np.sum(vessels**2) > 0.4

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from coil2coil.denoising.model import load_model
-from coil2coil.denoising.stack import denoise_stack
+from coil2coil.denoising.stack import denoise_stack, estimate
 from coil2coil.denoising.tiles import run_tiled
 from coil2coil.errors import InputError
 from coil2coil.evaluation.phantom import head_phantom
@@ -107,9 +107,24 @@ def test_threads_do_not_change_the_result(noisy):
     np.testing.assert_allclose(one, many, atol=1e-6)
 
 
+def test_batches_do_not_change_the_result():
+    stack = rician(head_phantom(11, 48), 0.1)
+    stack[2], stack[5, :9], stack[6, :9] = 0, 0, 0
+    sizes = []
+
+    class Batched(type(MODEL)):
+        def graph(self, threads):
+            return lambda batch: sizes.append(len(batch)) or MODEL.graph()(batch)
+
+    batched = Batched(**vars(MODEL) | {"batch_pixels": 4 * 48 * 48, "threads": 1})
+    one, many = (estimate(stack, model, voxel_size=THIN, noise_map=True) for model in (MODEL, batched))
+    assert sizes == [4, 2, 2, 2]
+    np.testing.assert_allclose([many.image, many.noise], [one.image, one.noise], atol=1e-5)
+
+
 def test_tiled_equals_untiled():
     channels = rician(np.tile(head_phantom(7, 64), (1, 1, 11))[:, :40, :701], 0.1)
-    tiled, whole = (run_tiled(MODEL.graph(), MODEL.info, channels, tile)["output"] for tile in (1, 1024))
+    tiled, whole = (run_tiled(MODEL.graph(), MODEL.info, [channels], tile)["output"] for tile in (1, 1024))
     np.testing.assert_allclose(tiled, whole, atol=1e-5)
 
 

@@ -2,15 +2,18 @@ import numpy as np
 import onnx
 import pytest
 import torch
+from scipy import stats
 
 from coil2coil.denoising.model import BUNDLED_MODEL, open_model
 from coil2coil.training.export import export, load_network
 from coil2coil.training.networks import build_network
+from coil2coil.training.networks.unet import floor
 from coil2coil.training.soap import Soap
 
 SMALL = [
     ("dncnn", {"kernel": 3, "layers": 4, "features": 8}),
     ("unet", {"neighbours": 1, "widths": [8, 8, 8]}),
+    ("unet", {"widths": [8, 8, 8], "lines": 3}),
     ("unet", {"complex": True, "widths": [8, 8, 8]}),
 ]
 
@@ -56,6 +59,11 @@ def test_export_reload_and_export_again_give_one_output(tmp_path, name, config):
             open_model(content, "m").graph()(images.numpy())["output"], network.eval()(images).detach(), atol=1e-4
         )
         assert b".py" not in content
+
+
+def test_the_floor_is_that_of_rician_noise():
+    signal = np.linspace(0, 20, 201)
+    np.testing.assert_allclose(floor(torch.tensor(signal)), stats.rice.mean(signal) - signal, atol=0.04)
 
 
 def test_the_bundled_model_reloads_as_it_runs():

@@ -66,6 +66,19 @@ def test_its_model_denoises_and_can_be_trained_further(released):
     assert load_network(path)[1].card["parameters"] == 281378
 
 
+def test_a_model_with_the_first_line_finder_reloads_whole(tmp_path):
+    shown = ["git", "show", "5bda052:src/coil2coil/denoising/bundled.onnx"]
+    stored = subprocess.run(shown, cwd=Path(__file__).parents[2], capture_output=True)
+    if stored.returncode:
+        pytest.skip("this copy of the project lacks release 0.4.0")
+    (path := tmp_path / "old.onnx").write_bytes(stored.stdout)
+    network, info = load_network(path)
+    assert sum(weight.numel() for weight in network.parameters()) == info.card["parameters"]
+    (again := tmp_path / "again.onnx").write_bytes(export(network, "scale", {}))
+    noisy = np.random.default_rng(0).normal(1000, 10, (64, 64)) + 30 * np.eye(64)
+    np.testing.assert_allclose(*(coil2coil.denoise(noisy, model=model) for model in (path, again)), atol=0.5)
+
+
 def test_a_run_resumes_after_the_bundled_model_has_changed(site, cache, tmp_path, monkeypatch):
     def stop(text, share):
         if (tmp_path / "m.checkpoint").exists():

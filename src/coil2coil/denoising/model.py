@@ -17,6 +17,8 @@ from coil2coil.errors import InputError
 BUNDLED_MODEL = Path(__file__).with_name("bundled.onnx")
 MAX_MODEL_BYTES = 1 << 30
 PROVIDERS = {"cpu": "CPUExecutionProvider", "cuda": "CUDAExecutionProvider"}
+BATCH_PIXELS = {"cpu": 0, "cuda": 1 << 20}
+"""Slices go in together up to this many pixels. A GPU idles on one small slice, and a CPU's cache holds no more."""
 
 
 Graph = Callable[[np.ndarray], dict[str, np.ndarray]]
@@ -30,6 +32,7 @@ class Model:
     info: ModelInfo
     sha256: str
     threads: int
+    batch_pixels: int
     outputs: tuple[str, ...]
     _session: Callable[[int], onnxruntime.InferenceSession] = field(repr=False)
 
@@ -96,7 +99,9 @@ def open_model(content: bytes, name: str, *, threads: int | None = None, device:
         options.log_severity_level = 4
         # Weights in a second file would lie outside the model's hash, so they are looked for where none can be.
         options.add_session_config_entry("session.model_external_initializers_file_folder_path", os.devnull)
-        return onnxruntime.InferenceSession(content, options, [provider], enable_fallback=False)
+        # Cropped slices come in many sizes, and by default cuDNN would time all its algorithms on each.
+        tuning = {"cudnn_conv_algo_search": "HEURISTIC"} if device == "cuda" else {}
+        return onnxruntime.InferenceSession(content, options, [(provider, tuning)], enable_fallback=False)
 
     try:
         session = open_session(1)
@@ -112,7 +117,8 @@ def open_model(content: bytes, name: str, *, threads: int | None = None, device:
     outputs = tuple(port.name for port in session.get_outputs())
     if inputs != [("input", [info.n_channels])] or "output" not in outputs:
         raise InputError(f"the graph in {name} does not fit its card; give the file as `coil2coil train` wrote it")
-    return Model(info, hashlib.sha256(content).hexdigest(), threads or usable_cores(), outputs, open_session)
+    sha256 = hashlib.sha256(content).hexdigest()
+    return Model(info, sha256, threads or usable_cores(), BATCH_PIXELS[device], outputs, open_session)
 
 
 def load_model(path: Path | str | None = None, *, threads: int | None = None, device: str = "cpu") -> Model:

@@ -1,6 +1,6 @@
 """Running a model over a slice of any size in bounded memory."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import product
 
 import numpy as np
@@ -33,18 +33,20 @@ def _spans(length: int, margin: int, tile: int) -> Iterator[tuple[slice, slice, 
         start = stop
 
 
-def run_tiled(graph: Graph, info: ModelInfo, channels: np.ndarray, tile: int = TILE) -> dict[str, np.ndarray]:
-    """Apply the model to (channels, rows, columns). Tiles overlap by the receptive field, so they leave no seam."""
+def run_tiled(graph: Graph, info: ModelInfo, slices: Sequence[np.ndarray], tile: int = TILE) -> dict[str, np.ndarray]:
+    """Apply the model to equal (channels, rows, columns). Tiles overlap by the receptive field, and leave no seam."""
     multiple = info.size_multiple
     margin = -(-(info.receptive_field // 2) // multiple) * multiple
     tile = max(tile // multiple * multiple, 3 * margin)
-    _, rows, columns = channels.shape
-    padded = np.pad(channels, ((0, 0), (0, -rows % multiple), (0, -columns % multiple)))
+    n_channels, rows, columns = slices[0].shape
+    padded = np.zeros((len(slices), n_channels, rows + -rows % multiple, columns + -columns % multiple), np.float32)
+    for room, channels in zip(padded, slices, strict=True):
+        room[:, :rows, :columns] = channels
     outputs: dict[str, np.ndarray] = {}
-    for down, across in product(*(_spans(length, margin, tile) for length in padded.shape[1:])):
+    for down, across in product(*(_spans(length, margin, tile) for length in padded.shape[2:])):
         read, fill, inner = zip(down, across, strict=True)
-        for name, (part,) in graph(np.ascontiguousarray(padded[None, :, *read])).items():
+        for name, part in graph(np.ascontiguousarray(padded[..., *read])).items():
             if name not in outputs:
-                outputs[name] = np.empty((len(part), *padded.shape[1:]), np.float32)
-            outputs[name][:, *fill] = part[:, *inner]
-    return {name: output[:, :rows, :columns] for name, output in outputs.items()}
+                outputs[name] = np.empty((*part.shape[:2], *padded.shape[2:]), np.float32)
+            outputs[name][..., *fill] = part[..., *inner]
+    return {name: output[..., :rows, :columns] for name, output in outputs.items()}

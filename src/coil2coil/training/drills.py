@@ -1,4 +1,4 @@
-"""Generated scans of the kinds that a site's raw data may lack: other noise, masks, small spots and flat tissue."""
+"""Generated scans of the kinds that a site's raw data may lack: other noise, masks, spots, patterns and flat tissue."""
 
 from collections.abc import Sequence
 
@@ -66,6 +66,19 @@ def _with_details(image: np.ndarray, deviation: float, rng: np.random.Generator)
     return np.maximum(image, 0)
 
 
+def add_pattern(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Fine lines or a grid all over the tissue, as from tagging, banding or fibres. No patch of it is flat."""
+    plane = np.indices(image.shape[1:], np.float32)
+    plane += ndimage.gaussian_filter(rng.standard_normal(plane.shape), 12, axes=(1, 2)) * rng.uniform(0, 120)
+    angle = rng.choice([0, np.pi / 4, rng.uniform(0, np.pi)])
+    period, sharpness, depth = log_uniform(rng, 2.5, 12), log_uniform(rng, 1, 5), rng.uniform(0.15, 0.9)
+    shifts = np.arange(len(image))[:, None, None] * rng.choice([0, rng.uniform(0, 1.5)])
+    for turn in (0, np.pi / 2)[: rng.integers(1, 3)]:
+        along = plane[0] * np.cos(angle + turn) + plane[1] * np.sin(angle + turn)
+        image = image * (1 - depth * (np.cos(np.pi * (along + shifts) / period) ** 2) ** sharpness)
+    return image.astype(np.float32)
+
+
 def _window(rng: np.random.Generator) -> np.ndarray:
     """Zero-filling, a filter, partial Fourier and interpolation between slices."""
     z, y, x = np.ix_(*(2 * fft.fftfreq(n) for n in SHAPE))
@@ -85,6 +98,8 @@ def drill(parts: Sequence[Part], rng: np.random.Generator) -> tuple[np.ndarray, 
     """A noisy magnitude stack, and the deviation of its noise."""
     deviation = 1 / log_uniform(rng, 3, 50 if rng.random() < 0.9 else 300)
     anatomy = _seen(parts[int(rng.integers(len(parts)))], rng) if rng.random() < 0.45 else _invented(rng)
+    if rng.random() < 0.08:
+        anatomy = add_pattern(anatomy, rng)
     anatomy, window = _with_details(anatomy, deviation, rng), _window(rng)
     n_coils = int(rng.integers(2, 9)) if rng.random() < 0.12 else 1
     coils = complex_noise((n_coils, *SHAPE), rng) * np.float32(deviation / np.mean(window**2) ** 0.5)

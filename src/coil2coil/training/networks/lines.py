@@ -6,12 +6,15 @@ import torch
 from torch import nn
 from torch.nn import functional
 
+from coil2coil.training.networks.noise_level import box
+
 STRIDE, SIDE = 4, 12
 """A bank of filters of SIDE × SIDE pixels is applied every STRIDE pixels."""
 N_ANGLES, N_OFFSETS = 16, 6
 THRESHOLD = 5.2
 """At the start, a response passes where it is this many times the mean one around it: 4.2 deviations of noise."""
-REACH = 5 * STRIDE
+SURVEYED = 11
+"""Side, in strides, of the square over which the noise's favourite angles are learned."""
 
 
 def ridges() -> torch.Tensor:
@@ -30,10 +33,12 @@ class LineFinder(nn.Module):
 
     A line of two noise deviations is invisible in any few pixels, and plain over twelve. The anatomy has already been
     taken out of the residual, so a matched filter there is not misled by edges.
+    Each step of `depth` past 1 follows a line further. Those finders also survey which angles the noise favours.
     """
 
-    def __init__(self, width: int = 32) -> None:
+    def __init__(self, depth: int, width: int = 32) -> None:
         super().__init__()
+        self.reach = STRIDE * (4 + depth + (SURVEYED // 2 if depth > 1 else 0))
         bank = functional.pixel_unshuffle(ridges(), STRIDE)
         self.find = nn.Conv2d(STRIDE**2, len(bank), 3, padding=1, bias=False)
         self.draw = nn.Conv2d(len(bank), STRIDE**2, 3, padding=1, bias=False)
@@ -45,6 +50,10 @@ class LineFinder(nn.Module):
         self.verdict = nn.Conv2d(width, len(bank), 1)
         self.verdict.bias = nn.Parameter(torch.zeros(len(bank)))
         self.verdict.weight.data *= 0.1
+        self.further = nn.ModuleList(nn.Conv2d(width, width, 3, padding=1) for _ in range(depth - 1))
+        if self.further:
+            self.survey = nn.Conv2d(len(bank), 8, 1, bias=False)
+            self.favour = nn.Conv2d(8, width, 1, bias=False)
 
     def forward(self, residual: torch.Tensor) -> torch.Tensor:
         """`residual` is (batch, 1, rows, columns) in noise deviations."""
@@ -53,7 +62,13 @@ class LineFinder(nn.Module):
         )
         size = responses.abs()
         usual = functional.avg_pool2d(size.mean(1, keepdim=True), 5, 1, 2, count_include_pad=False)
-        excess = size / (usual + 0.05) - THRESHOLD
+        relative = size / (usual + 0.05)
+        excess = relative - THRESHOLD
         # Correlated noise gives larger responses than white, whose mean is 0.8.
-        hidden = self.along((self.evidence((excess + 2).relu()) + self.colour(3 * usual - 2.4)).relu()).relu()
+        hidden = self.evidence((excess + 2).relu()) + self.colour(3 * usual - 2.4)
+        if self.further:
+            hidden = hidden + self.favour(box(self.survey(4 * relative - 4), SURVEYED))
+        hidden = self.along(hidden.relu()).relu()
+        for layer in self.further:
+            hidden = hidden + layer(hidden).relu()
         return functional.pixel_shuffle(self.draw(responses * torch.sigmoid(2 * excess + self.verdict(hidden))), STRIDE)

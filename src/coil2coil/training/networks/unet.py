@@ -9,7 +9,7 @@ from torch import nn
 from torch.nn import functional
 
 from coil2coil.training.networks.base import Network
-from coil2coil.training.networks.lines import REACH, LineFinder
+from coil2coil.training.networks.lines import LineFinder
 from coil2coil.training.networks.noise_level import CELL, WINDOW, NoiseLevel, box
 
 LARGEST_CHANGE = 5.0
@@ -19,6 +19,13 @@ N_CONTEXT = 32
 
 def bounded(change: torch.Tensor) -> torch.Tensor:
     return LARGEST_CHANGE * torch.tanh(change / LARGEST_CHANGE)
+
+
+def floor(signal: torch.Tensor) -> torch.Tensor:
+    """How far the mean magnitude lies above the signal, both in noise deviations; right within 0.04."""
+    signal = signal.relu()
+    extra = 1 + 0.57 / (1 + signal * signal)
+    return extra / (torch.sqrt(signal * signal + extra) + signal)
 
 
 class GatedBlock(nn.Module):
@@ -47,7 +54,7 @@ class UNet(Network):
     """Zero pixels count as outside the image, and a zero neighbour as absent.
 
     `widths`, `down_blocks` and `up_blocks` run from the finest level to the coarsest, which has no way up.
-    With `lines`, thin lines are looked for in what the body would remove; that needs magnitudes.
+    `lines` is the depth of a finder that looks for thin lines in what the body would remove; it needs magnitudes.
     `gives_noise` says that its noise level was trained against the truth, and so may be shown to users.
     """
 
@@ -61,7 +68,7 @@ class UNet(Network):
         widths: Sequence[int] = (16, 32, 64),
         down_blocks: Sequence[int] = (1, 1, 2),
         up_blocks: Sequence[int] = (1, 2),
-        lines: bool = False,
+        lines: int = 0,
         gives_noise: bool = False,
     ) -> None:
         shape = {"widths": widths, "down_blocks": down_blocks, "up_blocks": up_blocks, "lines": lines}
@@ -81,10 +88,12 @@ class UNet(Network):
         )
         self.head = nn.Conv2d(widths[0], self.components, 3, padding=1)
         self.head.weight.data *= 0.1
-        self.lines = LineFinder() if lines else None
+        self.lines = LineFinder(lines) if lines else None
 
         blocks = sum(2 * n << level for counts in (down_blocks, up_blocks) for level, n in enumerate(counts))
-        self.receptive_field = 2 * (CELL * (WINDOW // 2 + 4) + blocks + 12 + lines * REACH) + 1
+        self.receptive_field = (
+            2 * (CELL * (WINDOW // 2 + 4) + blocks + 12 + (self.lines.reach if self.lines else 0)) + 1
+        )
 
     def _size(self, image: torch.Tensor) -> torch.Tensor:
         return torch.linalg.vector_norm(image, dim=1, keepdim=True) if self.complex else image.abs()
@@ -94,9 +103,9 @@ class UNet(Network):
         change, log_noise, inside = parts = self._parts(slices)
         if in_parts:
             return parts
-        if self.lines is not None:
-            change = change + self.lines(-change * inside)
         noise = log_noise.exp()
+        if self.lines is not None:
+            change = change + self.lines((-change - floor(self.centre(slices) / noise + change)) * inside)
         output = self.centre(slices) + noise * inside * bounded(change)
         return (output, noise) if torch.onnx.is_in_onnx_export() and self.gives_noise else output
 
