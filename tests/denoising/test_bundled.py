@@ -44,6 +44,9 @@ def test_grey_and_white_matter_come_closer(colin):
         centres = ndimage.mean(images[0][brain], np.digitize(images[0][brain], borders), range(3))
     clean, noisy, denoised = (np.digitize(image[brain], borders) for image in images)
     assert np.mean(denoised != clean) < 0.5 * np.mean(noisy != clean)
+    for tissue in 1, 2:
+        before, after = (np.sum((labels == tissue) != (clean == tissue)) for labels in (noisy, denoised))
+        assert after < 0.5 * before
     # The noisy image's errors happen to cancel in one class, so the two volumes are judged together.
     before, after = (np.abs(np.bincount(labels) - np.bincount(clean))[1:].sum() for labels in (noisy, denoised))
     assert after < before
