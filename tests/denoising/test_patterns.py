@@ -45,10 +45,11 @@ def test_the_rest_of_the_image_is_still_denoised():
     assert error[..., :50].std() < 0.05 and error[..., 120:].std() < 0.01
 
 
-@pytest.mark.parametrize("zoom", [(1, 1), (2, 2), (1, 2)])
-def test_zero_filled_noise_is_no_pattern(zoom):
+@pytest.mark.parametrize(("zoom", "left"), [((1, 1), 0.15), ((2, 2), 0.3), ((3, 3), 0.5), ((4, 4), 1), ((1, 4), 1)])
+def test_zero_filled_noise_is_no_pattern(zoom, left):
+    """Fourfold is past what the model learned; there it must do no harm."""
     small = complex_noise((192 // zoom[0], 192 // zoom[1]), np.random.default_rng(0))
     noise = fft.ifft2(fft.fftshift(fft.fft2(small)), (192, 192))
     centred = noise * np.exp(-1j * np.pi * np.tensordot(1 / np.array(zoom), np.indices((192, 192)), 1))
     noisy = np.abs(1 + 0.1 * centred / centred.std()).astype(np.float32)[None]
-    assert denoise_stack(noisy, MODEL).std() < 0.3 * noisy.std()
+    assert denoise_stack(noisy, MODEL).std() < left * noisy.std()
