@@ -74,7 +74,7 @@ def main() -> None:
         "--seed", type=int, default=1, help="choose a new one when going on from a model of this recipe"
     )
     parser.add_argument("--device", default="auto")
-    parser.add_argument("--compile", action="store_true", help="a sixth faster on a CPU; needs a C++ compiler")
+    parser.add_argument("--compile", action="store_true", help="use torch.compile, which needs a C++ compiler")
     args = parser.parse_args()
     fabric = launch(args.device)
     torch.set_flush_denormal(True)
