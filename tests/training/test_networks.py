@@ -5,6 +5,7 @@ import torch
 from scipy import stats
 
 from coil2coil.denoising.model import BUNDLED_MODEL, open_model
+from coil2coil.errors import InputError
 from coil2coil.training.export import export, load_network
 from coil2coil.training.networks import build_network
 from coil2coil.training.networks.unet import floor
@@ -14,6 +15,7 @@ SMALL = [
     ("dncnn", {"kernel": 3, "layers": 4, "features": 8}),
     ("unet", {"neighbours": 1, "widths": [8, 8, 8]}),
     ("unet", {"widths": [8, 8, 8], "lines": 3}),
+    ("unet", {"widths": [8, 8, 8], "filters": [8, 16, 4], "ranks": [0, 4, 2]}),
     ("unet", {"complex": True, "widths": [8, 8, 8]}),
 ]
 
@@ -59,6 +61,12 @@ def test_export_reload_and_export_again_give_one_output(tmp_path, name, config):
             open_model(content, "m").graph()(images.numpy())["output"], network.eval()(images).detach(), atol=1e-4
         )
         assert b".py" not in content
+
+
+@pytest.mark.parametrize(("name", "config"), [("transformer", {}), ("unet", {"heads": 4})])
+def test_a_network_from_a_later_release_asks_for_an_upgrade(name, config):
+    with pytest.raises(InputError, match="upgrade coil2coil"):
+        build_network(name, config)
 
 
 def test_the_floor_is_that_of_rician_noise():

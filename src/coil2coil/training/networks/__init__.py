@@ -1,5 +1,6 @@
 """The networks, by the name that a model file stores."""
 
+from inspect import signature
 from typing import Any
 
 from coil2coil.errors import InputError
@@ -14,6 +15,8 @@ NETWORKS: dict[str, type[Network]] = {"dncnn": DnCNN, "ssdn": BlindSpotNet, "une
 def build_network(name: str, config: dict[str, Any]) -> Network:
     if name not in NETWORKS:
         raise InputError(f"this release has no network called {name!r}; upgrade coil2coil")
+    if unknown := config.keys() - signature(NETWORKS[name]).parameters.keys():
+        raise InputError(f"this release's {name} has no setting {min(unknown)!r}; upgrade coil2coil")
     return NETWORKS[name](**config)
 
 

@@ -29,13 +29,18 @@ def floor(signal: torch.Tensor) -> torch.Tensor:
 
 
 class GatedBlock(nn.Module):
-    """Learned shrinkage: how much of a filter's response passes depends on the size of the responses around it."""
+    """Learned shrinkage: how much of a filter's response passes depends on the size of the responses around it.
 
-    def __init__(self, width: int) -> None:
+    Those sizes rise and fall together, so a gate can sum them up in a few channels, its `rank`, for less arithmetic.
+    """
+
+    def __init__(self, width: int, filters: int, rank: int) -> None:
         super().__init__()
-        self.value = nn.Conv2d(width, width, 3, padding=1)
-        self.gate = nn.Conv2d(width, width, 3, padding=1)
-        self.mix = nn.Conv2d(width, width, 1)
+        self.value = nn.Conv2d(width, filters, 3, padding=1)
+        self.gate: nn.Module = nn.Conv2d(filters, rank or filters, 3, padding=1)
+        if rank:
+            self.gate = nn.Sequential(self.gate, nn.ReLU(), nn.Conv2d(rank, filters, 1))
+        self.mix = nn.Conv2d(filters, width, 1)
         self.mix.weight.data *= 0.3
 
     def forward(self, features: torch.Tensor) -> torch.Tensor:
@@ -54,6 +59,7 @@ class UNet(Network):
     """Zero pixels count as outside the image, and a zero neighbour as absent.
 
     `widths`, `down_blocks` and `up_blocks` run from the finest level to the coarsest, which has no way up.
+    So do the blocks' `filters`, by default as many as the width, and their gates' `ranks`, where 0 is full.
     `lines` is the depth of a finder that looks for thin lines in what the body would remove; it needs magnitudes.
     `gives_noise` says that its noise level was trained against the truth, and so may be shown to users.
     """
@@ -68,10 +74,13 @@ class UNet(Network):
         widths: Sequence[int] = (16, 32, 64),
         down_blocks: Sequence[int] = (1, 1, 2),
         up_blocks: Sequence[int] = (1, 2),
+        filters: Sequence[int] = (),
+        ranks: Sequence[int] = (),
         lines: int = 0,
         gives_noise: bool = False,
     ) -> None:
         shape = {"widths": widths, "down_blocks": down_blocks, "up_blocks": up_blocks, "lines": lines}
+        shape |= {name: sizes for name, sizes in (("filters", filters), ("ranks", ranks)) if sizes}
         super().__init__(neighbours=neighbours, complex=complex, gives_noise=gives_noise, **shape)
         self.gives_noise = gives_noise
         n_details = (2 * neighbours + 2) * self.components
@@ -80,9 +89,10 @@ class UNet(Network):
         self.context = nn.ModuleList(nn.Conv2d(N_CONTEXT, width, 1) for width in widths[1:])
         self.shrink = nn.ModuleList(nn.Conv2d(fine, coarse, 2, 2) for fine, coarse in pairwise(widths))
         self.grow = nn.ModuleList(nn.Conv2d(coarse, 4 * fine, 1) for fine, coarse in pairwise(widths))
+        sizes = list(zip(widths, filters or widths, ranks or [0] * len(widths), strict=True))
         self.down, self.up = (
             nn.ModuleList(
-                nn.Sequential(*(GatedBlock(width) for _ in range(n))) for width, n in zip(widths, counts, strict=False)
+                nn.Sequential(*(GatedBlock(*size) for _ in range(n))) for size, n in zip(sizes, counts, strict=False)
             )
             for counts in (down_blocks, up_blocks)
         )
