@@ -5,6 +5,7 @@ The model is RUN_FOLDER/bundled.onnx.
 """
 
 import argparse
+import math
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -27,8 +28,11 @@ from experiments.bundled.finder import DEPTH, train_finder
 from experiments.bundled.losses import loss, patch_means
 from experiments.bundled.probes import probe
 from experiments.bundled.real import load_slices
+from experiments.bundled.reshape import carry_over
 from experiments.bundled.stream import NEIGHBOURS, Stream
 
+SHAPE = {"down_blocks": (1, 2, 2), "up_blocks": (2, 2), "filters": (16, 32, 16), "ranks": (0, 16, 0)}
+"""The fine levels do nearly all the work, so they get the arithmetic."""
 FINDER_STEPS = 6000
 CREDITS = (
     "Lesjak et al. 2016 MS lesion database (CC BY); TCIA Vestibular-Schwannoma-SEG, Shapey et al. 2021 (CC BY 4.0); "
@@ -39,6 +43,7 @@ CREDITS = (
 )
 DECAY = 0.8
 """The share of the run over which the learning rate falls to zero."""
+WEIGHT_DECAY = 0.05
 
 
 @torch.no_grad()
@@ -66,10 +71,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--steps", type=int, required=True)
+    length = parser.add_mutually_exclusive_group(required=True)
+    length.add_argument("--steps", type=int, default=math.inf)
+    length.add_argument("--minutes", type=float, default=math.inf)
     parser.add_argument("--from", dest="start", type=Path, default=BUNDLED_MODEL, help="the model to go on from")
-    parser.add_argument("--batch", type=int, default=8, help="patches for each process")
-    parser.add_argument("--rate", type=float, default=6e-4)
+    parser.add_argument("--batch", type=int, default=12, help="patches for each process")
+    parser.add_argument("--rate", type=float, default=1.5e-3)
     parser.add_argument(
         "--seed", type=int, default=1, help="choose a new one when going on from a model of this recipe"
     )
@@ -86,8 +93,9 @@ def main() -> None:
         for held_out in (False, True)
     )
     validation = list(map(Stream(others, [], 8, 10_000), range(0, 360 * fabric.is_global_zero, 6)))
-    network = build_network("unet", {"neighbours": NEIGHBOURS, "gives_noise": True})
-    network.load_state_dict(load_network(args.start)[0].state_dict(), strict=False)
+    old, real = load_network(args.start)[0], load_slices(args.data / "raw")
+    network = build_network("unet", {"neighbours": NEIGHBOURS, "gives_noise": True, **SHAPE})
+    carry_over(old, network, list(map(Stream(volumes, [], 8, 20_000), range(8))))
 
     def validate(network: Network) -> float:
         gain, content = mean_gain(network, validation), export(network, "scale", {})
@@ -96,21 +104,22 @@ def main() -> None:
         return gain
 
     course = Course(
-        batches=Stream(volumes, load_slices(args.data / "raw"), args.batch, 1000 * args.seed + fabric.global_rank),
+        batches=Stream(volumes, real, args.batch, 1000 * args.seed + fabric.global_rank),
         loss=torch.compile(loss) if args.compile else loss,
-        rate=lambda step, share: args.rate * min(1, (step + 1) / 100, (1 - share) / DECAY),
+        rate=lambda step, share: args.rate * min(1, (step + 1) / 300, (1 - share) / DECAY),
         validate=validate,
         checkpoint=args.folder / "bundled.checkpoint",
         run={"name": f"{start.sha256} seed {args.seed}"},
         steps=args.steps,
+        seconds=60 * args.minutes,
         validations=8,
         checkpoint_seconds=30,
         bfloat16=True,
     )
-    history = fit(fabric, network, Soap(network.parameters(), args.rate), course, lambda *_: None).history
+    history = fit(fabric, network, Soap(network.parameters(), args.rate, WEIGHT_DECAY), course, lambda *_: None).history
     if fabric.is_global_zero:
         whole = build_network("unet", network.config | {"lines": DEPTH})
-        whole.lines = train_finder(FINDER_STEPS, args.seed)
+        whole.lines = old.lines if old.config["lines"] == DEPTH else train_finder(FINDER_STEPS, args.seed)
         whole.load_state_dict(network.state_dict(), strict=False)
         card = {
             "made_by": f"coil2coil {__version__}, experiments/bundled",

@@ -1,5 +1,7 @@
 """Signal that the anatomy lacks: test objects with no noise of their own, and small lesions."""
 
+from functools import cache
+
 import numpy as np
 from scipy import ndimage
 
@@ -33,20 +35,30 @@ def draw_phantom(shape: tuple[int, int, int], snr: float, rng: np.random.Generat
     return Slab(image, related=True, snr=snr)
 
 
-def add_spots(image: np.ndarray, norms: np.ndarray, density: float, rng: np.random.Generator) -> np.ndarray:
-    """Bright and dark spots, one to five voxels wide, whose norms lie between the two given."""
-    image = image.copy()
-    for _ in range(rng.poisson(density * image.size)):
+@cache
+def spot_shapes() -> list[np.ndarray]:
+    """Spots of unit norm, one to five voxels wide, the likelier shapes more often."""
+    rng, spots = np.random.default_rng(0), []
+    for _ in range(2000):
         width = rng.choice([1, 2, 3, 4], p=[0.2, 0.45, 0.25, 0.1])
         size = (rng.choice([1, 2, 3], p=[0.7, 0.2, 0.1]), width, max(1, width + rng.choice([-1, 0, 0, 1])))
         spot = np.pad(np.ones(size, np.float32), ((0, 0), (1, 1), (1, 1)))
         if rng.random() < 0.5:
             spot = ndimage.gaussian_filter(spot, rng.uniform(0.3, 0.7), axes=(1, 2))
-        spot *= rng.choice([-1, 1]) * log_uniform(rng, *norms) / np.linalg.norm(spot)
-        start = rng.integers(0, image.shape)
-        place = image[tuple(slice(first, first + n) for first, n in zip(start, spot.shape, strict=True))]
-        if place.shape == spot.shape and place.mean() > 0.3:
-            place[:] = np.maximum(place + spot, 0)
+        spots.append(spot / np.linalg.norm(spot))
+    return spots
+
+
+def add_spots(image: np.ndarray, norms: np.ndarray, density: float, rng: np.random.Generator) -> np.ndarray:
+    """Bright and dark spots, whose norms lie between the two given."""
+    image, shapes, n = image.copy(), spot_shapes(), rng.poisson(density * image.size)
+    heights = rng.choice([-1, 1], n) * np.exp(rng.uniform(*np.log(norms), n))
+    starts = rng.integers(0, image.shape, (n, 3))
+    for number, height, start in zip(rng.choice(len(shapes), n), heights.tolist(), starts.tolist(), strict=True):
+        spot = shapes[number]
+        place = image[tuple(slice(first, first + size) for first, size in zip(start, spot.shape, strict=True))]
+        if place.shape == spot.shape and place.sum() > 0.3 * spot.size:
+            np.maximum(place + height * spot, 0, out=place)
     return image
 
 

@@ -15,9 +15,9 @@ from experiments.bundled.scans import draw_scan
 NEIGHBOURS, PATCH = 3, 72
 POOL = 200
 """Simulated scans that a batch is drawn from."""
-PATCHES_PER_SCAN = 24
+PATCHES_PER_SCAN = 28
 """How often the oldest of them gives way to a new one."""
-STEPS_PER_REAL_PATCH = 12
+STEPS_PER_REAL_PATCH = 8
 """Two real slices are soon learned by heart, so they come seldom."""
 ALONE, SHUFFLED, DISPLACED, BANDED = 0.15, 0.015, 0.03, 0.03
 """Shares of patches with no neighbours, or with neighbours that are out of order, moved, or of another brightness."""
