@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 # here first, and worker processes inherit the variable.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
-__version__ = "0.5.0"
+__version__ = "0.6.0"
 __all__ = ["InputError", "Layout", "__version__", "denoise", "load_model", "train"]
 
 _HOMES = {
