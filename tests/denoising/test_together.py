@@ -7,6 +7,7 @@ from scipy import ndimage, stats
 import coil2coil
 from coil2coil.denoising import denoiser
 from coil2coil.denoising.components import _is_shaky
+from coil2coil.denoising.together import _scales
 from coil2coil.evaluation.phantom import head_phantom
 
 MODEL = coil2coil.load_model()
@@ -42,6 +43,15 @@ def errors(clean, sigma=SIGMA):
 def test_together_beats_separately_from_two_volumes_up(clean, decibels):
     together, apart = errors(clean)
     assert 10 * np.log10(apart.mean() / together.mean()) > decibels
+
+
+@pytest.mark.parametrize("scatter", [0.02, 0.06])
+def test_only_a_truly_noisier_volume_gets_a_scale_of_its_own(scatter):
+    for levels in np.exp(np.random.default_rng(0).normal(0, scatter, (50, 80))):
+        levels[:4] = 1.5
+        scales = _scales(levels)
+        assert set(scales[:4]) == {1.5}
+        assert len(set(scales[4:])) == 1
 
 
 def head_motion():

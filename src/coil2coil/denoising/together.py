@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 from scipy.sparse.csgraph import connected_components
+from scipy.spatial.distance import pdist
 
 from coil2coil.denoising import phase, rician
 from coil2coil.denoising.components import Cleaned, Network, clean
@@ -19,8 +20,9 @@ RELATED = 0.55
 """Two volumes show one anatomy if their edges correlate this well."""
 EDGE_NOISE = 0.033
 """The power that noise of unit variance leaves in those edges."""
-ALIKE = 0.15
-"""Noise levels within this share of the usual one differ only by the error of their estimate."""
+ALIKE, MANY = (0.15, 0.35), 10
+"""Noise levels within such a share of the usual one differ only by the error of their estimate. From this many volumes
+on, their scatter shows where in that range the limit lies."""
 LEAST_LEAD, WORST_LAG = 0.09, 0.1
 """In noise variances: how much more a group must remove together, and how much less any one of its volumes may.
 A group with an empty component needs no lead; without one, the network may be erasing mixtures of anatomy."""
@@ -78,8 +80,7 @@ def _denoise_groups(
     levels = np.array([_typical(one.noise[tissue]) for one in probes], np.float32)
     done = {}
     for group in _groups(volumes, levels):
-        usual = np.median(levels[group])
-        scales = np.where(np.abs(levels[group] / usual - 1) < ALIKE, usual, levels[group])
+        scales = _scales(levels[group])
         chosen = volumes if len(group) == len(volumes) else volumes[group]
         chosen /= scales[:, None, None, None]
         best, noise, is_redundant = (_complex if np.iscomplexobj(chosen) else _magnitude)(
@@ -94,6 +95,14 @@ def _denoise_groups(
             if ((is_redundant or np.mean(lead) > LEAST_LEAD) and own > -WORST_LAG) or np.iscomplexobj(image):
                 done[int(number)] = image, noise, scale, snr(image, noise)
     return done
+
+
+def _scales(levels: np.ndarray) -> np.ndarray:
+    """What to divide each volume by. One that is scaled by a chance error would make a component of its own."""
+    usual = np.median(levels)
+    # The closest quarter of the pairs gives the scatter even where the volumes are of two or three kinds.
+    scatter = np.quantile(pdist(np.log(levels)[:, None]), 0.25) / 0.45 if len(levels) >= MANY else 0
+    return np.where(np.abs(levels / usual - 1) < np.clip(5 * scatter, *ALIKE), usual, levels)
 
 
 def _middle(volumes: np.ndarray) -> tuple[int, tuple[slice, ...]]:
