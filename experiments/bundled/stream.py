@@ -21,8 +21,8 @@ STEPS_PER_REAL_PATCH = 8
 """Two real slices are soon learned by heart, so they come seldom."""
 ALONE, SHUFFLED, DISPLACED, BANDED = 0.15, 0.015, 0.03, 0.03
 """Shares of patches with no neighbours, or with neighbours that are out of order, moved, or of another brightness."""
-PATTERNED = 0.6
-"""The share of batches with a patch under a fine pattern. Each is new, since patterns vary far more than anatomy."""
+PATTERNED = 0.17
+"""The share of patches under a fine pattern. Each is new, since patterns vary far more than anatomy."""
 
 
 def draw_patch(scan: np.ndarray, related: bool, rng: np.random.Generator) -> Example:
@@ -43,7 +43,7 @@ def draw_patterned(scans: list[tuple[np.ndarray, bool]], rng: np.random.Generato
     """From the least noisy of the scans, often with no neighbours: there a pattern is most like noise."""
     scan, related = min(scans, key=lambda pair: pair[0][2, 0].mean())
     first = rng.integers(scan.shape[1])
-    noisy, label, noise, weight = scan[:, first : first + (6 if rng.random() < 0.4 else 1)]
+    noisy, label, noise, weight = scan[:, first : first + (6 if rng.random() < 0.3 else 1)]
     patterned = add_pattern(label, rng)
     return draw_patch(np.stack([np.abs(noisy - label + patterned), patterned, noise, weight]), related, rng)
 
@@ -59,8 +59,8 @@ class Stream:
         rng = np.random.default_rng([self.seed, 1, step])
         scans = step * self.batch_size // PATCHES_PER_SCAN + rng.choice(POOL, self.batch_size, replace=False)
         patches = [draw_patch(*self.scan(int(n)), rng) for n in scans]
-        if rng.random() < PATTERNED:
-            patches[-1] = draw_patterned([self.scan(int(n)) for n in scans[-3:]], rng)
+        for place in range(rng.binomial(self.batch_size, PATTERNED)):
+            patches[~place] = draw_patterned([self.scan(int(n)) for n in rng.choice(scans, 5)], rng)
         if self.real and step % STEPS_PER_REAL_PATCH == 0:
             patches[0] = crop(draw_real(self.real[rng.integers(len(self.real))], NEIGHBOURS, rng), PATCH, rng)
         return stack(patches)

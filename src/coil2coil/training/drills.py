@@ -69,11 +69,11 @@ def _with_details(image: np.ndarray, deviation: float, rng: np.random.Generator)
 def add_pattern(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Fine lines or a grid all over the tissue, as from tagging, banding or fibres. No patch of it is flat."""
     plane = np.indices(image.shape[1:], np.float32)
-    plane += ndimage.gaussian_filter(rng.standard_normal(plane.shape), 12, axes=(1, 2)) * rng.uniform(0, 120)
-    angle = rng.choice([0, np.pi / 4, rng.uniform(0, np.pi)])
-    period, sharpness, depth = log_uniform(rng, 2.5, 12), log_uniform(rng, 1, 5), rng.uniform(0.15, 0.9)
+    plane += ndimage.gaussian_filter(rng.standard_normal(plane.shape), 12, axes=(1, 2)) * max(0, rng.uniform(-60, 120))
+    angle = rng.choice([0, np.pi / 4, *rng.uniform(0, np.pi, 3)])
+    period, sharpness, depth = rng.uniform(2.5, 10), max(1, log_uniform(rng, 0.5, 5)), rng.uniform(0.15, 0.9)
     shifts = np.arange(len(image))[:, None, None] * rng.choice([0, rng.uniform(0, 1.5)])
-    for turn in (0, np.pi / 2)[: rng.integers(1, 3)]:
+    for turn in (0, np.pi / 2)[: 1 + (rng.random() < 0.7)]:
         along = plane[0] * np.cos(angle + turn) + plane[1] * np.sin(angle + turn)
         image = image * (1 - depth * (np.cos(np.pi * (along + shifts) / period) ** 2) ** sharpness)
     return image.astype(np.float32)
