@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from exports import phantom
 from scipy import ndimage, stats
 
 import coil2coil
@@ -52,6 +53,13 @@ def test_only_a_truly_noisier_volume_gets_a_scale_of_its_own(scatter):
         scales = _scales(levels)
         assert set(scales[:4]) == {1.5}
         assert len(set(scales[4:])) == 1
+
+
+def test_a_short_series_noise_map_is_right_under_any_draw_of_the_noise():
+    clean = phantom((3, 48, 40)).T[..., None] * np.array([1, 0.7, 0.5])
+    for seed in range(20):
+        noise = denoise(np.abs(noisy(clean, 60, seed)), noise_map=True)[1]
+        assert np.median(noise[clean[..., 0] > 0]) == pytest.approx(60, rel=0.05)
 
 
 def head_motion():

@@ -25,6 +25,8 @@ SURE = 1.5
 """From this power over 5 × 5 pixels, in noise variances, a detail counts as plain."""
 SHAKY, SPARSE, PLAIN = 0.1, 0.005, 1.5
 """How far off a component's direction may be; the share of voxels that makes it sparse; and deviations."""
+SAME_LEVEL = 1.15
+"""The weakest components are noise alone up to this many times the network's estimate, which can be a tenth low."""
 EVENT_SIDES, EVENT_ODDS = (1, 2, 3, 5), 5e-6
 """Squares that the removed part is searched with, and how often noise alone may pass for an event in one of them."""
 
@@ -134,7 +136,7 @@ def _spread(noisy: np.ndarray, weakest: Result, present: np.ndarray) -> np.ndarr
         for values in (np.einsum("k...,k...", tail, tail) / len(tail), present.astype(np.float32))
     )
     measured = np.sqrt(power / np.maximum(weight, 1e-3))
-    is_noise = np.median(measured[present]) < 1.08 * np.median(weakest.noise[present])
+    is_noise = np.median(measured[present]) < SAME_LEVEL * np.median(weakest.noise[present])
     return np.maximum(measured if is_noise else weakest.noise, 1e-3)
 
 
