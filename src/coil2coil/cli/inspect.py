@@ -7,11 +7,13 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from coil2coil.cli.raw_options import Axes, Domain, LineOrder, Variable, make_layout
+from coil2coil.cli.raw_options import with_layout_options
 from coil2coil.cli.wording import with_flags
 from coil2coil.errors import InputError
+from coil2coil.raw.layout import Layout
 
 
+@with_layout_options
 def inspect(
     path: Annotated[
         Path | None, Argument(metavar="[RAW|MODEL]", help="A raw file or a model. By default, the bundled model.")
@@ -21,10 +23,8 @@ def inspect(
     ] = None,
     as_json: Annotated[bool, Option("--json", help="Print a raw file's facts as JSON.")] = False,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace the picture if it exists.")] = False,
-    variable: Variable = None,
-    axes: Axes = None,
-    domain: Domain = None,
-    line_order: LineOrder = None,
+    *,
+    layout: Layout,
 ) -> None:
     """Describe a raw file (coils, sampling, noise, whether it can train) or a model."""
     if path is None or path.suffix.lower() == ".onnx":
@@ -44,7 +44,7 @@ def inspect(
     if picture and picture.exists() and not overwrite:
         raise InputError(f"{picture} exists; choose another name, or add --overwrite")
     with naming(path):
-        summary = summarise(read_scan(path, make_layout(variable, axes, domain, line_order)))
+        summary = summarise(read_scan(path, layout))
     rows = list(_rows(summary.facts))
     if picture and summary.example:
         from coil2coil.evaluation.picture import draw

@@ -1,7 +1,10 @@
 """The options that every command that reads raw data shares."""
 
+import inspect
+from collections.abc import Callable
+from functools import wraps
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -29,8 +32,35 @@ Mask = Annotated[
     str,
     typer.Option("--mask", metavar="object|brain|FILE", help="The voxels that count: tissue, brain, or a NIfTI mask."),
 ]
+SequenceFile = Annotated[
+    Path | None,
+    typer.Option("--sequence", metavar="FILE.seq", help="Raw data: the Pulseq file that the scan was acquired with."),
+]
 
 
-def make_layout(variable: str | None, axes: str | None, domain: str | None, line_order: Path | None) -> Layout:
+def make_layout(
+    variable: Variable = None,
+    axes: Axes = None,
+    domain: Domain = None,
+    line_order: LineOrder = None,
+    sequence: SequenceFile = None,
+) -> Layout:
+    """The layout that the options state. Each parameter here is an option of every command `with_layout_options`."""
     names = None if axes is None else tuple(name.strip().lower() for name in axes.split(","))
-    return Layout(variable, names, domain, line_order)
+    return Layout(variable, names, domain, line_order, sequence)
+
+
+def with_layout_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the options of `make_layout` in place of its keyword-only parameter `layout`."""
+    options = inspect.signature(make_layout).parameters
+
+    @wraps(command)
+    def with_options(**arguments: Any) -> None:
+        layout = make_layout(**{name: arguments.pop(name) for name in options})
+        command(**arguments, layout=layout)
+
+    own = [parameter for parameter in inspect.signature(command).parameters.values() if parameter.name != "layout"]
+    parameters = [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in (*own, *options.values())]
+    with_options.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    with_options.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return with_options

@@ -6,8 +6,9 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from coil2coil.cli.raw_options import Axes, Domain, LineOrder, Variable, make_layout
+from coil2coil.cli.raw_options import with_layout_options
 from coil2coil.errors import InputError
+from coil2coil.raw.layout import Layout
 
 
 class Region(StrEnum):
@@ -15,6 +16,7 @@ class Region(StrEnum):
     BRAIN = "brain"
 
 
+@with_layout_options
 def simulate(
     sources: Annotated[
         list[Path],
@@ -32,10 +34,8 @@ def simulate(
     mask: Annotated[Region, Option(help="Whose mean signal sets the noise level.")] = Region.OBJECT,
     seed: Annotated[int, Option(min=0)] = 0,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace files of the same names.")] = False,
-    variable: Variable = None,
-    axes: Axes = None,
-    domain: Domain = None,
-    line_order: LineOrder = None,
+    *,
+    layout: Layout,
 ) -> None:
     """Lay simulated coils and noise over images. Writes raw files, each with its truth and a second noisy copy."""
     from coil2coil.evaluation import simulate as simulation
@@ -54,7 +54,6 @@ def simulate(
         seed=seed,
     )
     scrub = scrubber(set().union(*map(identifiers, sources)))
-    layout = make_layout(variable, axes, domain, line_order)
     for made in simulation.simulate(sources, output, settings, layout=layout, overwrite=overwrite):
         n_slices, n_coils, rows, cols = made.shape
         print(
