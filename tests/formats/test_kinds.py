@@ -25,7 +25,8 @@ from exports import (
 from pydicom import uid
 from scipy import ndimage
 
-from coil2coil.series.values import reason_from_values
+from coil2coil.formats.classify.values import finding_from_values
+from coil2coil.series.kinds import Kind
 
 IMAGE = phantom((4, 64, 64), 40)
 RNG = np.random.default_rng(0)
@@ -36,19 +37,19 @@ PARCELS = np.kron(RNG.integers(1000, 3000, (4, 8, 8)), np.ones((1, 8, 8)))
 
 
 @pytest.mark.parametrize(
-    ("volume", "word"),
+    ("volume", "kind"),
     [
-        (phantom(IMAGE.shape) > 0, "label"),
-        (np.digitize(FIELD, np.quantile(FIELD, [0.2, 0.4, 0.6, 0.8])), "label"),
-        (PARCELS * (phantom(IMAGE.shape) > 0), "label"),
-        (np.rint((ANGLE / np.pi + 1) * 2047.5), "phase"),
-        (np.rint((ANGLE / np.pi + 1) * 127.5), "phase"),
-        ((ANGLE + np.pi) * 57.3 * (phantom(IMAGE.shape) > 0), "phase"),
-        (IMAGE * np.cos(ANGLE), "signed"),
+        (phantom(IMAGE.shape) > 0, Kind.LABELS),
+        (np.digitize(FIELD, np.quantile(FIELD, [0.2, 0.4, 0.6, 0.8])), Kind.LABELS),
+        (PARCELS * (phantom(IMAGE.shape) > 0), Kind.LABELS),
+        (np.rint((ANGLE / np.pi + 1) * 2047.5), Kind.PHASE),
+        (np.rint((ANGLE / np.pi + 1) * 127.5), Kind.PHASE),
+        ((ANGLE + np.pi) * 57.3 * (phantom(IMAGE.shape) > 0), Kind.PHASE),
+        (IMAGE * np.cos(ANGLE), Kind.SIGNED),
     ],
 )
-def test_values_give_these_away(volume, word):
-    assert word in reason_from_values(volume.astype("f4"))
+def test_values_give_these_away(volume, kind):
+    assert finding_from_values(volume.astype("f4")).kind is kind
 
 
 @pytest.mark.parametrize(
@@ -63,7 +64,7 @@ def test_values_give_these_away(volume, word):
     ids=["coarsely rounded", "enlarged", "saturated", "MP2RAGE", "fill values"],
 )
 def test_these_are_magnitude_images(volume):
-    assert reason_from_values(volume.astype("f4")) is None
+    assert finding_from_values(volume.astype("f4")) is None
 
 
 def test_no_real_magnitude_volume_is_left_out(data):
@@ -76,7 +77,7 @@ def test_no_real_magnitude_volume_is_left_out(data):
     for path in paths:
         image = np.asarray(nib.load(path).dataobj, np.float32)
         for volume in image.reshape(*image.shape[:3], -1).T:
-            assert reason_from_values(volume) is None, path.name
+            assert finding_from_values(volume) is None, path.name
 
 
 @pytest.mark.parametrize(

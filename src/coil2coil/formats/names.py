@@ -15,6 +15,7 @@ VOLUME_FORMATS = {
 }
 """Each ending's module in this folder."""
 SECOND_PARTS = {".hdr": ".img", ".par": ".rec", ".nhdr": ".raw", ".mhd": ".raw", ".cfl": ".hdr"}
+BRUKER_DATA = ("2dseq", "fid", "rawdata.job0")
 GZIP = b"\x1f\x8b"
 
 
@@ -26,10 +27,16 @@ def is_cfl(path: Path) -> bool:
     return path.suffix == ".cfl"
 
 
+def is_bruker_image(path: Path) -> bool:
+    return path.name == "2dseq"
+
+
 def is_volume_file(path: Path) -> bool:
     """BART and other programs have .hdr and .par files too."""
     ending = split_ending(path.name)[1].lower()
-    return ending in VOLUME_FORMATS and (ending not in (".hdr", ".par") or parts(path)[1].exists())
+    if ending in (".hdr", ".par"):
+        return parts(path)[1].exists()
+    return ending in VOLUME_FORMATS or is_bruker_image(path)
 
 
 def is_gzip_name(path: Path) -> bool:
@@ -38,6 +45,8 @@ def is_gzip_name(path: Path) -> bool:
 
 def is_dicom(path: Path) -> bool:
     """By content: the standard's prefix, or, in a file saved without one, a first element of group 0002 or 0008."""
+    if path.name in BRUKER_DATA:  # bare integers, of which the first can look like a tag
+        return False
     with path.open("rb") as stream:
         start = stream.read(4096)
     if start.startswith(GZIP):

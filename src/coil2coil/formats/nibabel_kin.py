@@ -16,12 +16,12 @@ from coil2coil.errors import InputError
 from coil2coil.formats import names, nifti, whole
 from coil2coil.formats.volume_file import Form, rounded
 from coil2coil.formats.whole import stored_mark
-from coil2coil.series import kinds
+from coil2coil.series.kinds import Kind
 
 __all__ = ["File", "stored_mark"]
 
 COMMAND_LINE_TAG = 3  # FreeSurfer's, for the history at the end of an MGH file
-PAR_TYPES = {1: kinds.REAL, 2: kinds.IMAGINARY, 3: kinds.PHASE}  # 0 is magnitude, and any other a map
+PAR_TYPES = {1: Kind.REAL, 2: Kind.IMAGINARY, 3: Kind.PHASE}  # 0 is magnitude, and any other a map
 
 
 class File(whole.WholeFile):
@@ -37,14 +37,14 @@ class File(whole.WholeFile):
         if isinstance(self.header, nibabel.Nifti1Header):
             self.objection, self.is_oriented = nifti.objection(self.header), nifti.is_oriented(self.header)
         elif self.dtype.names:
-            self.objection = kinds.COLOUR
+            self.objection = Kind.COLOUR
         if isinstance(self.header, nibabel.AnalyzeHeader):
             described = self.header.get_data_offset() + prod(self.shape) * self.dtype.itemsize
             if names.parts(self.path)[1].stat().st_size > described + nifti.MAX_PADDING:
                 raise InputError(nifti.TOO_LONG)
         if self._kind is PARRECImage:
             types = self.header.image_defs["image_type_mr"][self.header.get_sorted_slice_indices()][:: self.shape[2]]
-            self.left_out = {n: PAR_TYPES.get(kind, kinds.MAP) for n, kind in enumerate(types) if kind}
+            self.left_out = {n: PAR_TYPES.get(kind, Kind.MAP) for n, kind in enumerate(types) if kind}
 
     def load(self) -> np.ndarray:
         with self._image() as image:

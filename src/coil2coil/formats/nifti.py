@@ -17,7 +17,7 @@ from nibabel.spatialimages import HeaderDataError
 from coil2coil.errors import InputError, parsing
 from coil2coil.formats.names import GZIP, is_gzip_name
 from coil2coil.formats.volume_file import Append, Form, VolumeFile, rounded
-from coil2coil.series import kinds
+from coil2coil.series.kinds import Kind
 from coil2coil.series.limits import check_size
 from coil2coil.series.series import Series, Volume
 
@@ -139,9 +139,9 @@ class File(VolumeFile):
 
 def objection(header: Nifti1Header) -> str | None:
     if header.get_data_dtype().names:
-        return kinds.COLOUR
+        return Kind.COLOUR
     if header["intent_name"].item().startswith(b"mrs_v") or MRS_EXTENSION in header.extensions.get_codes():
-        return "a spectrum (NIfTI-MRS), not an image"
+        return Kind.SPECTRUM
     intent = int(header["intent_code"])
     return None if intent in IMAGE_INTENTS else f"a map, label or vector image (NIfTI intent code {intent})"
 

@@ -9,7 +9,7 @@ from coil2coil.errors import InputError
 from coil2coil.formats import whole
 from coil2coil.formats.volume_file import Form
 from coil2coil.formats.whole import stored_mark
-from coil2coil.series import kinds
+from coil2coil.series.kinds import Kind
 
 __all__ = ["File", "stored_mark"]
 
@@ -43,9 +43,9 @@ class File(whole.WholeFile):
         sizes = header["sizes"].tolist()
         axis_kinds = [kind.lower() for kind in header.get("kinds", ["domain"] * len(sizes))]
         if any(kind not in (*SPATIAL_KINDS, *SERIES_KINDS) for kind in axis_kinds):
-            self.objection = "a colour, vector or tensor image"
+            self.objection = Kind.VECTORS
         elif any(key.startswith("Segment0_") for key in header):
-            self.objection = kinds.LABELS
+            self.objection = Kind.LABELS
         self._order = sorted(range(len(sizes)), key=lambda axis: axis_kinds[axis] not in SPATIAL_KINDS)
         n_spatial = min(3, sum(kind in SPATIAL_KINDS for kind in axis_kinds))
         self._shape = [sizes[axis] for axis in self._order]

@@ -11,7 +11,7 @@ from typing import BinaryIO
 
 import numpy as np
 
-from coil2coil.formats.names import VOLUME_FORMATS, is_cfl, split_ending
+from coil2coil.formats.names import VOLUME_FORMATS, is_bruker_image, is_cfl, split_ending
 from coil2coil.series.series import Series
 
 Append = Callable[[np.ndarray], None]
@@ -68,5 +68,8 @@ def rounded(values: np.ndarray, dtype: np.dtype, slope: float = 1, intercept: fl
 
 
 def _module(path: Path) -> ModuleType:
-    name = "cfl" if is_cfl(path) else VOLUME_FORMATS[split_ending(path.name)[1].lower()]
+    if is_bruker_image(path):
+        name = "bruker"
+    else:
+        name = "cfl" if is_cfl(path) else VOLUME_FORMATS[split_ending(path.name)[1].lower()]
     return import_module(f"coil2coil.formats.{name}")

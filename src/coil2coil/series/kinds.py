@@ -1,57 +1,55 @@
-"""Telling magnitude images from the rest, by image type and name. Each check gives a reason, or None."""
+"""What an image can be other than a magnitude image, and the evidence for it."""
 
-import re
-from collections.abc import Iterable
+from dataclasses import dataclass
+from enum import StrEnum
 
-PHASE, REAL, IMAGINARY = "a phase image", "a real-part image", "an imaginary-part image"
-MAP, COMPUTED = "a field or parameter map", "a projection or subtraction"
-LABELS, COLOUR, NOT_MR = "a mask or label image", "a colour image", "not an MR image"
+
+class Kind(StrEnum):
+    """Images that the denoiser's noise model does not describe. A value is the phrase that users read."""
+
+    PHASE = "a phase image"
+    REAL = "a real-part image"
+    IMAGINARY = "an imaginary-part image"
+    SIGNED = "a signed image, such as a phase, real, imaginary or CT image"
+    MAP = "a field or parameter map"
+    COMPUTED = "a projection or subtraction"
+    NOISE_SCAN = "a noise scan, acquired without RF"
+    LABELS = "a mask or label image"
+    COLOUR = "a colour image"
+    VECTORS = "a colour, vector or tensor image"
+    SPECTRUM = "a spectrum, not an image"
+    NOT_MR = "not an MR image"
+
+
+@dataclass(frozen=True)
+class Finding:
+    """An image's kind, as inferred from its words or values. Its text is the reason that a summary gives."""
+
+    kind: Kind
+    evidence: str  # follows "going by"
+
+    def __str__(self) -> str:
+        return f"{self.kind}, going by {self.evidence}; `assume_magnitude=True` overrides that"
+
+
 OURS = "already denoised by coil2coil; `force=True` denoises it again"
-VENDOR = "already denoised by the scanner's network; `force=True` denoises it again"
-
-MAGNITUDE_TERMS = {"M", "MAGNITUDE"}
-PHILIPS_NETWORK = r"SENSE[ _]?AI"  # SmartSpeed
-VENDOR_TERMS = {"DRB", "DRG", "DRS"}  # Siemens Deep Resolve Boost, Gain and Sharp
-
-_TYPE_TERMS = {
-    PHASE: r"P|PHASE|PHASE MAP|P_\w+",
-    REAL: r"R|CR|REAL|R_(IR|SE|FFE)",
-    IMAGINARY: r"I|IMAG|IMAGINARY|I_(IR|SE|FFE)",
-    MAP: r".*MAP(HZ)?|E?ADC(_\w+)?|EXP|FA|COLFA|TENSOR.*|T_?TEST|GLM|B[01]"
-    r"|FF|\w*FRACTION\w*|\w*FAT_?FRAC\w*|\w*_FF|PDFF|QSM|(REL|R)?(CB[FV]|MTT)|TTP"
-    r"|DIFFUSION_(ANISO|ATTNTD)|VELOCITY|TEMPERATURE|QUANTITY|STD_DEVIATION|R_COEFFICIENT|DIVISION|NEI|RHO|SCM|TCS",
-    COMPUTED: r"SUB|(\w+[ _])?SUBTRACT\w*|(CSA )?(MIP|MNIP|MINIP)([_ ]\w+)?"
-    r"|PROJECTION IMAGE|M(AX|IN)_IP|MAXIMUM|MINIMUM|SCREEN SAVE",
-}
-# A name says what a file holds by its last word, as BIDS, dcm2niix and FSL write them. "in phase" and "arterial phase"
-# are magnitude images.
-_TIMINGS = ("in", "out", "of", "opp", "opposed", "arterial", "venous", "portal", "delayed", "late")
-_NOT_AN_ANGLE = "".join(rf"(?<!\b{word} )" for word in _TIMINGS)
-_NAME_ENDINGS = {
-    PHASE: rf"{_NOT_AN_ANGLE}(ph|pha|phase ?\d*|phasediff)",
-    REAL: r"(?<= )real",
-    IMAGINARY: r"imag|imaginary",
-    MAP: r"(t1|t2|t2s|t2star|r1|r2|r2s|r2star|t1rho|pd|m0|s0|mt|mtv|mwf|chi|b0|b1|tb1|rb1|z|t) ?map|fieldmap(hz)?"
-    r"|e?adc|expadc|fa|colfa|md|qsm|mtr|mtsat|cbf|cbv|[tz]stat\d*",
-    LABELS: r"(brain)?mask|(d|a|prob)?seg|segmentation|labels?",
-}
 
 
-def reason_from_type(terms: Iterable[str]) -> str | None:
-    """From DICOM's ImageType, FrameType or ComplexImageComponent values, in upper case."""
-    return next((kind for term in terms for kind, rule in _TYPE_TERMS.items() if re.fullmatch(rule, term)), None)
+def denoised_by_vendor(evidence: str) -> str:
+    """The reason for skipping an image that the scanner's own network has denoised."""
+    return f"already denoised by the scanner's network, going by {evidence}; `force=True` denoises it again"
 
 
-def reason_from_name(name: str) -> str | None:
-    """From a file name without its ending, or a series description."""
-    words = re.sub(r"[\W_]+", " ", name.lower()).strip()
-    return next((kind for kind, rule in _NAME_ENDINGS.items() if re.search(rf"\b({rule})$", words)), None)
+# For callers that have yet to move to `Kind`.
+PHASE, NOT_MR = Kind.PHASE, Kind.NOT_MR
 
 
-def reason_from_comment(text: str) -> str | None:
-    """Siemens names its RF maps only in ImageComments."""
-    return MAP if re.search(r"(?i)\b(flip[ _]?angle|fa|b1\+?|rf|b0)[ _-]?map\b", text) else None
+def with_evidence(reason: str) -> str:
+    return reason
 
 
-def with_evidence(reason: str, evidence: str = "") -> str:
-    return reason + f", going by {evidence}" * bool(evidence) + "; `assume_magnitude=True` overrides that"
+VENDOR_TERMS = {"DRB", "DRG", "DRS"}
+
+
+def reason_from_type(terms: list[str]) -> str | None:
+    return __import__("importlib").import_module("coil2coil.formats.classify.vendors").kind_from_type(terms)

@@ -1,32 +1,14 @@
-"""What a volume's values say that it is. Each check gives a reason to leave it out, or None."""
+"""The scale of a phase image, from its values."""
+
+from importlib import import_module
 
 import numpy as np
 
-from coil2coil.series import kinds
-from coil2coil.series.geometry import spread
-from coil2coil.series.inside import inside
-
-N_SLICES = 8
-"""A volume is judged by this many slices."""
-SIGNED = "not a magnitude image: its values are signed, as in a phase, real, imaginary or CT image"
-
 
 def reason_from_values(volume: np.ndarray) -> str | None:
-    """From (n_slices, rows, columns)."""
-    if np.iscomplexobj(volume):
-        return None
-    filled = [index for index, plane in enumerate(volume) if plane.any()]
-    planes = volume[[filled[n] for n in spread(len(filled), N_SLICES)]]
-    if not len(planes):
-        return None
-    if _is_labels(np.nan_to_num(planes)):
-        return f"{kinds.LABELS}: its values are whole numbers in flat regions"
-    present = np.stack([inside(plane) for plane in planes])
-    values = planes[present].astype(np.float64)
-    # Resampling leaves many voxels a little below zero, so it is energy that counts.
-    if np.square(values[values < 0]).sum() > 0.15 * np.square(values).sum():
-        return SIGNED
-    return f"{kinds.PHASE}: its values wrap around" if values.size and _wraps(planes, present) else None
+    """For callers that have yet to move to `formats.classify.values`."""
+    finding = import_module("coil2coil.formats.classify.values").finding_from_values(volume)
+    return str(finding) if finding else None
 
 
 def full_turn(low: float, high: float, planes: np.ndarray) -> float | None:
@@ -37,37 +19,3 @@ def full_turn(low: float, high: float, planes: np.ndarray) -> float | None:
     if n_wraps < 10 or not span > 0:
         return None
     return next((turn for turn in (2 * np.pi, 360, 4096, 8192, 2000 * np.pi) if 0.99 < span / turn < 1.001), span)
-
-
-def _is_labels(planes: np.ndarray) -> bool:
-    """Noise, however coarsely it was rounded, leaves single voxels that differ from all around them."""
-    if not np.array_equal(planes, np.rint(planes)) or planes.min() == planes.max():
-        return False
-    middle = planes[:, 1:-1, 1:-1]
-    around = (planes[:, :-2, 1:-1], planes[:, 2:, 1:-1], planes[:, 1:-1, :-2], planes[:, 1:-1, 2:])
-    common = np.median(planes[:, [0, -1]])
-    n_alike = np.sum([middle == other for other in around], 0)[middle != common]
-    if not n_alike.size or n_alike.mean() < 2.4 or np.mean(n_alike == 0) > 0.05 * np.mean(n_alike < 4):
-        return False
-    far = (planes[:, :, 5:] == planes[:, :, :-5])[planes[:, :, 5:] != common]  # or it is an image, enlarged
-    return len(np.unique(planes)) <= 32 or bool(far.size and far.mean() > 0.25)
-
-
-def _wraps(planes: np.ndarray, present: np.ndarray) -> bool:
-    """Whether the values jump from one end of their range to the other where, taken as angles, they are smooth."""
-    low, high = planes[present].min(), planes[present].max()
-    if min(planes.shape[1:]) < 8 or low == high:
-        return False
-    share = (np.where(present, planes, low) - low) / (high - low)
-    jumps = (np.abs(np.diff(share)) > 0.85) & present[..., 1:] & present[..., :-1]
-    if abs(high - 2 * np.pi) < 0.005 and jumps.mean() > 0.002:
-        return True
-    jumps[:, 1:] |= ((np.abs(np.diff(share, axis=1)) > 0.85) & present[:, 1:] & present[:, :-1])[..., 1:]
-    if jumps.sum() < 20:
-        return False
-    turns = np.exp(2j * np.pi * share) * present
-    for axis in (1, 2):
-        turns = sum(np.roll(turns, step, axis) for step in range(-2, 3)) / 5
-    smooth = np.abs(turns) > 0.8
-    midway = smooth & (np.abs(share - 0.5) < 0.25)  # black beside white is smooth as angles too
-    return bool((jumps & smooth[..., 1:]).sum() > 0.002 * smooth.sum() + 10 and midway.sum() > 0.1 * smooth.sum())

@@ -10,10 +10,11 @@ from pydicom import uid
 from pydicom.dataset import Dataset
 
 from coil2coil.errors import InputError, Skip
+from coil2coil.formats.classify.vendors import DEEP_RESOLVE_TERMS, MAGNITUDE_TERMS
 from coil2coil.formats.dicom import kinds, mosaic, pixels
 from coil2coil.formats.dicom.identifiers import patient
 from coil2coil.formats.dicom.reading import DAMAGED, FrameAttributes, numbers, private, terms, tolerant, values
-from coil2coil.series.kinds import MAGNITUDE_TERMS, PHASE, VENDOR, VENDOR_TERMS
+from coil2coil.series.kinds import Kind, denoised_by_vendor
 from coil2coil.series.limits import check_size
 
 ALSO_PER_SERIES = ("SeriesNumber", "FrameOfReferenceUID", "PatientID")  # in case UIDs were blanked or reused
@@ -112,9 +113,11 @@ def _fill(instance: Instance, dataset: Dataset, room: float, force: bool, assume
     for index in range(n_frames):
         frame = FrameAttributes(dataset, index)
         found = kinds.frame_terms(frame)
-        skipped = None if assume else kinds.reason_from_frame(frame, found)
-        is_phase = bool(skipped and skipped.startswith(PHASE))
-        skipped = skipped or (VENDOR if not force and VENDOR_TERMS.intersection(found) else None)
+        finding = None if assume else kinds.finding_from_frame(frame, found)
+        is_phase = finding is not None and finding.kind is Kind.PHASE
+        skipped = str(finding) if finding else None
+        if not (skipped or force or DEEP_RESOLVE_TERMS.isdisjoint(found)):
+            skipped = denoised_by_vendor("its image type")
         reason = reason or skipped
         if skipped and not is_phase:
             continue

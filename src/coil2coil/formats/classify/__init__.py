@@ -1,0 +1,1 @@
+"""What a file holds, going by its words and its values. Each check gives None for a magnitude image."""
