@@ -32,7 +32,7 @@ def test_a_broken_file_is_named(tmp_path, content):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        (lambda fields: {**fields, "format_version": 2}, "upgrade"),
+        (lambda fields: {**fields, "format_version": 3}, "upgrade"),
         (lambda fields: {}, "no valid coil2coil card"),
         (lambda fields: [], "no valid coil2coil card"),
         (lambda fields: {**fields, "size_multiple": 0}, "no valid coil2coil card"),

@@ -109,9 +109,9 @@ def test_ssdns_model_file_gives_the_posterior_mean(blind_spot_net, tmp_path):
     images = 1 + 0.1 * torch.randn(3, 1, 20, 44)
     mean, variance, noise = (part.detach() for part in blind_spot_net(images, with_parts=True))
     (tmp_path / "m.onnx").write_bytes(export(blind_spot_net, "scale", {}))
-    output = open_model(export(load_network(tmp_path / "m.onnx")[0], "scale", {}), "m").graph()(images.numpy())[
-        "output"
-    ]
+    output = open_model(export(load_network(tmp_path / "m.onnx")[0], "scale", {}), "m").graph()(
+        {"input": images.numpy()}
+    )["output"]
     np.testing.assert_allclose(output, (mean / variance + images / noise) / (1 / variance + 1 / noise), atol=1e-4)
 
     batch = {"input": images, "weight": torch.ones_like(images)}

@@ -58,7 +58,9 @@ def test_export_reload_and_export_again_give_one_output(tmp_path, name, config):
     torch.testing.assert_close(reloaded.state_dict(), network.state_dict(), atol=0, rtol=0)
     for content in (tmp_path / "m.onnx").read_bytes(), export(reloaded, "scale", {}):
         np.testing.assert_allclose(
-            open_model(content, "m").graph()(images.numpy())["output"], network.eval()(images).detach(), atol=1e-4
+            open_model(content, "m").graph()({"input": images.numpy()})["output"],
+            network.eval()(images).detach(),
+            atol=1e-4,
         )
         assert b".py" not in content
 
@@ -77,7 +79,7 @@ def test_the_floor_is_that_of_rician_noise():
 def test_the_bundled_model_reloads_as_it_runs():
     network, _ = load_network(BUNDLED_MODEL)
     images = 1 + 0.1 * torch.randn(1, 7, 32, 48, generator=torch.manual_seed(0))
-    expected = open_model(BUNDLED_MODEL.read_bytes(), "bundled").graph()(images.numpy())["output"]
+    expected = open_model(BUNDLED_MODEL.read_bytes(), "bundled").graph()({"input": images.numpy()})["output"]
     np.testing.assert_allclose(network(images).detach(), expected, atol=1e-4)
 
 

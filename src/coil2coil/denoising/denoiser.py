@@ -13,6 +13,7 @@ from coil2coil.denoising.model import Model
 from coil2coil.denoising.neighbours import reach
 from coil2coil.denoising.stack import check_strength, estimate
 from coil2coil.errors import InputError
+from coil2coil.series.noise_level import NoiseLevel
 from coil2coil.series.region import Region
 from coil2coil.series.series import Physics, Provenance, Result, Series
 
@@ -28,9 +29,13 @@ class Denoiser:
     strength: float = 1.0
     separately: bool = False
     mask: Region | None = None  # outside it nothing changes
+    noise_level: NoiseLevel | None = None  # in place of the estimate
+    keep_floor: bool = False
 
     def __post_init__(self) -> None:
         check_strength(self.strength)
+        if self.noise_level and not self.model.takes_noise_level:
+            raise InputError("this model cannot be told a noise level; leave out `noise_level`, or use the bundled one")
 
     @property
     def provenance(self) -> Provenance:
@@ -40,6 +45,8 @@ class Denoiser:
             float(self.strength),
             self.separately,
             self.mask.digest if self.mask else None,
+            self.noise_level.digest if self.noise_level else None,
+            self.keep_floor,
         )
 
     def check_noise_map(self) -> None:
@@ -92,7 +99,10 @@ class Denoiser:
 
     def _alone(self, series: Series, index: int, noise_map: bool) -> Result:
         stack, voxel_size = series.upright(series.read(index)), series.slicing.voxel_size
-        return estimate(stack, self.model, voxel_size=voxel_size, strength=self.strength, noise_map=noise_map)
+        level = series.upright(self.noise_level.on(series)) if self.noise_level else None
+        return estimate(
+            stack, self.model, voxel_size=voxel_size, strength=self.strength, noise_level=level, noise_map=noise_map
+        )
 
     def _together(self, series: Series, indices: list[int]) -> Iterator[Result | None]:
         able = "noise" in self.model.outputs and not self.model.info.complex

@@ -7,7 +7,7 @@ import msgspec
 
 from coil2coil.errors import InputError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 METADATA_KEY = "coil2coil"
 
 Normalisation = Literal["scale", "standardise"]
@@ -24,13 +24,20 @@ class ModelInfo(msgspec.Struct, frozen=True):
     receptive_field: Annotated[int, msgspec.Meta(ge=1, le=2048)]
     normalisation: Normalisation
     card: dict[str, Any] = msgspec.field(default_factory=dict)
+    slices_per_pass: Annotated[int, msgspec.Meta(ge=1)] = 1
+    noise_apart: bool = False
+    format_version: int = FORMAT_VERSION
+
+    def __post_init__(self) -> None:
+        if self.slices_per_pass % 2 == 0 or self.slices_per_pass > 2 * self.neighbours + 1:
+            raise ValueError("the output's slices must be the middle ones of the input's")
 
     @property
     def n_channels(self) -> int:
         return (2 * self.neighbours + 1) * (2 if self.complex else 1)
 
     def to_json(self) -> str:
-        return json.dumps({"format_version": FORMAT_VERSION, **msgspec.structs.asdict(self)})
+        return json.dumps(msgspec.structs.asdict(self))
 
     @classmethod
     def from_metadata(cls, metadata: dict[str, str], name: str) -> "ModelInfo":

@@ -11,7 +11,7 @@ import numpy as np
 import onnxruntime
 
 from coil2coil.cores import usable_cores
-from coil2coil.denoising.info import FORMAT_VERSION, ModelInfo
+from coil2coil.denoising.info import ModelInfo
 from coil2coil.errors import InputError
 
 BUNDLED_MODEL = Path(__file__).with_name("bundled.onnx")
@@ -21,8 +21,8 @@ BATCH_PIXELS = {"cpu": 0, "cuda": 1 << 20}
 """Slices go in together up to this many pixels. A GPU idles on one small slice, and a CPU's cache holds no more."""
 
 
-Graph = Callable[[np.ndarray], dict[str, np.ndarray]]
-"""Maps (batch, channels, rows, columns) to outputs by name, each (batch, channels, rows, columns)."""
+Graph = Callable[[dict[str, np.ndarray]], dict[str, np.ndarray]]
+"""Maps inputs to outputs by name, each (batch, channels, rows, columns)."""
 
 
 @dataclass(frozen=True)
@@ -34,23 +34,34 @@ class Model:
     threads: int
     batch_pixels: int
     outputs: tuple[str, ...]
+    takes_noise_level: bool
     _session: Callable[[int], onnxruntime.InferenceSession] = field(repr=False)
 
     def graph(self, threads: int = 1) -> Graph:
         """The network, with each call spread over `threads` cores. Calls may run side by side."""
         session = self._session(threads)
-        return lambda batch: dict(zip(self.outputs, session.run(None, {"input": batch}), strict=True))
+
+        def run(inputs: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+            try:
+                return dict(zip(self.outputs, session.run(None, inputs), strict=True))
+            except Exception as error:  # ONNX Runtime tells a lack of memory from other failures by its text alone.
+                if "alloc" in str(error).lower():
+                    raise MemoryError from error
+                raise InputError("the model's graph failed; give the file as `coil2coil train` wrote it") from error
+
+        return run
 
     def describe(self) -> str:
         """The model's card, one fact a line."""
         info = self.info
         facts = {
             "sha256": self.sha256,
-            "format version": FORMAT_VERSION,
+            "format version": info.format_version,
             "network": info.network,
             "images": "complex" if info.complex else "magnitude",
             "neighbouring slices": f"{info.neighbours} on each side",
             "receptive field": f"{info.receptive_field} pixels",
+            "takes a noise level": "yes" if self.takes_noise_level else "no",
             "normalisation": info.normalisation,
             **{name.replace("_", " "): value for name, value in info.card.items()},
         }
@@ -115,10 +126,14 @@ def open_model(content: bytes, name: str, *, threads: int | None = None, device:
     info = ModelInfo.from_metadata(session.get_modelmeta().custom_metadata_map, name)
     inputs = [(port.name, port.shape[1:2]) for port in session.get_inputs()]
     outputs = tuple(port.name for port in session.get_outputs())
-    if inputs != [("input", [info.n_channels])] or "output" not in outputs:
+    takes_noise_level = "noise_level" in [port.name for port in session.get_overridable_initializers()]
+    lacks_ports = "output" not in outputs or (info.noise_apart and not (takes_noise_level and "noise" in outputs))
+    if inputs != [("input", [info.n_channels])] or lacks_ports:
         raise InputError(f"the graph in {name} does not fit its card; give the file as `coil2coil train` wrote it")
     sha256 = hashlib.sha256(content).hexdigest()
-    return Model(info, sha256, threads or usable_cores(), BATCH_PIXELS[device], outputs, open_session)
+    return Model(
+        info, sha256, threads or usable_cores(), BATCH_PIXELS[device], outputs, takes_noise_level, open_session
+    )
 
 
 def load_model(path: Path | str | None = None, *, threads: int | None = None, device: str = "cpu") -> Model:

@@ -2,33 +2,38 @@
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
-from itertools import chain, groupby, repeat
+from dataclasses import dataclass, replace
+from itertools import chain, groupby, repeat, starmap
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace as replace_fields
 
 from coil2coil.denoising.model import Model
 from coil2coil.denoising.neighbours import reach, to_channels, with_neighbours
 from coil2coil.denoising.normalisation import offset_and_scale
 from coil2coil.denoising.tiles import run_tiled, share_cores
 from coil2coil.errors import InputError
+from coil2coil.series.geometry import spread
 from coil2coil.series.inside import inside
 from coil2coil.series.series import Result
+from coil2coil.series.smoothing import weighted_smooth
 
 TISSUE = 0.4
 """For the SNR, tissue is what is brighter than this share of the mean intensity weighted by intensity."""
+LEAST_KEPT = 0.05
+"""A positive voxel keeps at least this share of its value, since a zero would break a fit of logarithms."""
+NOISE_SLICES, NOISE_SMOOTHING = 12, 4.0
+"""A volume's noise map is estimated in this many slices, and smoothed in plane over this many pixels."""
 
 
 @dataclass(frozen=True)
-class _Prepared:
-    """One slice, cut to its non-zero part. That saves time, and makes the result independent of any padding."""
+class _Pass:
+    """One call of the network, cut to its non-zero part. That saves time, and makes any padding irrelevant."""
 
-    index: int
+    channels: dict[int, int]  # for each slice that it denoises, that slice's place in the network's output
     area: tuple[slice, ...]
-    present: np.ndarray  # (rows, columns): the voxels that belong to the image
-    noisy: np.ndarray  # (rows, columns)
-    channels: np.ndarray  # the network's input
+    inputs: dict[str, np.ndarray]
 
 
 def check_strength(strength: float) -> None:
@@ -41,19 +46,39 @@ def denoise_stack(stack: np.ndarray, model: Model, **options: Any) -> np.ndarray
     return estimate(stack, model, **options).image
 
 
+def estimate_noise(stack: np.ndarray, model: Model, *, voxel_size: tuple[float, ...] | None = None) -> np.ndarray:
+    """The network's estimate of σ as one smooth map, from a few slices and linear between them."""
+    filled = np.flatnonzero([inside(plane).any() for plane in stack])
+    if not len(filled):
+        return np.zeros(stack.shape, np.float32)
+    chosen = filled[spread(len(filled), NOISE_SLICES)]
+    blind = replace(model, info=replace_fields(model.info, noise_apart=False))
+    noise = estimate(stack, blind, voxel_size=voxel_size, noise_map=True, only=chosen.tolist()).noise
+    assert noise is not None
+    planes = weighted_smooth(noise[chosen], noise[chosen] > 0, (0, NOISE_SMOOTHING, NOISE_SMOOTHING))
+    planes[planes == 0] = np.median(noise[noise > 0])
+    shares = [np.interp(np.arange(len(stack)), chosen, unit) for unit in np.eye(len(chosen))]
+    return np.tensordot(np.array(shares, np.float32).T, planes, 1)
+
+
 def estimate(
     stack: np.ndarray,
     model: Model,
     *,
     voxel_size: tuple[float, ...] | None = None,
     strength: float = 1.0,
+    noise_level: np.ndarray | float | None = None,
     noise_map: bool = False,
     only: Sequence[int] | None = None,
 ) -> Result:
     """Denoise evenly spaced slices, (n_slices, rows, columns), to float32, or complex64 for complex input.
 
-    `voxel_size` is (slice spacing, row spacing, column spacing) in mm; without it the slices are unrelated. Voxels that
-    are not `inside` the image stay as they are, and so do all slices but `only`. A magnitude model keeps the phase.
+    Voxels that are not `inside` the image stay as they are. A magnitude model keeps the phase.
+
+    Args:
+        voxel_size: (slice spacing, row spacing, column spacing) in mm. Without it the slices are unrelated.
+        noise_level: σ, broadcastable to the stack. A model that cannot be told it makes its own estimate.
+        only: The slices to denoise, if not all.
     """
     check_strength(strength)
     info, is_complex = model.info, np.iscomplexobj(stack)
@@ -62,60 +87,80 @@ def estimate(
     image = np.array(stack, np.complex64 if is_complex else np.float32, order="C")
     if (strength == 0 and not noise_map) or image.size == 0:
         return Result(stack, image)
+    if noise_level is None and info.noise_apart:
+        noise_level = estimate_noise(stack, model, voxel_size=voxel_size)
+    level = None if noise_level is None else np.broadcast_to(noise_level, image.shape)
     noise = np.zeros(image.shape, np.float32) if noise_map else None
     by_magnitude = is_complex and not info.complex
     source, present = np.abs(image) if by_magnitude else stack, np.empty(image.shape, bool)
     for mask, plane in zip(present, image, strict=True):
         mask[:] = inside(plane)
     offset, scale = offset_and_scale(map(np.where, present, image, repeat(0)), info.normalisation)
+
+    near = reach(voxel_size, info.neighbours)
     indices = [index for index in (range(len(image)) if only is None else only) if present[index].any()]
+    side = info.slices_per_pass // 2 if near and only is None else 0
+    passes = list(_by_centre(indices, side, len(image)).items())
     size = max(1, model.batch_pixels // image[0].size)
-    batches = [indices[first : first + size] for first in range(0, len(indices), size)]
+    batches = [passes[first : first + size] for first in range(0, len(passes), size)]
     workers, cores_each = share_cores((len(batches), *image.shape[1:]), model.threads)
-    graph, near = model.graph(cores_each), reach(voxel_size, info.neighbours)
+    graph = model.graph(cores_each)
 
-    def prepare(index: int) -> _Prepared:
-        window, filled = (with_neighbours(x, index, info.neighbours, near) for x in (source, present))
-        return _prepare(index, window, filled, offset, scale)
+    def prepare(centre: int, members: list[int]) -> _Pass:
+        window, filled = (with_neighbours(x, centre, info.neighbours, near) for x in (source, present))
+        covered = present[members].any(0)
+        extents = (np.flatnonzero(covered.any(axis)) for axis in (1, 0))
+        area = tuple(slice(found[0], found[-1] + 1) for found in extents)
+        inputs = {"input": (to_channels(np.where(filled[:, *area], window[:, *area], 0)) - offset) / scale}
+        if level is not None and model.takes_noise_level:
+            inputs["noise_level"] = level[centre][None, *area] / scale
+        return _Pass({index: index - centre + info.slices_per_pass // 2 for index in members}, area, inputs)
 
-    def denoise_batch(batch: list[int]) -> list[tuple[float, float]]:
+    def denoise_batch(batch: list[tuple[int, list[int]]]) -> list[tuple[float, float]]:
         """Only slices of one size go in together, since padding would change their result."""
         sums = []
-        for _, group in groupby(map(prepare, batch), lambda one: one.noisy.shape):
+        for _, group in groupby(starmap(prepare, batch), lambda one: one.inputs["input"].shape):
             alike = list(group)
-            outputs = run_tiled(graph, info, [one.channels for one in alike])
-            sums += [store(one, {name: outputs[name][n] for name in outputs}) for n, one in enumerate(alike)]
+            outputs = run_tiled(graph, info, [one.inputs for one in alike])
+            for number, one in enumerate(alike):
+                planes = np.split(outputs["output"][number] * scale + offset, info.slices_per_pass)
+                own_sigma = outputs["noise"][number, 0] * scale if "noise" in outputs else None
+                sums += [store(index, one.area, planes[place], own_sigma) for index, place in one.channels.items()]
         return sums
 
-    def store(one: _Prepared, outputs: dict[str, np.ndarray]) -> tuple[float, float]:
-        """Gives the sums of the signal and of the noise deviation in tissue."""
-        values = _finish(one, outputs["output"] * scale + offset, strength)
-        target = image[one.index][one.area]
-        target[one.present] = target[one.present] * (values / one.noisy[one.present]) if by_magnitude else values
-        if "noise" not in outputs:
+    def store(
+        index: int, area: tuple[slice, ...], output: np.ndarray, own_sigma: np.ndarray | None
+    ) -> tuple[float, float]:
+        """Write one slice, and give the sums of the signal and of σ in its tissue."""
+        mask, target = present[index][area], image[index][area]
+        noisy = source[index][area][mask]
+        values = _finish(noisy, output, mask, strength)
+        target[mask] = target[mask] * (values / noisy) if by_magnitude else values
+        plane = own_sigma if level is None else level[index][area]
+        if plane is None:
             return 0, 0
-        deviation, tissue = outputs["noise"][0][one.present] * scale, np.abs(values) > TISSUE * scale
+        sigma, tissue = plane[mask], np.abs(values) > TISSUE * scale
         if noise is not None:
-            noise[one.index][one.area][one.present] = deviation
-        return np.abs(values[tissue]).sum(dtype=float), deviation[tissue].sum(dtype=float)
+            noise[index][area][mask] = sigma
+        return np.abs(values[tissue]).sum(dtype=float), sigma[tissue].sum(dtype=float)
 
     with ThreadPoolExecutor(workers) as pool:
         signal, deviation = np.sum([(0, 0), *chain(*pool.map(denoise_batch, batches))], 0)
     return Result(stack, image, noise, float(signal / deviation) if deviation else None)
 
 
-def _prepare(index: int, window: np.ndarray, present: np.ndarray, offset: float, scale: float) -> _Prepared:
-    """From a slice amid its neighbours, and which of their voxels belong to the image."""
-    middle = len(window) // 2
-    filled = (np.flatnonzero(present[middle].any(axis)) for axis in (1, 0))
-    area = tuple(slice(found[0], found[-1] + 1) for found in filled)
-    window = np.where(present[:, *area], window[:, *area], 0)
-    return _Prepared(index, area, present[middle][area], window[middle], (to_channels(window) - offset) / scale)
+def _by_centre(indices: Sequence[int], side: int, n_slices: int) -> dict[int, list[int]]:
+    """The slices that each pass denoises, by the slice at its centre. A pass reaches `side` slices either way."""
+    step = 2 * side + 1
+    return {centre: list(run) for centre, run in groupby(indices, lambda n: min(n - n % step + side, n_slices - 1))}
 
 
-def _finish(one: _Prepared, output: np.ndarray, share: float) -> np.ndarray:
-    """The new values of the voxels that are present, `share` of the way to the network's output."""
+def _finish(noisy: np.ndarray, output: np.ndarray, present: np.ndarray, share: float) -> np.ndarray:
+    """The new values of the voxels that are present, `share` of the way from `noisy` to the network's output."""
     if not np.isfinite(output).all():
         raise InputError("the model gave values that are not finite; train it again or use the bundled model")
-    values = output[0] + 1j * output[1] if len(output) == 2 else np.maximum(output[0], np.minimum(one.noisy, 0))
-    return (one.noisy + share * (values - one.noisy))[one.present]
+    if len(output) == 2:
+        values = output[0][present] + 1j * output[1][present]
+    else:
+        values = np.maximum(output[0][present], np.minimum(noisy, LEAST_KEPT * noisy))
+    return noisy + share * (values - noisy)

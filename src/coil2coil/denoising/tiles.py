@@ -33,20 +33,28 @@ def _spans(length: int, margin: int, tile: int) -> Iterator[tuple[slice, slice, 
         start = stop
 
 
-def run_tiled(graph: Graph, info: ModelInfo, slices: Sequence[np.ndarray], tile: int = TILE) -> dict[str, np.ndarray]:
-    """Apply the model to equal (channels, rows, columns). Tiles overlap by the receptive field, and leave no seam."""
+def run_tiled(
+    graph: Graph, info: ModelInfo, slices: Sequence[dict[str, np.ndarray]], tile: int = TILE
+) -> dict[str, np.ndarray]:
+    """Apply the model to slices of one size. Tiles overlap by the receptive field, and leave no seam.
+
+    Args:
+        slices: For each slice, the graph's inputs by name, (channels, rows, columns).
+    """
     multiple = info.size_multiple
     margin = -(-(info.receptive_field // 2) // multiple) * multiple
     tile = max(tile // multiple * multiple, 3 * margin)
-    n_channels, rows, columns = slices[0].shape
-    padded = np.zeros((len(slices), n_channels, rows + -rows % multiple, columns + -columns % multiple), np.float32)
-    for room, channels in zip(padded, slices, strict=True):
-        room[:, :rows, :columns] = channels
+    _, rows, columns = slices[0]["input"].shape
+    size = (rows + -rows % multiple, columns + -columns % multiple)
+    padded = {name: np.zeros((len(slices), len(first), *size), np.float32) for name, first in slices[0].items()}
+    for number, inputs in enumerate(slices):
+        for name, channels in inputs.items():
+            padded[name][number, :, :rows, :columns] = channels
     outputs: dict[str, np.ndarray] = {}
-    for down, across in product(*(_spans(length, margin, tile) for length in padded.shape[2:])):
+    for down, across in product(*(_spans(length, margin, tile) for length in size)):
         read, fill, inner = zip(down, across, strict=True)
-        for name, part in graph(np.ascontiguousarray(padded[..., *read])).items():
+        for name, part in graph({name: np.ascontiguousarray(x[..., *read]) for name, x in padded.items()}).items():
             if name not in outputs:
-                outputs[name] = np.empty((*part.shape[:2], *padded.shape[2:]), np.float32)
+                outputs[name] = np.empty((*part.shape[:2], *size), np.float32)
             outputs[name][..., *fill] = part[..., *inner]
     return {name: output[..., :rows, :columns] for name, output in outputs.items()}

@@ -124,6 +124,8 @@ class Provenance:
     strength: float
     separately: bool = False
     mask: str | None = None  # a hash of it
+    noise_level: str | None = None  # the number, or a hash of the map
+    keep_floor: bool = False
 
     @property
     def mark(self) -> str:
@@ -132,5 +134,13 @@ class Provenance:
 
     def __str__(self) -> str:
         strength = np.format_float_positional(self.strength, trim="-")
-        extras = ", separately" * self.separately + f", mask {self.mask}" * bool(self.mask)
-        return f"coil2coil {self.version}, model {self.model}, strength {strength}{extras}"
+        parts = [f"coil2coil {self.version}", f"model {self.model}", f"strength {strength}"]
+        if self.separately:
+            parts.append("separately")
+        if self.mask:
+            parts.append(f"mask {self.mask}")
+        if self.noise_level:
+            parts.append(f"noise level {self.noise_level}")
+        if self.keep_floor:
+            parts.append("floor kept")
+        return ", ".join(parts)

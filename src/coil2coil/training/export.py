@@ -21,19 +21,20 @@ def export(network: Network, normalisation: Normalisation, card: dict[str, Any])
     network = copy.deepcopy(network).cpu().eval()
     sample = torch.ones(1, (2 * network.neighbours + 1) * network.components, 32, 32)
     free = {0: "batch", 2: "rows", 3: "columns"}
-    outputs = ["output", *["noise"] * network.gives_noise]
+    inputs = {"input": sample, "noise_level": sample[:, :1].clone()} if network.takes_noise_level else {"input": sample}
+    outputs = ["output", "noise"] if network.gives_noise else ["output"]
     buffer: Any = io.BytesIO()
     with warnings.catch_warnings(action="ignore"):  # The tracing exporter announces its successor.
         torch.onnx.export(
             network,
-            (sample,),
+            tuple(inputs.values()),
             buffer,
             dynamo=False,
             opset_version=17,
             do_constant_folding=False,
-            input_names=["input"],
+            input_names=list(inputs),
             output_names=outputs,
-            dynamic_axes=dict.fromkeys(["input", *outputs], free),
+            dynamic_axes=dict.fromkeys([*inputs, *outputs], free),
         )
     model = onnx.load_from_string(buffer.getvalue())
     # The exporter leaves out weights that are unused or equal to another.
@@ -44,6 +45,10 @@ def export(network: Network, normalisation: Normalisation, card: dict[str, Any])
             if name in aliases:
                 model.graph.node.remove(aliases[name])
             model.graph.initializer.append(numpy_helper.from_array(weight.numpy(), name))
+    if network.takes_noise_level:  # In ONNX an input is optional if an initialiser of its name gives a default.
+        for axis in free:
+            model.graph.input[1].type.tensor_type.shape.dim[axis].Clear()
+        model.graph.initializer.append(numpy_helper.from_array(torch.zeros(1, 1, 1, 1).numpy(), "noise_level"))
     for node in model.graph.node:
         node.doc_string = ""  # Stack traces, with the paths of the machine that trained it.
     info = ModelInfo(

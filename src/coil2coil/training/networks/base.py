@@ -12,6 +12,8 @@ class Network(nn.Module):
     size_multiple = 1
     gives_noise = False
     """Whether its model file has a second output, the noise deviation."""
+    takes_noise_level = False
+    """Whether `forward` has a second argument, the noise's standard deviation where that is known."""
     receptive_field: int
     """Side in pixels of the square that an output pixel can depend on."""
 

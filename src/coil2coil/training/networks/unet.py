@@ -65,6 +65,7 @@ class UNet(Network):
     """
 
     size_multiple = CELL
+    takes_noise_level = True
 
     def __init__(
         self,
@@ -108,9 +109,14 @@ class UNet(Network):
     def _size(self, image: torch.Tensor) -> torch.Tensor:
         return torch.linalg.vector_norm(image, dim=1, keepdim=True) if self.complex else image.abs()
 
-    def forward(self, slices: torch.Tensor, in_parts: bool = False) -> Any:
-        """The denoised slice, and in a model file its noise deviation too. `in_parts` stops short of the lines."""
-        change, log_noise, inside = parts = self._parts(slices)
+    def forward(self, slices: torch.Tensor, noise_level: torch.Tensor | None = None, in_parts: bool = False) -> Any:
+        """The denoised slice, and in a model file its noise's standard deviation too.
+
+        Args:
+            noise_level: (batch, 1, rows, columns). Wherever it is positive, it replaces the network's own estimate.
+            in_parts: Stop short of the line finder, and return what `_parts` does.
+        """
+        change, log_noise, inside = parts = self._parts(slices, noise_level)
         if in_parts:
             return parts
         noise = log_noise.exp()
@@ -119,13 +125,13 @@ class UNet(Network):
         output = self.centre(slices) + noise * inside * bounded(change)
         return (output, noise) if torch.onnx.is_in_onnx_export() and self.gives_noise else output
 
-    def _parts(self, slices: torch.Tensor) -> tuple[torch.Tensor, ...]:
+    def _parts(self, slices: torch.Tensor, noise_level: torch.Tensor | None) -> tuple[torch.Tensor, ...]:
         """The change in noise deviations, the log of the noise deviation, and the mask."""
         with torch.autocast(slices.device.type, enabled=False):  # noise is a small difference of large numbers
-            features, context, log_noise, inside = self._features(slices)
+            features, context, log_noise, inside = self._features(slices, noise_level)
         return self._body(features, context).float(), log_noise, inside
 
-    def _features(self, slices: torch.Tensor) -> tuple[torch.Tensor, ...]:
+    def _features(self, slices: torch.Tensor, noise_level: torch.Tensor | None) -> tuple[torch.Tensor, ...]:
         others = list(slices.split(self.components, 1))
         centre = others.pop(self.neighbours)
         brightness = self._size(centre)
@@ -138,6 +144,8 @@ class UNet(Network):
 
         log_noise, context = self.noise(details, torch.cat([inside, *shared], 1), brightness)
         log_noise = functional.interpolate(log_noise, scale_factor=float(CELL), mode="bilinear")
+        if noise_level is not None:
+            log_noise = torch.where(noise_level > 0, noise_level.log(), log_noise)
         noise = log_noise.exp()
         details = details / noise
         # Strong edges are compressed. Brightness matters only near the noise floor, where magnitudes are biased.
