@@ -9,7 +9,11 @@ DICOM_ENDINGS = (".dcm", ".ima", ".dicom", ".dcm.gz")
 WRITTEN_AS_NIFTI = (".mnc", ".mnc.gz", ".par")
 VOLUME_FORMATS = {
     **dict.fromkeys(NIFTI_ENDINGS, "nifti"),
-    **dict.fromkeys((".mgz", ".mgh", ".hdr", *WRITTEN_AS_NIFTI), "nibabel_kin"),
+    **dict.fromkeys((".mif", ".mif.gz"), "mrtrix"),
+    **dict.fromkeys((".mgz", ".mgh"), "mgh"),
+    **dict.fromkeys((".mnc", ".mnc.gz"), "minc"),
+    ".hdr": "analyze",
+    ".par": "parrec",
     **dict.fromkeys((".nrrd", ".nhdr"), "nrrd"),
     **dict.fromkeys((".mha", ".mhd"), "metaimage"),
 }

@@ -9,13 +9,14 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
-from isal import igzip, isal_zlib
+from isal import igzip
 from nibabel.nifti1 import Nifti1Header
 from nibabel.nifti2 import Nifti2Header
 from nibabel.spatialimages import HeaderDataError
 
 from coil2coil.errors import InputError, parsing
-from coil2coil.formats.names import GZIP, is_gzip_name
+from coil2coil.formats.compression import deflating, has_size, open_inflated
+from coil2coil.formats.names import is_gzip_name
 from coil2coil.formats.volume_file import Append, Form, VolumeFile, rounded
 from coil2coil.series.kinds import Kind
 from coil2coil.series.limits import check_size
@@ -34,7 +35,7 @@ MILLIMETRES = {1: 1000.0, 3: 0.001}  # per metre and per micron, by NIfTI's unit
 
 def read_header(path: Path) -> Nifti1Header:
     """The header exactly as stored, with its extensions, once its claims are known to be within the limits."""
-    with _open(path) as stream, _damage():
+    with open_inflated(path) as stream, _damage():
         start = stream.read(Nifti2Header.sizeof_hdr)
         kind = Nifti2Header if start[4:7] == b"n+2" else Nifti1Header
         if kind is Nifti1Header and start[344:347] != b"n+1":
@@ -99,7 +100,7 @@ def open_series(path: Path, header: Nifti1Header) -> Iterator[Series]:
                 plane[:] = values if slope is None else values * np.float64(slope) + intercept
         return volume
 
-    with _open(path) as stream:
+    with open_inflated(path) as stream:
         yield Series(
             shape,
             [Volume()] * count,
@@ -121,7 +122,7 @@ class File(VolumeFile):
     def content(self) -> str:
         """The same however the file is compressed. Reading to the end also has gzip check its sum."""
         digest, left = hashlib.sha256(), _n_bytes(self.header)
-        with _open(self.path) as stream, _damage():
+        with open_inflated(self.path) as stream, _damage():
             while left and (chunk := stream.read(min(left, 2**20))):
                 digest.update(chunk)
                 left -= len(chunk)
@@ -175,11 +176,7 @@ def stored_mark(path: Path) -> str:
         header = read_header(path)
     except (InputError, OSError):
         return ""
-    with path.open("rb") as stream:
-        size = stream.seek(-4, 2) + 4
-        if is_gzip_name(path):
-            size = int.from_bytes(stream.read(), "little")  # gzip ends with the size of its content
-    is_whole = is_ours(header) and (size - _n_bytes(header)) % 2**32 == 0
+    is_whole = is_ours(header) and has_size(path, _n_bytes(header))
     return header["descrip"].item().split(b";")[0].decode("latin-1") if is_whole else ""
 
 
@@ -189,25 +186,14 @@ def volume_writer(stream: BinaryIO, header: Nifti1Header, *, gzip: bool) -> Iter
     start = BytesIO()
     header.write_to(start)
     slope, intercept = header.get_slope_inter()
-    packer = isal_zlib.compressobj(1, wbits=31) if gzip else None
-
-    def write(data: bytes) -> None:
-        stream.write(packer.compress(data) if packer else data)
 
     def append(volume: np.ndarray) -> None:
         for plane in volume:
-            write(rounded(plane, header.get_data_dtype(), slope or 1, intercept or 0).tobytes())
+            packer.write(rounded(plane, header.get_data_dtype(), slope or 1, intercept or 0).tobytes())
 
-    write(start.getvalue().ljust(header.get_data_offset(), b"\0"))
-    yield append
-    if packer:
-        stream.write(packer.flush())
-
-
-@contextmanager
-def _open(path: Path) -> Iterator[Any]:
-    with path.open("rb") as stream:
-        yield igzip.IGzipFile(fileobj=stream, mode="rb") if stream.peek(2)[:2] == GZIP else stream
+    with deflating(stream, gzip) as packer:
+        packer.write(start.getvalue().ljust(header.get_data_offset(), b"\0"))
+        yield append
 
 
 @contextmanager

@@ -1,79 +1,117 @@
 """NRRD, through pynrrd. The header is kept, diffusion gradients included."""
 
+import os
+from collections.abc import Sequence
+from io import BytesIO
 from pathlib import Path
+from typing import Any, BinaryIO
 
 import nrrd
 import numpy as np
 
 from coil2coil.errors import InputError
-from coil2coil.formats import whole
-from coil2coil.formats.volume_file import Form
+from coil2coil.formats import names, whole
+from coil2coil.formats.data_files import check_data_files, source_files
+from coil2coil.formats.volume_file import Form, rounded
 from coil2coil.formats.whole import stored_mark
 from coil2coil.series.kinds import Kind
 
 __all__ = ["File", "stored_mark"]
 
-TO_RAS = {
-    "right-anterior-superior": (1, 1, 1),
-    "left-anterior-superior": (-1, 1, 1),
-    "ras": (1, 1, 1),
-    "las": (-1, 1, 1),
-}
-LPS = (-1, -1, 1)
-SPATIAL_KINDS, SERIES_KINDS = ("domain", "space", "???", "none"), ("list", "vector", "time")
-STORAGE = ("data file", "datafile", "line skip", "lineskip", "byte skip", "byteskip", "min", "max", "endian")
+RAS, LAS, LPS = (1, 1, 1), (-1, 1, 1), (-1, -1, 1)
+SIGNS_TO_RAS = {"right-anterior-superior": RAS, "ras": RAS, "rast": RAS, "left-anterior-superior": LAS}
+SIGNS_TO_RAS |= {"las": LAS, "last": LAS}
+SPATIAL_KINDS, SERIES_KINDS, UNKNOWN_KINDS = ("domain", "space"), ("list", "vector", "time"), ("???", "none")
+DATA_FILE = ("data file", "datafile")
+STORAGE = (*DATA_FILE, "line skip", "lineskip", "byte skip", "byteskip", "min", "max", "endian")
 PER_AXIS = (
-    "kinds",
-    "space directions",
-    "spacings",
-    "thicknesses",
-    "centerings",
-    "labels",
-    "units",
-    "axis mins",
-    "axis maxs",
+    *("kinds", "space directions", "spacings", "thicknesses", "centerings", "centers", "labels", "units"),
+    *("axis mins", "axismins", "axis maxs", "axismaxs"),
 )
 
 
-class File(whole.WholeFile):
+class File(whole.WrittenInKind):
     def read_header(self) -> None:
+        check_data_files(self.path)
+        self._data_files = source_files(self.path)[1:]
+        if len(self._data_files) > 1:
+            raise InputError("its voxels lie in several files; save it as one .nrrd, with 3D Slicer or Teem's unu")
         self.header = header = nrrd.read_header(str(self.path))
-        if Path(data := header.get("data file", header.get("datafile", ""))).name != data:
-            raise InputError("its data lie in another folder; put the two files side by side")
+        self.is_ours = "coil2coil" in header
         sizes = header["sizes"].tolist()
-        axis_kinds = [kind.lower() for kind in header.get("kinds", ["domain"] * len(sizes))]
-        if any(kind not in (*SPATIAL_KINDS, *SERIES_KINDS) for kind in axis_kinds):
+        kinds = [kind.lower() for kind in header.get("kinds", ["???"] * len(sizes))]
+        if not set(kinds) <= {*SPATIAL_KINDS, *SERIES_KINDS, *UNKNOWN_KINDS}:
             self.objection = Kind.VECTORS
         elif any(key.startswith("Segment0_") for key in header):
             self.objection = Kind.LABELS
-        self._order = sorted(range(len(sizes)), key=lambda axis: axis_kinds[axis] not in SPATIAL_KINDS)
-        n_spatial = min(3, sum(kind in SPATIAL_KINDS for kind in axis_kinds))
-        self._shape = [sizes[axis] for axis in self._order]
-        self.shape = (*self._shape[:2], 1, self._shape[2]) if n_spatial == 2 < len(sizes) else tuple(self._shape)
-        self.affine, self.is_oriented = None, "space directions" in header and "space" in header
-        if "space directions" in header or "spacings" in header:
-            given = header["space directions"] if "space directions" in header else np.diag(header["spacings"])
-            directions = np.array([given[axis] for axis in self._order[:n_spatial]], float).T
-            directions = (directions if "space directions" in header else directions[self._order])[:3]
-            self.affine = np.eye(4)
-            self.affine[: len(directions), :n_spatial] = directions
-            origin = header.get("space origin", [])[:3]
-            self.affine[: len(origin), 3] = origin
-            self.affine[:3] *= np.reshape(TO_RAS.get(header.get("space", "").lower(), LPS), (3, 1))
+        spatial = _spatial_axes(header, kinds)
+        self._order = [*spatial, *(axis for axis in range(len(sizes)) if axis not in spatial)]
+        self._sizes = [sizes[axis] for axis in self._order]
+        is_one_slice = len(spatial) == 2 < len(sizes)
+        self.shape = (*self._sizes[:2], 1, *self._sizes[2:]) if is_one_slice else tuple(self._sizes)
+        self.affine = _affine(header, spatial)
+        self.has_position = "space directions" in header and np.isfinite(header.get("space origin", np.nan)).all()
 
     def load(self) -> np.ndarray:
-        array = nrrd.read(str(self.path))[0]
-        self.dtype = array.dtype
+        with self.path.open("rb") as stream:
+            header = nrrd.read_header(stream)
+            for path in self._data_files:  # pynrrd drops the letters of a name that are not ASCII
+                header |= dict.fromkeys(DATA_FILE, str(path.absolute()))
+            array = nrrd.read_data(header, stream)
+        self._dtype = array.dtype
         return array.transpose(self._order).reshape(self.shape)
 
-    def save(self, path: Path, array: np.ndarray, form: Form) -> None:
+    def save(self, path: Path, streams: Sequence[BinaryIO], array: np.ndarray, form: Form) -> None:
         header = {key: value for key, value in self.header.items() if key not in STORAGE}
-        if array.size < np.prod(self._shape):  # a map has no axis of volumes
-            spatial = self._order[:-1]
-            header = {key: value for key, value in header.items() if not key.startswith(("DWMRI", "modality"))}
-            header |= {key: [header[key][axis] for axis in spatial] for key in PER_AXIS if key in header}
-            array = array.reshape(self._shape[:-1])
+        if array.ndim < len(self.shape):
+            header, array = _without_volumes(header, self._order[:-1]), array.reshape(self._sizes[:-1])
         else:
-            array = array.reshape(self._shape).transpose(np.argsort(self._order))
-        header = header | {"encoding": "raw" if path.suffix.lower() == ".nhdr" else "gzip", "coil2coil": form.mark}
-        nrrd.write(str(path), self.stored(array, form), header, compression_level=1)
+            array = array.reshape(self._sizes).transpose(np.argsort(self._order))
+        is_detached = len(streams) > 1
+        header |= {"encoding": "raw" if is_detached else "gzip", "coil2coil": form.mark}
+        encoded = BytesIO()
+        nrrd.write(encoded, rounded(array, self._dtype) if form.keep_dtype else array, header, compression_level=1)
+        encoded.seek(0)
+        # pynrrd's comments hold the time, which would make each run's output differ.
+        streams[0].writelines(line for line in iter(encoded.readline, b"\n") if not line.startswith(b"#"))
+        streams[0].write(b"data file: %b\n" % os.fsencode(names.parts(path)[1].name) if is_detached else b"\n")
+        streams[-1].write(encoded.getbuffer()[encoded.tell() :])
+
+
+def _spatial_axes(header: dict[str, Any], kinds: list[str]) -> list[int]:
+    """Up to three. An axis that lists volumes says so by its kind, or by having no direction or spacing."""
+    axes = [axis for axis, kind in enumerate(kinds) if kind in (*SPATIAL_KINDS, *UNKNOWN_KINDS)]
+    steps = header.get("space directions", header.get("spacings"))
+    if steps is not None:
+        with_steps = [axis for axis in axes if np.isfinite(np.asarray(steps[axis], float)).all()]
+        # A direction is due for every spatial axis, but a spacing may simply be unknown.
+        axes = with_steps if len(with_steps) >= (2 if "space directions" in header else 3) else axes
+    return sorted(sorted(axes, key=lambda axis: kinds[axis] in UNKNOWN_KINDS)[:3])
+
+
+def _affine(header: dict[str, Any], spatial: list[int]) -> np.ndarray | None:
+    """From voxels to RAS millimetres. A space with no anatomical name is taken for LPS, as ITK takes it."""
+    if "space directions" in header:
+        steps = np.array([header["space directions"][axis] for axis in spatial], float).T[:3]
+    elif "spacings" in header:
+        steps = np.diag(header["spacings"][spatial])
+    else:
+        return None
+    affine, origin = np.eye(4), header.get("space origin", [])[:3]
+    affine[: len(steps), : len(spatial)] = steps
+    affine[: len(origin), 3] = origin
+    affine[:3] *= np.reshape(SIGNS_TO_RAS.get(header.get("space", "").lower().removesuffix("-time"), LPS), (3, 1))
+    return affine
+
+
+def _without_volumes(header: dict[str, Any], spatial: list[int]) -> dict[str, Any]:
+    """The header of a map, which has only the spatial axes."""
+    header = {key: value for key, value in header.items() if not key.startswith(("DWMRI", "modality", "MultiVolume"))}
+    header |= {key: [header[key][axis] for axis in spatial] for key in PER_AXIS if key in header}
+    if header.get("space dimension") == 4:  # ITK counts time as a direction in space
+        header["space dimension"] = 3
+        header |= {key: header[key][:3] for key in ("space origin", "space units") if key in header}
+        header |= {
+            key: np.array(header[key])[:3, :3] for key in ("space directions", "measurement frame") if key in header
+        }
+    return header

@@ -12,7 +12,7 @@ from typing import BinaryIO
 import numpy as np
 
 from coil2coil.formats.names import VOLUME_FORMATS, is_bruker_image, is_cfl, split_ending
-from coil2coil.series.series import Series
+from coil2coil.series.series import Product, Series
 
 Append = Callable[[np.ndarray], None]
 
@@ -40,6 +40,10 @@ class VolumeFile(ABC):
     @abstractmethod
     def content(self) -> str:
         """A hash of all that an output takes from it. Damage that the header does not show is found here."""
+
+    def sidecars(self, product: Product) -> dict[str, bytes]:
+        """The small files that must lie beside an output for it to say all that the source does, by their ending."""
+        return {}
 
     @abstractmethod
     def open(self) -> AbstractContextManager[Series]: ...

@@ -1,0 +1,58 @@
+"""Analyze 7.5 and two-file NIfTI: a .hdr and an .img, with SPM's .mat where there is one."""
+
+from collections.abc import Sequence
+from io import BytesIO
+from math import prod
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import nibabel
+import numpy as np
+
+from coil2coil.errors import InputError
+from coil2coil.formats import nifti, whole
+from coil2coil.formats.data_files import source_files
+from coil2coil.formats.volume_file import Form, rounded
+from coil2coil.formats.whole import stored_mark
+from coil2coil.series.kinds import Kind
+from coil2coil.series.series import Product
+
+__all__ = ["File", "stored_mark"]
+
+
+class File(whole.WrittenInKind):
+    def read_header(self) -> None:
+        _, data_file, *self._matrix_files = source_files(self.path)
+        image: Any = nibabel.load(self.path, mmap=False)
+        self._image, header = image, image.header
+        self.shape, self.is_ours = tuple(map(int, image.shape)), nifti.is_ours(header)
+        self.is_complex = header.get_data_dtype().kind == "c"
+        if isinstance(header, nibabel.Nifti1Header):
+            self.affine, self.has_position = nifti.affine(header), nifti.is_oriented(header)
+            self.objection = nifti.objection(header)
+        else:  # Analyze's own header cannot tell left from right
+            self.affine, self.has_position = image.affine, any(path.stat().st_size for path in self._matrix_files)
+            self.objection = Kind.COLOUR if header.get_data_dtype().names else None
+        described = image.dataobj.offset + prod(self.shape) * header.get_data_dtype().itemsize
+        if data_file.stat().st_size > described + nifti.MAX_PADDING:
+            raise InputError(nifti.TOO_LONG)
+
+    def load(self) -> np.ndarray:
+        return np.asarray(self._image.dataobj)
+
+    def sidecars(self, product: Product) -> dict[str, bytes]:
+        return {path.suffix: path.read_bytes() for path in self._matrix_files}
+
+    def save(self, path: Path, streams: Sequence[BinaryIO], array: np.ndarray, form: Form) -> None:
+        source = self._image
+        scaling = source.dataobj.slope, source.dataobj.inter
+        if form.keep_dtype:
+            array = rounded(array, source.get_data_dtype(), *scaling)
+        image = type(source)(array, None, source.header)  # with no affine given, the header's geometry stays as it is
+        image.set_data_dtype(array.dtype)
+        if form.keep_dtype and scaling != (1, 0):
+            image.header.set_slope_inter(*scaling)
+        if not form.is_image:
+            image.header["cal_min"] = image.header["cal_max"] = 0
+        image.header["descrip"] = nifti.described(image.header, form.mark)
+        image.to_file_map(image.make_file_map({"header": streams[0], "image": streams[1], "mat": BytesIO()}))

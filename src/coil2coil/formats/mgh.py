@@ -1,0 +1,71 @@
+"""FreeSurfer's MGH and MGZ.
+
+The file is a header of 284 bytes, the voxels, five scan parameters and then tags, such as the Talairach transform's
+path and the history. All but the voxels are copied byte for byte.
+"""
+
+import gzip
+import struct
+from collections.abc import Iterator, Sequence
+from math import prod
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+from nibabel.freesurfer.mghformat import DATA_OFFSET, MGHHeader, header_dtype
+
+from coil2coil.errors import InputError
+from coil2coil.formats import compression, whole
+from coil2coil.formats.volume_file import Form, rounded
+
+SCAN_PARAMETER_BYTES = 20
+COMMAND_LINE_TAG = 3
+FLOAT_TYPE = 3
+MAX_TAG_BYTES = 2**26
+MARK_SEARCH_BYTES = 256
+
+
+class File(whole.WrittenInKind):
+    def read_header(self) -> None:
+        with compression.open_inflated(self.path) as stream:
+            self._start = stream.read(DATA_OFFSET)
+        header = MGHHeader(self._start[: header_dtype.itemsize])
+        self.shape, self.affine = tuple(map(int, header.get_data_shape())), header.get_affine()
+        self.has_position = np.frombuffer(self._start, header_dtype, 1)["goodRASFlag"].item() > 0
+        self.is_ours, self._dtype = bool(stored_mark(self.path)), header.get_data_dtype()
+
+    def load(self) -> np.ndarray:
+        with compression.open_inflated(self.path) as stream:
+            stream.seek(DATA_OFFSET)
+            voxels = stream.read(prod(self.shape) * self._dtype.itemsize)
+            self._tail = stream.read(MAX_TAG_BYTES)
+            if stream.read(1):
+                raise InputError("the file holds more than its header describes, so it is damaged; convert it again")
+        return np.frombuffer(voxels, self._dtype).reshape(self.shape, order="F")
+
+    def save(self, path: Path, streams: Sequence[BinaryIO], array: np.ndarray, form: Form) -> None:
+        mark = struct.pack(">iq", COMMAND_LINE_TAG, len(form.mark) + 1) + form.mark.encode() + b"\0"
+        is_packed = path.suffix.lower() == ".mgz"
+        with compression.deflating(streams[0], is_packed) as stream:
+            stream.writelines(self._encoded(array, form))
+        # The mark is a gzip member of its own, and only stored, so that it is found without inflating the file.
+        streams[0].write(gzip.compress(mark, compresslevel=0, mtime=0) if is_packed else mark)
+
+    def _encoded(self, array: np.ndarray, form: Form) -> Iterator[bytes]:
+        start = bytearray(self._start)
+        header = np.frombuffer(start, header_dtype, 1)
+        header["dims"][0, 3] = prod(array.shape[3:])
+        if not form.keep_dtype:
+            header["type"] = FLOAT_TYPE
+        yield bytes(start)
+        for part in array.T:
+            yield rounded(part, self._dtype if form.keep_dtype else np.dtype(">f4")).tobytes()
+        yield self._tail.ljust(SCAN_PARAMETER_BYTES, b"\0")
+
+
+def stored_mark(path: Path) -> str:
+    """The last mark, since the history of an image that was denoised twice holds two."""
+    with path.open("rb") as stream:
+        stream.seek(max(0, path.stat().st_size - MARK_SEARCH_BYTES))
+        marks = whole.MARK.findall(stream.read())
+    return marks[-1].decode() if marks else ""

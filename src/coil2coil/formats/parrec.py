@@ -1,0 +1,82 @@
+"""Philips PAR/REC, which is written as NIfTI with FSL's gradient tables beside it."""
+
+import codecs
+from io import StringIO
+from pathlib import Path
+
+import numpy as np
+from nibabel.parrec import PSL_TO_RAS, PARRECHeader, parse_PAR_header, vol_is_full
+
+from coil2coil.errors import InputError, Skip
+from coil2coil.formats import names, whole
+from coil2coil.series.kinds import Finding, Kind
+from coil2coil.series.series import Product
+
+IMAGE_TYPES = {1: Kind.REAL, 2: Kind.IMAGINARY, 3: Kind.PHASE}  # 0 is magnitude, and any other a map
+PLANNED_COUNTS = ("max_echoes", "max_dynamics", "max_diffusion_values", "max_gradient_orient")
+
+
+class File(whole.WrittenAsNifti):
+    def read_header(self) -> None:
+        header = _header(self.path)
+        self.shape, self.affine = tuple(map(int, header.get_data_shape())), header.get_affine()
+        self.seconds_per_volume = (*header.get_zooms(), 1.0)[3]
+        self._dtype = header.get_data_dtype()
+        self._is_diffusion = bool(header.general_info["diffusion"]) and len(self.shape) == 4
+        # Sorting by every counter brings each volume's slices together. The volumes then return to the file's order.
+        lines = header.get_sorted_slice_indices().reshape(-1, self.shape[2])
+        self._slices = header.image_defs[lines[np.argsort(lines.min(axis=1))]]  # (n_volumes, n_slices)
+        self.left_out = {
+            index: str(Finding(IMAGE_TYPES.get(number, Kind.MAP), "its image type"))
+            for index, number in enumerate(self._slices["image_type_mr"][:, 0])
+            if number != 0
+        }
+
+    def load(self) -> np.ndarray:
+        """Philips' floating-point values, (stored × RS + RI) / (RS × SS), which are comparable between slices."""
+        stored = np.fromfile(names.parts(self.path)[1], self._dtype).reshape(-1, self.shape[1], self.shape[0])
+        if len(stored) != self._slices["index in REC file"].max() + 1:
+            raise InputError("the REC file does not hold the images that the PAR file lists; export both again")
+        values = np.empty((*self._slices.shape, *stored.shape[1:]), np.float32)
+        for place, line in np.ndenumerate(self._slices):
+            displayed = stored[line["index in REC file"]] * line["rescale slope"] + line["rescale intercept"]
+            values[place] = displayed / (line["rescale slope"] * line["scale slope"])
+        return values.T.reshape(self.shape, order="F")
+
+    def sidecars(self, product: Product) -> dict[str, bytes]:
+        """The b-values and, from version 4.1 of the format, the directions."""
+        if not self._is_diffusion or product.is_map:
+            return {}
+        volumes = self._slices[:, 0]
+        tables = {".bval": [volumes["diffusion_b_factor"]]}
+        if "diffusion" in volumes.dtype.names:
+            tables[".bvec"] = self._fsl_directions(volumes["diffusion"])
+        return {ending: _table(np.asarray(rows)) for ending, rows in tables.items()}
+
+    def _fsl_directions(self, directions: np.ndarray) -> np.ndarray:
+        """From (n_volumes, 3) on the patient's axes (ap, fh, rl) to (3, n_volumes) on the image's.
+
+        FSL reverses the first axis of an image whose affine has a positive determinant.
+        """
+        assert self.affine is not None
+        axes = self.affine[:3, :3] / np.linalg.norm(self.affine[:3, :3], axis=0)
+        if np.linalg.det(axes) > 0:
+            axes[:, 0] *= -1
+        return axes.T @ PSL_TO_RAS[:3, :3] @ directions.T
+
+
+def _header(path: Path) -> PARRECHeader:
+    # The console writes free text in its Windows code page. None of it is used, and Latin-1 decodes any byte.
+    text = path.read_bytes().removeprefix(codecs.BOM_UTF8).decode("latin-1")
+    general, slices = parse_PAR_header(StringIO(text, newline=None))
+    if len(set(slices["slice orientation"])) > 1:
+        raise Skip("its slices lie in several planes, as a survey's do, so they make no volume; export it as DICOM")
+    if not all(vol_is_full(slices["slice number"], general["max_slices"])):
+        raise InputError("a volume lacks slices, so the scan was stopped or the file is truncated; export it as DICOM")
+    # A map keeps the counts of the scan that it came from, and a scan that was stopped early those of its plan.
+    general = {key: value for key, value in general.items() if key not in PLANNED_COUNTS}
+    return PARRECHeader(general, slices, strict_sort=True)
+
+
+def _table(rows: np.ndarray) -> bytes:
+    return "".join(" ".join(f"{value:g}" for value in row) + "\n" for row in rows.round(6) + 0.0).encode()
