@@ -12,17 +12,16 @@ from coil2coil.formats.dicom.encoding import encode, explicit_little
 from coil2coil.formats.dicom.kinds import ENHANCED, FRAME_TYPE
 from coil2coil.formats.dicom.pixels import n_frames
 from coil2coil.formats.dicom.reading import FrameAttributes, numbers, tolerant, values
+from coil2coil.formats.dicom.series_numbers import derived_number
 from coil2coil.formats.dicom.uids import Uids
 from coil2coil.series.series import Product, Provenance
 
-SERIES_NUMBERS = 100_000  # from here on, dcm2niix splits a Philips diffusion series by b-value
 STALE = (
     *("SmallestImagePixelValue", "LargestImagePixelValue", "SmallestPixelValueInSeries", "LargestPixelValueInSeries"),
     *("IconImageSequence", "DigitalSignaturesSequence", "MACParametersSequence", "DataSetTrailingPadding"),
     *("ExtendedOffsetTable", "ExtendedOffsetTableLengths", "EncapsulatedPixelDataValueTotalLength"),
     *("InstanceCreationDate", "InstanceCreationTime", "InstanceCreatorUID"),
 )
-NUMBER_OFFSETS = {Product.DENOISED: 50_000, Product.RESIDUAL: 60_000, Product.NOISE: 70_000}  # beyond the scanners'
 CODES = {
     Product.DENOISED: ("113087", "Smoothing"),
     Product.RESIDUAL: ("113062", "Pixel by pixel subtraction"),
@@ -41,15 +40,14 @@ def derive(
         for keyword in STALE:
             dataset.pop(keyword, None)
         text = f"{product.capitalize()}: {made}"
-        number = int((*numbers(source.get("SeriesNumber")), 0)[0])
         _set(
             dataset,
             SOPInstanceUID=uids.instance,
             SeriesInstanceUID=uids.series,
-            SeriesNumber=(number + NUMBER_OFFSETS[product]) % SERIES_NUMBERS,
-            SeriesDescription=_description(source, product + f" {made.strength:.3g}" * (made.strength != 1)),
+            SeriesNumber=derived_number(source, product),
+            SeriesDescription=series_description(source, product + f" {made.strength:.3g}" * (made.strength != 1)),
             DerivationDescription="; ".join([*values(source.get("DerivationDescription")), text])[-1024:],
-            ContributingEquipmentSequence=[*dataset.get("ContributingEquipmentSequence", []), _equipment(text, made)],
+            ContributingEquipmentSequence=[*dataset.get("ContributingEquipmentSequence", []), _equipment(text)],
         )
         for keyword in ("ConcatenationUID", "SOPInstanceUIDOfConcatenationSource"):
             if source.get(keyword):
@@ -59,8 +57,8 @@ def derive(
         if dataset.get("PerFrameFunctionalGroupsSequence"):
             _derive_frames(dataset, source, product, frames, text)
         else:  # classic, or an Enhanced MR image that has lost its functional groups
-            dataset.DerivationCodeSequence = [*dataset.get("DerivationCodeSequence", []), _code(*CODES[product])]
-            dataset.SourceImageSequence = [_source_image(source)]
+            codes = [*dataset.get("DerivationCodeSequence", []), _code(*CODES[product])]
+            _set(dataset, DerivationCodeSequence=codes, SourceImageSequence=[_source_image(source)])
         if dataset.SOPClassUID in ENHANCED:
             _derive_enhanced(dataset, source, "DERIVED" if len(frames) == n_frames(source) else "MIXED")
         else:
@@ -126,17 +124,17 @@ def _derive_frames(dataset: Dataset, source: Dataset, product: Product, frames: 
             del shared[FRAME_TYPE]
     for index, group in enumerate(dataset.PerFrameFunctionalGroupsSequence):
         if index not in frames:
-            group.setdefault("DerivationImageSequence", [])
+            _set(group, DerivationImageSequence=group.get("DerivationImageSequence", []))
             continue
         image = _source_image(source, **({"ReferencedFrameNumber": index + 1} if count > 1 else {}))
         code = _code(*CODES[product])
         derivation = _item(DerivationDescription=text, DerivationCodeSequence=[code], SourceImageSequence=[image])
-        group.DerivationImageSequence = [derivation]
+        _set(group, DerivationImageSequence=[derivation])
         if (kind := FrameAttributes(dataset, index).item(FRAME_TYPE)) and kind.get("FrameType"):
             kind.FrameType = ["DERIVED", *_type_values(kind.FrameType)[1:]]
     series = _item(SeriesInstanceUID=source.get("SeriesInstanceUID"), ReferencedSOPSequence=[_reference(source)])
     evidence = _item(StudyInstanceUID=source.get("StudyInstanceUID"), ReferencedSeriesSequence=[series])
-    dataset.SourceImageEvidenceSequence = [*dataset.get("SourceImageEvidenceSequence", []), evidence]
+    _set(dataset, SourceImageEvidenceSequence=[*dataset.get("SourceImageEvidenceSequence", []), evidence])
 
 
 def _derive_enhanced(dataset: Dataset, source: Dataset, origin: str) -> None:
@@ -149,7 +147,7 @@ def _type_values(value: Any) -> list[str]:
     return [value] if isinstance(value, str) else list(value or [])
 
 
-def _description(source: Dataset, suffix: str) -> str:
+def series_description(source: Dataset, suffix: str) -> str:
     """The source's description and the suffix, within 64 characters and, for readers that count those, 64 bytes."""
     encodings = convert_encodings(source.get("SpecificCharacterSet"))
     text = " ".join(map(str, values(source.get("SeriesDescription"))))[:64]
@@ -158,11 +156,10 @@ def _description(source: Dataset, suffix: str) -> str:
     return f"{text} {suffix}".strip()
 
 
-def _equipment(text: str, made: Provenance) -> Dataset:
+def _equipment(text: str) -> Dataset:
+    """The version stands in the description, since dcm2niix takes a model or a version here for the scanner's."""
     return _item(
         Manufacturer="coil2coil",
-        ManufacturerModelName="coil2coil",
-        SoftwareVersions=made.version,
         ContributionDescription=text,
         PurposeOfReferenceCodeSequence=[_code("109102", "Processing Equipment")],
     )
@@ -183,10 +180,19 @@ def _code(value: str, meaning: str) -> Dataset:
 
 
 def _item(**attributes: Any) -> Dataset:
-    return _set(Dataset(), **attributes)
+    item = _set(Dataset(), **attributes)
+    item.is_undefined_length_sequence_item = True
+    return item
 
 
 def _set(dataset: Dataset, **attributes: Any) -> Dataset:
+    """Set attributes by keyword.
+
+    Sequences and their items end in a delimiter. MRtrix3 loses its place among the frames where several nested
+    sequences of stated length end at one byte, as those of a derivation would.
+    """
     for keyword, value in attributes.items():
         setattr(dataset, keyword, value)
+        if dataset[keyword].VR == "SQ":
+            dataset[keyword].is_undefined_length = True
     return dataset
