@@ -172,8 +172,8 @@ def test_axes_that_disagree_with_the_header_are_not_cropped_the_wrong_way(tmp_pa
 
 def test_echoes_are_not_taken_for_coils_beside_axes_of_length_one(tmp_path):
     path = save(tmp_path, CASE.kspace[0] * np.array([1, 0.5, 0.2]).reshape(1, 3, 1, 1, 1))
-    with pytest.raises(InputError, match="ambiguous"):
-        read_scan(path)
+    with pytest.raises(InputError, match=r'guessed to be coil,x,y.*shaded alike.*"volume", "x", "y"'):
+        written(path)
     assert read_scan(path, Layout(axes=("slice", "volume", "coil", "x", "y"))).shape[:3] == (3, 1, 1)
 
 

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
+from coil2coil.errors import parsing
 from coil2coil.raw.layout import Layout
 
 Variable = Annotated[
@@ -26,7 +27,9 @@ Domain = Annotated[
 ]
 LineOrder = Annotated[
     Path | None,
-    typer.Option("--line-order", metavar="FILE", help="Raw data: a row for each readout, with its line and its echo."),
+    typer.Option(
+        "--line-order", metavar="FILE", help="Raw data: a row for each readout, with its line, echo and direction."
+    ),
 ]
 Mask = Annotated[
     str,
@@ -36,6 +39,16 @@ SequenceFile = Annotated[
     Path | None,
     typer.Option("--sequence", metavar="FILE.seq", help="Raw data: the Pulseq file that the scan was acquired with."),
 ]
+ReferenceLines = Annotated[
+    Path | None,
+    typer.Option(
+        metavar="FILE", help="Bare arrays: separate calibration lines, as .npy or .cfl, with the data's axes."
+    ),
+]
+NoiseSamples = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Bare arrays: noise of every coil, as .npy or .cfl.")
+]
+VoxelSize = Annotated[str | None, typer.Option(metavar="X,Y,Z", help="Bare arrays: the voxel size in mm.")]
 
 
 def make_layout(
@@ -44,10 +57,15 @@ def make_layout(
     domain: Domain = None,
     line_order: LineOrder = None,
     sequence: SequenceFile = None,
+    reference_lines: ReferenceLines = None,
+    noise_samples: NoiseSamples = None,
+    voxel_size: VoxelSize = None,
 ) -> Layout:
     """The layout that the options state. Each parameter here is an option of every command `with_layout_options`."""
     names = None if axes is None else tuple(name.strip().lower() for name in axes.split(","))
-    return Layout(variable, names, domain, line_order, sequence)
+    with parsing("`voxel_size` is three lengths in mm, as in 0.9,0.9,3"):
+        lengths = None if voxel_size is None else tuple(map(float, voxel_size.split(",")))
+    return Layout(variable, names, domain, line_order, sequence, reference_lines, noise_samples, lengths)
 
 
 def with_layout_options(command: Callable[..., None]) -> Callable[..., None]:

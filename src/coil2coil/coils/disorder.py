@@ -7,11 +7,15 @@ from coil2coil.coils.fourier import power, to_images
 from coil2coil.coils.sampling import Sampling
 from coil2coil.coils.sense import inner
 
-_REMEDY = "state each readout's line with `line_order`"
+ORDER_REMEDY = "give its Pulseq file with `sequence`, or state each readout's line and echo with `line_order`"
 _MENDED = 0.93
 _STRONGEST = 16
 """Columns, which hold most of the signal and little of the noise."""
 _MOST_ECHOES = 12
+_SIGN_TEST_LIMIT = 5
+"""Standard deviations. Real objects reached 2.5, and drawn lattices of tubes 4."""
+_MIRRORED = -0.3
+"""The correlation of two images' antisymmetric parts. Without noise it is 1, or -1 if one of them is mirrored."""
 _NEAR = 6
 """Rows on each side of the centre."""
 
@@ -28,10 +32,19 @@ def find_disorder(kspace: np.ndarray, sampling: Sampling) -> str | None:
         energy = samples.sum(1)
         middle = samples[:, np.argsort(samples.sum(0))[-_STRONGEST:]].sum(1)
         if cause := _centres(middle) or _repeats(rows, energy):
-            return f"the lines of k-space are out of order: {cause}; {_REMEDY}"
+            return f"the lines of k-space are out of order: {cause}; {ORDER_REMEDY}"
         if _alternates(rows):
             return "every other line of k-space runs backwards, as in EPI; denoise the scanner's images instead"
     return None
+
+
+def is_mirrored(first: np.ndarray, later: np.ndarray) -> bool:
+    """Whether two echoes' k-spaces, (n_coils, rows, cols), were read in opposite directions."""
+    if first.shape != later.shape or not (first.any() and later.any()):
+        return False
+    images = (np.abs(to_images(kspace / np.abs(kspace).max())) for kspace in (first, later))
+    own, other = (ndimage.gaussian_filter(image - _mirror(image), (0, 1.5, 1.5)) for image in images)
+    return bool(np.vdot(own, other) < _MIRRORED * np.linalg.norm(own) * np.linalg.norm(other))
 
 
 def _centres(energy: np.ndarray) -> str | None:
@@ -58,16 +71,41 @@ def _centres(energy: np.ndarray) -> str | None:
 
 
 def _repeats(rows: np.ndarray, energy: np.ndarray) -> str | None:
-    """Where a line is read several times over, neighbours are alike within each group and not across groups."""
-    alike = np.abs(inner(rows[:, 1:], rows[:, :-1]).sum(1)) / np.sqrt(energy[1:] * energy[:-1])
-    strong = 1 + np.argsort(-ndimage.minimum_filter(energy, 3)[1:-2])[: max(24, len(alike) // 4)]
+    """Where a line is read several times over, neighbours are alike within each group and not across groups.
+
+    Echoes that are close in time are much alike as complex samples, which a few groups suffice to show. Off-resonance
+    or a bipolar readout leaves only the magnitude of their projections alike, and that takes a sign test over many.
+    """
+    norms = np.sqrt(energy[1:] * energy[:-1])
+    alike = np.abs(inner(rows[:, 1:], rows[:, :-1]).sum(1)) / norms
+    projections = np.abs(to_images(rows, (-1,)))
+    either_way = [(projections[:, 1:] * other[:, :-1]).sum((0, 2)) for other in (projections, _mirror(projections))]
+    alike_in_magnitude = np.maximum(*either_way) / norms
+    by_strength = 1 + np.argsort(-ndimage.minimum_filter(energy, 3)[1:-2])
+    strongest, strong = (by_strength[: max(24, len(alike) // share)] for share in (4, 2))
     for count in range(2, _MOST_ECHOES + 1):
         for last in range(count):
-            ends = strong[strong % count == last]
-            ratios = (1.02 - np.concatenate([alike[ends - 1], alike[ends + 1]])) / np.tile(1.02 - alike[ends], 2)
-            if len(ends) >= 6 and np.quantile(ratios, 0.85) < 0.8 and np.median(ratios) < 0.5:
+            if _drops_sharply(alike, strongest[strongest % count == last]) or _drops_reliably(
+                alike_in_magnitude, strong[strong % count == last]
+            ):
                 return f"each line comes {count} times, as from several echoes"
     return None
+
+
+def _drops_sharply(alike: np.ndarray, ends: np.ndarray) -> bool:
+    ratios = (1.02 - np.concatenate([alike[ends - 1], alike[ends + 1]])) / np.tile(1.02 - alike[ends], 2)
+    return bool(len(ends) >= 6 and np.quantile(ratios, 0.85) < 0.8 and np.median(ratios) < 0.5)
+
+
+def _drops_reliably(alike: np.ndarray, ends: np.ndarray) -> bool:
+    """By chance, the likeness at n `ends` is below its neighbour's in n / 2 ± √n / 2 of them."""
+    n_lower = min(np.count_nonzero(alike[ends] < alike[ends + side]) for side in (-1, 1))
+    return bool(2 * n_lower - len(ends) > _SIGN_TEST_LIMIT * np.sqrt(len(ends)))
+
+
+def _mirror(images: np.ndarray) -> np.ndarray:
+    """About the origin of the last axis, which is what reading a line backwards does to its magnitude image."""
+    return np.roll(images[..., ::-1], 1 - images.shape[-1] % 2, -1)
 
 
 def _alternates(rows: np.ndarray) -> bool:

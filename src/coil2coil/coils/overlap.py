@@ -11,6 +11,8 @@ OVERLAP = "a simultaneous multi-slice scan, whose slices overlap"
 REMEDY = "denoise the scanner's images instead"
 _SIDE, _SMALLEST = 56, 40  # with fewer samples, the maps change within a voxel
 _UNEXPLAINED, _FAINTEST = 0.15, 0.03
+_LEAST_DIVERSITY = 0.03
+"""Three real echoes gave 0.006, the two channels of a body coil 0.08, and real arrays 0.11 to 0.54."""
 
 
 def unexplained_share(block: np.ndarray, covariance: np.ndarray, reference: np.ndarray) -> float:
@@ -32,11 +34,21 @@ def unexplained_share(block: np.ndarray, covariance: np.ndarray, reference: np.n
     return float(np.median(left[detailed] / (along + left)[detailed])) if detailed.mean() > 0.5 * tissue.mean() else 0.0
 
 
+def are_shaded_alike(block: np.ndarray) -> bool:
+    """Whether every channel has the same share of the signal all over the object, as echoes have and coils do not."""
+    magnitudes = np.abs(to_images(block / np.abs(block).max()))
+    images = ndimage.gaussian_filter(magnitudes, (0, *np.divide(block.shape[1:], 16)))  # echoes differ only locally
+    total = np.linalg.norm(images, axis=0)
+    tissue = total > 0.3 * total.max()
+    shares = images[:, tissue] / total[tissue]
+    return bool(np.sqrt(shares.var(1).sum()) < _LEAST_DIVERSITY)
+
+
 def find_overlap(block: np.ndarray, covariance: np.ndarray, reference: np.ndarray) -> str | None:
     """Wrap-around overlaps too, but only a part of the anatomy."""
     if min(block.shape[1:]) < _SMALLEST or unexplained_share(block, covariance, reference) < _UNEXPLAINED:
         return None
     return (
         "the coils see two images over most of the anatomy: simultaneous multi-slice, or lines out of order; "
-        f"{REMEDY}, or state the order with `line_order`"
+        f"{REMEDY}, or state the order with `sequence` or `line_order`"
     )

@@ -13,6 +13,7 @@ from coil2coil.errors import InputError
 _ROUNDING = 1e-11  # of the mean power: above what a single-precision FFT leaves in a zero, below any scanner's noise
 _WHOLE = 0.97  # the share of samples that must be there: some are zero by chance
 _MOST = 16  # the highest acceleration
+_ECHO_CONTRAST = 100  # the power at the centre of k-space over the median along a readout, at least
 _REMEDY = "only full or uniformly accelerated Cartesian scans can be used"
 
 
@@ -103,6 +104,22 @@ def find_sampling(kspace: np.ndarray) -> Sampling:
     if _has_many_centres(energy) or _has_many_centres(energy.T):
         raise InputError(f"non-Cartesian, or several images in one: many lines cross the centre of k-space; {_REMEDY}")
     return sampling
+
+
+def is_non_cartesian(samples: np.ndarray) -> bool:
+    """Whether (n_coils, n, m) holds spokes or spiral arms along either axis, and so neither a grid nor an image.
+
+    Each of them passes through k = 0 at the same moment, so all have a sharp peak of about one height in one place.
+    """
+    energy = relative_power(samples)
+    for readouts in (energy, energy.T):
+        readouts = readouts[readouts.any(1)]
+        heights, places = readouts.max(1), readouts.argmax(1)
+        is_sharp = heights > _ECHO_CONTRAST * np.median(readouts, 1)
+        is_in_place = np.abs(places - np.median(places)) <= max(2, 0.02 * readouts.shape[1])
+        if np.mean(is_sharp & is_in_place & (heights > 0.1 * heights.max())) > 0.9:
+            return True
+    return False
 
 
 def calibration_block(kspace: np.ndarray) -> np.ndarray:

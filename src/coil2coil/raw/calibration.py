@@ -16,11 +16,12 @@ from coil2coil.coils.fourier import to_images
 from coil2coil.coils.masks import leaking, object_mask
 from coil2coil.coils.mixing import find_mixing
 from coil2coil.coils.noise import Noise, estimate_noise, rough_covariance
-from coil2coil.coils.overlap import find_overlap
+from coil2coil.coils.overlap import are_shaded_alike, find_overlap
 from coil2coil.coils.sampling import Sampling, calibration_block, echo_centre, find_sampling
 from coil2coil.coils.slices import CoilSlice
 from coil2coil.errors import InputError
 from coil2coil.raw.grid import read_mask
+from coil2coil.raw.layout import spelled_axes
 from coil2coil.raw.scan import RawSlice, Scan
 
 FEWEST_CALIBRATION_LINES = 10
@@ -74,7 +75,7 @@ class Calibrator:
         self.echo = row, col
         self.mixing = find_mixing(brightest.kspace, self.sampling)
         self.notes = [self.mixing] if self.mixing else []
-        if cause := find_disorder(brightest.kspace, self.sampling) or self._overlap(brightest):
+        if cause := find_disorder(brightest.kspace, self.sampling) or self._why_not_one_image(brightest):
             if not scan.is_order_stated:
                 raise InputError(cause)
             self.notes.append(f"the stated line order may be wrong: {cause.partition(';')[0]}")
@@ -160,10 +161,24 @@ class Calibrator:
             kspace = self.fit(raw).completion()(kspace)
         return np.linalg.norm(to_images(kspace), axis=0)
 
-    def _overlap(self, raw: RawSlice) -> str | None:
+    def _why_not_one_image(self, raw: RawSlice) -> str | None:
+        """Coils see one image, each through its own sensitivity."""
         if len(self.live) == 1:
             return None
-        return find_overlap(self.block(raw, self.sampling), rough_covariance(raw.kspace, self.sampling), self.reference)
+        block, guess = self.block(raw, self.sampling), self.scan.guessed_axes
+        overlap = find_overlap(block, rough_covariance(raw.kspace, self.sampling), self.reference)
+        if guess is None or not (overlap or are_shaded_alike(block)):
+            return overlap
+
+        def with_coils_as(name: str) -> str:
+            return spelled_axes(name if axis == "coil" else axis for axis in guess)
+
+        sign = "show different images" if overlap else "are all shaded alike"
+        return (
+            f"its axes were guessed to be {','.join(guess)}, but those {len(self.live)} coils {sign}; "
+            f"give {with_coils_as('slice')} if they are slices, {with_coils_as('volume')} if echoes or repeats, "
+            f"or {with_coils_as('coil')} if coils"
+        )
 
     def _select(self, raw: RawSlice) -> RawSlice:
         if np.delete(raw.kspace, self.live, 0).any():

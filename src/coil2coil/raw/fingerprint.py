@@ -3,6 +3,8 @@
 import hashlib
 from pathlib import Path
 
+from coil2coil.raw.layout import sequence_beside
+
 
 def truth_files(path: Path) -> dict[str, Path]:
     """Where `simulate` puts the clean image and the second noisy copy of the scan at `path`."""
@@ -12,7 +14,9 @@ def truth_files(path: Path) -> dict[str, Path]:
 def parts(path: Path) -> list[Path]:
     """The files that make up one scan."""
     header = path.with_suffix(".hdr")
-    return [path, header] if path.suffix == ".cfl" and header.is_file() else [path]
+    if path.suffix == ".cfl" and header.is_file():
+        return [path, header]
+    return [path, sequence] if (sequence := sequence_beside(path)) else [path]
 
 
 def content_hash(paths: list[Path], prefix: str = "") -> str:

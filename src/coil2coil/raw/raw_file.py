@@ -28,7 +28,9 @@ class RawFile(nifti.File):
     def content(self) -> str:
         """The combination of the coils depends on a noise scan, which may lie in another file."""
         layout, files = self.layout, content_hash([*parts(self.path), *self.layout.files])
-        stated = {"variable": layout.variable, "axes": layout.axes, "domain": layout.domain}
+        stated: dict[str, object] = {"variable": layout.variable, "axes": layout.axes, "domain": layout.domain}
+        if layout.voxel_size is not None:
+            stated["voxel_size"] = layout.voxel_size
         return digest(files=files, noise=self._noise, complex=self.is_complex, **stated)
 
     @contextmanager

@@ -64,6 +64,8 @@ class Scan:
     noise: Noise | None = None  # of one k-space sample, from a noise scan
     notes: tuple[str, ...] = ()  # what the reader inferred, for the user to see
     is_order_stated: bool = False  # whether the user, and not the file, says which line each readout is
+    contrasts: tuple[int, ...] | None = None  # a number for each volume, equal for repeats of one measurement
+    guessed_axes: tuple[str, ...] | None = None  # of a bare array whose coil axis was inferred from its length
 
     def __post_init__(self) -> None:
         check_size(self.shape)

@@ -1,7 +1,6 @@
 """Choosing the reader for a file. A new format is one module with a `read(path, layout) -> Scan`."""
 
 import os
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from importlib import import_module
@@ -12,6 +11,7 @@ from typing import TYPE_CHECKING
 from coil2coil.errors import InputError, Skip, parsing
 from coil2coil.privacy import readings, scrubber
 from coil2coil.raw.layout import Layout
+from coil2coil.raw.readers import foreign
 
 if TYPE_CHECKING:
     from coil2coil.raw.scan import Scan
@@ -27,16 +27,11 @@ _READERS = {
     ".npz": "array_files",
     ".mat": "array_files",
 }
-_CONVERTERS = {
-    r".*\.7|scanarchive.*\.h5": "GE raw data; convert it with ge_to_ismrmrd",
-    r".*\.(raw|lab|sin|data|list|cpx)": "Philips raw data; convert it with philips_to_ismrmrd",
-    r"fid|ser|rawdata\.job\d+": "Bruker raw data; convert it with bruker_to_ismrmrd",
-}
 
 
 def is_raw(path: Path) -> bool:
     """Whether the name is that of a raw file, be it one that must first be converted."""
-    if path.is_dir() or (path.suffix.lower() not in _READERS and _converter(path) is None):
+    if path.is_dir() or (path.suffix.lower() not in _READERS and foreign.by_name(path) is None):
         return False
     if not (path.is_file() and os.access(path, os.R_OK)):
         return True
@@ -57,13 +52,14 @@ def read_scan(path: Path | str, layout: Layout | None = None) -> "Scan":
         raise InputError("is a folder; name one raw file" if path.is_dir() else "no such file; check the path")
     if path.stat().st_size == 0:
         raise Skip("the file is empty; copy it again")
-    reader = _READERS.get(path.suffix.lower())
-    if converter := _converter(path):
-        raise Skip(f"by its name this is {converter} (github.com/ismrmrd), and give the result")
-    if reader is None:
-        raise InputError(f"not a multi-coil raw file; give one of {', '.join(_READERS)}")
     from coil2coil.raw.scan import DAMAGED
 
+    with parsing(DAMAGED):
+        if other_format := foreign.by_name(path) or foreign.by_content(path):
+            raise Skip(other_format)
+    reader = _READERS.get(path.suffix.lower())
+    if reader is None:
+        raise InputError(f"not a multi-coil raw file; give one of {', '.join(_READERS)}")
     module = _module(reader)
     with parsing(DAMAGED):
         return module.read(path, layout or Layout())
@@ -94,7 +90,3 @@ def naming(path: Path) -> Iterator[None]:
 
 def _module(reader: str) -> ModuleType:
     return import_module(f"{__name__}.{reader}")
-
-
-def _converter(path: Path) -> str | None:
-    return next((text for pattern, text in _CONVERTERS.items() if re.fullmatch(pattern, path.name.lower())), None)

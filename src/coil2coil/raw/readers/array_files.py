@@ -1,10 +1,11 @@
 """NumPy's .npy and .npz, and MATLAB's .mat. Nothing is unpickled."""
 
 import zipfile
-from functools import partial
+from collections.abc import Iterator
+from functools import cache, partial
 from math import prod
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import h5py
 import numpy as np
@@ -13,55 +14,78 @@ from scipy import io
 from coil2coil.errors import InputError, Skip
 from coil2coil.raw.layout import Layout
 from coil2coil.raw.readers import hdf5
-from coil2coil.raw.readers.arrays import choose_variable, scan_from_array
+from coil2coil.raw.readers.variables import Variable, scan_from_variables
 from coil2coil.raw.scan import Scan, check_memory
+
+_MATLAB_CLASSES = ("single", "double", "int16", "int32", "struct", "cell")
 
 
 def read(path: Path, layout: Layout) -> Scan:
     if path.suffix.lower() == ".npy":
-        with path.open("rb") as stream:
-            choose_variable(_complex_shape("", stream), Layout())
-        mapped = partial(np.load, path, mmap_mode="r", allow_pickle=False)  # anew each time, to release its pages
-        return scan_from_array("NumPy array", mapped().shape, lambda index: mapped()[index], layout)
+        return scan_from_variables("NumPy array", {"": _npy_variable(path)}, layout)
     if path.suffix.lower() == ".npz":
-        format, (name, array) = "NumPy archive", _from_npz(path, layout)
-    elif h5py.is_hdf5(path):
+        return scan_from_variables("NumPy archive", _npz_variables(path), layout)
+    if h5py.is_hdf5(path):
         return hdf5.read_array(path, layout, matlab=True)
-    else:
-        format, (name, array) = "MATLAB", _from_mat(path, layout)
-    return scan_from_array(format, array.shape, array.__getitem__, layout, name)
+    return scan_from_variables("MATLAB", _matlab_variables(path), layout)
 
 
-def _complex_shape(name: str, stream: IO[bytes]) -> dict[str, tuple[int, ...]]:
-    old = np.lib.format.read_magic(stream) == (1, 0)
-    shape, _, dtype = (np.lib.format.read_array_header_1_0 if old else np.lib.format.read_array_header_2_0)(stream)
-    return {name: shape} if dtype.kind == "c" else {}
+def _shape_and_type(stream: IO[bytes]) -> tuple[tuple[int, ...], np.dtype]:
+    is_first_version = np.lib.format.read_magic(stream) == (1, 0)
+    read_header = np.lib.format.read_array_header_1_0 if is_first_version else np.lib.format.read_array_header_2_0
+    shape, _, dtype = read_header(stream)
+    return shape, dtype
 
 
-def _from_npz(path: Path, layout: Layout) -> tuple[str, np.ndarray]:
-    shapes: dict[str, tuple[int, ...]] = {}
+def _npy_variable(path: Path) -> Variable:
+    """The file is mapped anew for each read, which releases its pages, and on Windows its lock."""
+    with path.open("rb") as stream:
+        return Variable(*_shape_and_type(stream), lambda index: np.load(path, "r", allow_pickle=False)[index])
+
+
+def _npz_variables(path: Path) -> dict[str, Variable]:
+    @cache
+    def inflated(member: str) -> np.ndarray:
+        check_memory(8.0 * prod(variables[member.removesuffix(".npy")].complex_shape))
+        with zipfile.ZipFile(path) as archive, archive.open(member) as stream:
+            return np.lib.format.read_array(stream, allow_pickle=False)
+
+    def take(member: str, index: tuple[Any, ...]) -> np.ndarray:
+        return inflated(member)[index]
+
+    variables = {}
     with zipfile.ZipFile(path) as archive:
         for member in archive.namelist():
             if member.endswith(".npy"):
                 with archive.open(member) as stream:
-                    shapes |= _complex_shape(member.removesuffix(".npy"), stream)
-        name = choose_variable(shapes, layout)
-        check_memory(8.0 * prod(shapes[name]))
-        with archive.open(f"{name}.npy") as stream:
-            return name, np.lib.format.read_array(stream, allow_pickle=False)
+                    variables[member.removesuffix(".npy")] = Variable(*_shape_and_type(stream), partial(take, member))
+    return variables
 
 
-def _from_mat(path: Path, layout: Layout) -> tuple[str, np.ndarray]:
+def _matlab_variables(path: Path) -> dict[str, Variable]:
     with path.open("rb") as stream:
         if stream.read(6) != b"MATLAB":  # FSL and ANTs keep their transforms under this ending
             raise Skip("not a MATLAB file of version 5 or later; save it again with -v7")
     try:
-        shapes = {name: shape for name, shape, kind in io.whosmat(path) if kind in ("single", "double")}
-        if layout.variable in shapes:
-            shapes = {layout.variable: shapes[layout.variable]}
+        shapes = {name: shape for name, shape, kind in io.whosmat(path) if kind in _MATLAB_CLASSES}
         check_memory(16.0 * sum(prod(shape) for shape in shapes.values()))
-        arrays = io.loadmat(path, variable_names=list(shapes))
+        loaded = io.loadmat(path, variable_names=list(shapes))
     except io.matlab.MatReadError as error:
         raise InputError("the MATLAB file is truncated or damaged; copy it again") from error
-    name = choose_variable({name: shapes[name] for name in shapes if np.iscomplexobj(arrays[name])}, layout)
-    return name, arrays[name]
+    arrays = (found for name in shapes for found in _arrays_within(name, loaded[name]))
+    return {name: Variable(array.shape, array.dtype, array.__getitem__) for name, array in arrays}
+
+
+def _arrays_within(name: str, value: Any) -> Iterator[tuple[str, np.ndarray]]:
+    """The arrays in a struct or a cell array, at any depth, named as in MATLAB: `scan.kspace`, `scans{2}.data`."""
+    if not isinstance(value, np.ndarray):
+        return
+    if not value.dtype.hasobject:
+        yield name, value
+        return
+    for number, element in enumerate(value.ravel("F"), 1):
+        if value.dtype.names is None:
+            yield from _arrays_within(f"{name}{{{number}}}", element)
+        for field in value.dtype.names or ():
+            struct = name if value.size == 1 else f"{name}({number})"
+            yield from _arrays_within(f"{struct}.{field}", element[field])

@@ -9,39 +9,43 @@ import numpy as np
 
 from coil2coil.coils.espirit import calibration_region
 from coil2coil.coils.fourier import power, to_images, to_kspace
-from coil2coil.coils.sampling import echo_centre, has_holes, nonzero, relative_power
-from coil2coil.errors import InputError, Skip
-from coil2coil.raw.layout import AXES_EXAMPLE, Layout
-from coil2coil.raw.readers.line_order import read_line_order
+from coil2coil.coils.sampling import echo_centre, has_holes, is_non_cartesian, nonzero, relative_power
+from coil2coil.errors import InputError
+from coil2coil.raw.layout import Layout
+from coil2coil.raw.readers.array_extras import ArrayExtras
+from coil2coil.raw.readers.axes import infer_axes, match_axes
+from coil2coil.raw.readers.line_order import LineOrder, read_line_order
+from coil2coil.raw.readers.readout_arrays import scan_from_readout_array
 from coil2coil.raw.readers.slabs import one_at_a_time, skips_partitions, slab_to_slices
-from coil2coil.raw.scan import Geometry, RawSlice, Scan, check_memory, check_size
+from coil2coil.raw.scan import LARGEST_MATRIX, Geometry, RawSlice, Scan, check_memory, check_size
 
-_MOST_INFERRED_COILS, _MOST_INFERRED_AXES = 128, 4
+NON_CARTESIAN_REMEDY = "grid it first, for example with bart nufft, and give the coil images"
 _PIECE_BYTES = 2**29
 
 
-def choose_variable(complex_shapes: dict[str, tuple[int, ...]], layout: Layout) -> str:
-    """The one complex variable that could be coil data, or the one that the user named."""
-    listing = ", ".join(f"{name} {shape}" for name, shape in complex_shapes.items())
-    if not complex_shapes:
-        raise Skip("holds no complex array; give complex k-space or coil images, not magnitudes")
-    if layout.variable is not None:
-        if layout.variable not in complex_shapes:
-            raise InputError(f"has no complex array named {layout.variable}; give `variable` one of: {listing}")
-        return layout.variable
-    for least in (3, 2):
-        names = [name for name, shape in complex_shapes.items() if sum(n > 1 for n in shape) >= least]
-        if len(names) == 1:
-            return names[0]
-    raise InputError(f"say with `variable` which array holds the coil data: {listing}")
-
-
 def scan_from_array(
-    format: str, shape: tuple[int, ...], take: Callable[[tuple[Any, ...]], np.ndarray], layout: Layout, name: str = ""
+    format: str,
+    shape: tuple[int, ...],
+    take: Callable[[tuple[Any, ...]], np.ndarray],
+    layout: Layout,
+    name: str = "",
+    extras: ArrayExtras | None = None,
 ) -> Scan:
-    """A scan over a complex array of `shape` that `take(index)` reads parts of."""
-    axes = _name_axes(shape, layout.axes)
+    """A scan over a complex array of `shape` that `take(index)` reads parts of.
+
+    `extras` stand in for those that `layout` names.
+    """
+    extras = extras or ArrayExtras.from_files(layout.reference_lines, layout.noise_samples, layout.voxel_size)
+    if layout.sequence is not None:
+        check_memory(8.0 * prod(shape))
+        return scan_from_readout_array(format, _gather(shape, take, [slice(None)] * len(shape)), layout, extras)
+    axes = infer_axes(shape) if layout.axes is None else match_axes(shape, layout.axes)
     size = {axis: shape[axes.index(axis)] if axis in axes else 1 for axis in ("volume", "slice", "z", "coil", "x", "y")}
+    if max(size["x"], size["y"]) > LARGEST_MATRIX:
+        raise InputError(
+            f"the array {shape} has an axis past the limit of {LARGEST_MATRIX} samples, as a spiral's has, or a list "
+            f"of non-Cartesian samples; {NON_CARTESIAN_REMEDY}"
+        )
     check_size(tuple(size.values()))
     check_memory(8.0 * size["z"] * size["coil"] * size["x"] * size["y"])
 
@@ -54,13 +58,19 @@ def scan_from_array(
         left = [axis for axis in axes if axis not in fixed]
         values = values.transpose([left.index(axis) for axis in ("z", "coil", "x", "y") if axis in left])
         values = values.reshape(size["z"], size["coil"], size["x"], size["y"])
-        return values if order is None else _sorted(values, *order)
+        return values if order is None else _sorted(values, order)
 
     probes = np.unique(np.linspace(0, size["slice"] - 1, 5).round().astype(int))
     sample, measured = max((_brightest(part(0, index)) for index in probes), key=lambda found: np.abs(found[0]).sum())
     if not np.isfinite(sample).all() or not sample.any():
         raise InputError("the array holds NaN, infinity or only zeros; export it again")
+    if layout.domain != "images" and is_non_cartesian(sample):
+        raise InputError(
+            f"non-Cartesian k-space, such as radial or spiral: every readout holds the centre; {NON_CARTESIAN_REMEDY}"
+        )
     domain = layout.domain or _infer_domain(sample)
+    if domain == "images" and extras.reference_lines is not None:
+        raise InputError("`reference_lines` go with k-space, and this array holds images; leave them out")
     kspace = to_kspace(sample) if domain == "images" else sample
     shift = _centring_shift(kspace) if domain == "kspace" else (0, 0)
     kspace = np.roll(kspace, shift, (1, 2))
@@ -68,14 +78,21 @@ def scan_from_array(
     x_is_readout = _x_is_readout(kspace if ramp is None else kspace * ramp)
     turned = domain == "kspace" and skips_partitions(np.asarray(measured.any(1 if x_is_readout else 2)))
 
+    def readout_last(values: np.ndarray) -> np.ndarray:
+        return values.swapaxes(2, 3) if x_is_readout else values
+
     @one_at_a_time
     def load_slab(volume: int, index: int) -> list[RawSlice]:
         values = part(volume, index)
         for plane in values if domain == "images" or ramp is not None or any(shift) else ():
             plane[:] = to_kspace(plane) if domain == "images" else np.roll(plane, shift, (1, 2))
             plane *= 1 if ramp is None else ramp
-        values = values.swapaxes(2, 3) if x_is_readout else values
-        return [RawSlice(plane) for plane in values] if domain == "images" else slab_to_slices(values, turned=turned)
+        if domain == "images":
+            return [RawSlice(plane) for plane in readout_last(values)]
+        reference = extras.reference(shape, axes, volume, index)
+        if reference is not None:
+            reference = readout_last(reference if ramp is None else reference * ramp)
+        return slab_to_slices(readout_last(values), reference, turned=turned)
 
     notes = [f"read {name or 'the array'} {shape} as {domain} with axes {','.join(axis or '-' for axis in axes)}"]
     if ramp is not None or any(shift):
@@ -88,8 +105,16 @@ def scan_from_array(
     def load(volume: int, index: int) -> RawSlice:
         return load_slab(volume, index // depth)[index % depth]
 
-    scan_shape = size["volume"], size["slice"] * depth, size["coil"], rows, cols
-    return Scan(format, scan_shape, load, geometry, notes=tuple(notes), is_order_stated=order is not None)
+    return Scan(
+        format,
+        (size["volume"], size["slice"] * depth, size["coil"], rows, cols),
+        load,
+        extras.with_voxel_size(geometry),
+        extras.noise(size["coil"]),
+        tuple(notes),
+        is_order_stated=order is not None,
+        guessed_axes=tuple(filter(None, axes)) if layout.axes is None and "coil" in axes else None,
+    )
 
 
 def _gather(shape: tuple[int, ...], take: Callable[[tuple[Any, ...]], np.ndarray], index: list[Any]) -> np.ndarray:
@@ -106,9 +131,10 @@ def _gather(shape: tuple[int, ...], take: Callable[[tuple[Any, ...]], np.ndarray
     return values
 
 
-def _sorted(values: np.ndarray, lines: np.ndarray, volumes: np.ndarray) -> np.ndarray:
+def _sorted(values: np.ndarray, stated: LineOrder) -> np.ndarray:
     """(z, coil, x, y) with its lines in order. In a square, their axis is the one that sorting smooths more."""
-    if volumes.any() or not np.array_equal(np.sort(lines), np.arange(len(lines))):
+    lines = stated.lines
+    if stated.echoes.any() or np.any(stated.is_reversed) or not np.array_equal(np.sort(lines), np.arange(len(lines))):
         raise InputError("for an array, `line_order` lists each line once; give its echoes an axis of their own")
     order, energy = np.argsort(lines), relative_power(values.swapaxes(0, 1)).sum(0)
 
@@ -117,28 +143,6 @@ def _sorted(values: np.ndarray, lines: np.ndarray, volumes: np.ndarray) -> np.nd
         return float(np.abs(np.diff(profile)).sum() - np.abs(np.diff(profile[order])).sum())
 
     return values.take(order, max((axis for axis in (2, 3) if values.shape[axis] == len(lines)), key=smoothing))
-
-
-def _name_axes(shape: tuple[int, ...], stated: tuple[str, ...] | None) -> tuple[str, ...]:
-    """A name for every axis. Axes of length 1 need none, and get the empty one."""
-    long = [axis for axis, n in enumerate(shape) if n > 1]
-    sizes = [shape[axis] for axis in long]
-    if stated is not None and len(stated) == len(shape):
-        return stated
-    if stated is not None and len(stated) != len(long):
-        raise InputError(f"`axes` names {len(stated)} axes, but the array's shape is {shape}")
-    if stated is None and len(long) == 2:
-        stated = ("x", "y")
-    # With axes to spare, one of length 1 may be the coils', and the short one the echoes'.
-    may_infer = stated is None and len(long) == 3 and len(shape) <= _MOST_INFERRED_AXES
-    if may_infer and min(sizes) <= _MOST_INFERRED_COILS and 2 * min(sizes) <= sorted(sizes)[1]:
-        coil = int(np.argmin(sizes))
-        stated = (*("x", "y")[:coil], "coil", *("x", "y")[coil:])
-    if stated is None:
-        if prod(shape) == 0 or len(long) < 2:
-            raise Skip(f"an array of shape {shape} is no image; give k-space or coil images")
-        raise InputError(f"the axes of shape {shape} are ambiguous; name them in order, as in {AXES_EXAMPLE}")
-    return tuple(stated[long.index(axis)] if axis in long else "" for axis in range(len(shape)))
 
 
 def _brightest(slab: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

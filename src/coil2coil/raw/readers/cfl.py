@@ -29,7 +29,8 @@ def read(path: Path, layout: Layout) -> Scan:
     array = np.memmap(path, "<c8", "r", shape=shape, order="F")
     if layout.axes is None:
         layout = replace(layout, axes=_axes(array))
-    shape = array.squeeze().shape if layout.axes and len(layout.axes) != array.ndim else shape
+    while len(shape) > len(layout.axes or "xy") and shape[-1] == 1:  # BART pads every shape to 16 axes
+        shape = shape[:-1]
     return scan_from_array(
         "BART cfl", shape, lambda at: np.memmap(path, "<c8", "r", shape=shape, order="F")[at], layout
     )

@@ -1,6 +1,7 @@
 """HDF5 files: ISMRMRD, fastMRI's layout, or a bare complex array such as MATLAB 7.3 writes."""
 
 import re
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ import numpy as np
 from coil2coil.errors import Skip
 from coil2coil.raw.layout import Layout
 from coil2coil.raw.readers import fastmri, mrd, mrd_stream
-from coil2coil.raw.readers.arrays import choose_variable, scan_from_array
+from coil2coil.raw.readers.variables import Variable, scan_from_variables
 from coil2coil.raw.scan import Scan
 
 _PATIENT_FIELDS = rb"<(?:\w+:)?(?:patient(?:Name|ID|Birthdate)|accessionNumber|referringPhysicianName)>([^<]*)"
@@ -21,7 +22,10 @@ def read(path: Path, layout: Layout) -> Scan:
     if not h5py.is_hdf5(path):
         if mrd_stream.matches(path):
             return mrd_stream.read(path, layout)
-        raise Skip("not an HDF5 file or an MRD 1 stream, though its name says so; copy it again")
+        raise Skip(
+            "neither HDF5 nor an ISMRMRD stream; if it is not damaged, it is another program's format, such as that of "
+            "MR Solutions, so save its k-space as a NumPy or MATLAB array"
+        )
     with h5py.File(path) as file:
         group = mrd.find_group(file)
         is_fastmri = fastmri.matches(file) and not (layout.axes or layout.files) and layout.variable in (None, "kspace")
@@ -39,22 +43,19 @@ def patient_fields(path: Path) -> list[bytes]:
 
 
 def read_array(path: Path, layout: Layout, *, matlab: bool = False) -> Scan:
-    """MATLAB stores the axes in reverse, and complex numbers as pairs named real and imag."""
+    """MATLAB stores the axes in reverse, and a struct as a group."""
     step = -1 if matlab else 1
-    shapes = {}
+    variables = {}
+
+    def take(name: str, index: tuple[Any, ...]) -> np.ndarray:
+        with h5py.File(path) as file:
+            values = file[name][index[::step]]
+        return values.T if matlab else values
 
     def note(name: str, item: Any) -> None:
-        if isinstance(item, h5py.Dataset) and (item.dtype.kind == "c" or item.dtype.names == ("real", "imag")):
-            shapes[name] = item.shape[::step]
+        if isinstance(item, h5py.Dataset) and item.shape is not None:
+            variables[name] = Variable(item.shape[::step], item.dtype, partial(take, name))
 
     with h5py.File(path) as file:
         file.visititems(note)
-    name = choose_variable(shapes, layout)
-
-    def take(index: tuple[Any, ...]) -> np.ndarray:
-        with h5py.File(path) as file:
-            values = file[name][index[::step]]
-        values = values["real"] + 1j * values["imag"] if values.dtype.names else values
-        return values.T if matlab else values
-
-    return scan_from_array("MATLAB 7.3" if matlab else "HDF5 array", shapes[name], take, layout, name)
+    return scan_from_variables("MATLAB 7.3" if matlab else "HDF5 array", variables, layout)

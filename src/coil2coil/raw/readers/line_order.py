@@ -1,5 +1,6 @@
 """The user's statement of which line each readout is."""
 
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -7,20 +8,31 @@ import numpy as np
 from coil2coil.errors import InputError, parsing
 
 LARGEST_BYTES = 2**26
-_FORM = "the `line_order` file must have a row for each readout: its line, and perhaps its echo, as whole numbers"
+_FORM = (
+    "the `line_order` file must have a row of whole numbers for each readout: its line, perhaps its echo, "
+    "and perhaps its direction as 1 or -1"
+)
 
 
-def read_line_order(path: Path | str, counts: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
-    """Each readout's line, counted from 0, and its volume. The file must list one of `counts` readouts."""
+@dataclass(frozen=True)
+class LineOrder:
+    lines: np.ndarray  # counted from 0
+    echoes: np.ndarray
+    is_reversed: np.ndarray | None  # None where the file does not say
+
+
+def read_line_order(path: Path | str, counts: tuple[int, ...]) -> LineOrder:
+    """The file must list one of `counts` readouts."""
     if Path(path).stat().st_size > LARGEST_BYTES:
         raise InputError("the `line_order` file is over the limit of 64 MiB; give one row for each readout")
     with parsing(_FORM):
         rows = Path(path).read_text("utf-8-sig").replace(",", " ").splitlines()
         table = np.loadtxt(rows, ndmin=2) if "".join(rows).strip() else np.zeros((0, 1))
     table = table.T if len(table) == 1 else table
-    if table.shape[1] > 2 or not (np.abs(table) < 2**31).all() or (table % 1).any():
+    is_whole = (np.abs(table) < 2**31).all() and not (table % 1).any()
+    if table.shape[1] > 3 or not is_whole or (np.abs(table[:, 2:]) != 1).any():
         raise InputError(_FORM)
     if len(table) not in counts:
         raise InputError(f"the `line_order` file lists {len(table)} readouts, and the scan has {counts[0]}")
-    lines, volumes = np.pad(table, ((0, 0), (0, 2 - table.shape[1]))).astype(int).T
-    return lines - lines.min(), volumes
+    lines, echoes, directions = np.pad(table, ((0, 0), (0, 3 - table.shape[1]))).astype(int).T
+    return LineOrder(lines - lines.min(), echoes, directions < 0 if directions.any() else None)

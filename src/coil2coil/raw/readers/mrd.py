@@ -9,7 +9,8 @@ import numpy as np
 
 from coil2coil.raw.layout import Layout
 from coil2coil.raw.readers.mrd_header import MrdHeader
-from coil2coil.raw.readers.readouts import Readouts, assemble, with_noise
+from coil2coil.raw.readers.readout_table import Readouts
+from coil2coil.raw.readers.readouts import assemble, with_noise
 from coil2coil.raw.scan import Scan
 
 # The standard's flag numbers, which count from 1.
@@ -48,7 +49,7 @@ def from_file(
     path: Path, header: MrdHeader, heads: np.ndarray, load: Load, layout: Layout, earlier: Sequence[str] = ()
 ) -> Scan:
     """With the noise scan of an `earlier` group, or of the file beside it that the header names."""
-    scan, readouts = from_readouts(header, heads, load, layout.line_order)
+    scan, readouts = from_readouts(header, heads, load, layout.with_sequence_beside(path))
     sources = [(path, group, "the noise scan of an earlier measurement") for group in reversed(earlier)]
     wanted = header.text("measurementInformation/measurementDependency[dependencyType='Noise']/measurementID")
     if scan.noise is None and wanted:
@@ -65,13 +66,13 @@ def is_siemens(header: MrdHeader) -> bool:
 
 
 def from_readouts(
-    header: MrdHeader, heads: np.ndarray, load: Load, line_order: Path | str | None = None
+    header: MrdHeader, heads: np.ndarray, load: Load, layout: Layout | None = None
 ) -> tuple[Scan, Readouts]:
     """From the acquisitions of a file or a stream."""
     readouts, space = _table(heads, load)
     if is_siemens(header):  # the converter keeps Siemens' samples and vectors as they are
         readouts = readouts.against_gradients()
-    return assemble("ISMRMRD", readouts, header.encoding(space), line_order=line_order), readouts
+    return assemble("ISMRMRD", readouts, header.encoding(space), layout=layout), readouts
 
 
 def _read_group(path: Path, group: str) -> tuple[MrdHeader, np.ndarray, Load]:
@@ -123,6 +124,7 @@ def _table(heads: np.ndarray, load: Load) -> tuple[Readouts, int]:
         position=heads["position"].astype(float),
         directions=np.stack([heads["read_dir"], heads["phase_dir"], heads["slice_dir"]], axis=1).astype(float),
         load=load,
+        repetition_column=_VOLUME_COUNTERS.index("repetition"),
     )
     return readouts, space
 

@@ -1,103 +1,34 @@
 """From a list of readouts with counters, as twix and ISMRMRD files hold them, to a scan."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from pathlib import Path
+from dataclasses import replace
 
 import numpy as np
 
+from coil2coil.coils.disorder import ORDER_REMEDY
 from coil2coil.coils.fourier import centred, to_images, to_kspace
-from coil2coil.coils.noise import Noise, from_noise_scan
+from coil2coil.coils.noise import Noise
 from coil2coil.coils.overlap import OVERLAP, REMEDY
 from coil2coil.errors import InputError, Skip
+from coil2coil.raw.layout import Layout
 from coil2coil.raw.readers.encoding import Encoding, place_slices
-from coil2coil.raw.readers.line_order import read_line_order
+from coil2coil.raw.readers.pulseq import read_trajectory
+from coil2coil.raw.readers.readout_table import EPI, Readouts
 from coil2coil.raw.readers.slabs import one_at_a_time, skips_partitions, slab_to_slices
+from coil2coil.raw.readers.stated_order import follow_list, follow_sequence, turn_mirrored_echoes
 from coil2coil.raw.scan import SMALLEST_MATRIX, RawSlice, Scan, check_memory, check_size
-
-_MOST_NOISE_READOUTS = 512
-
-
-@dataclass(frozen=True)
-class Readouts:
-    """One entry per readout, in the file's order. Those that are neither image, reference nor noise are ignored."""
-
-    is_image: np.ndarray
-    is_reference: np.ndarray
-    is_noise: np.ndarray
-    is_phase_correction: np.ndarray
-    is_reversed: np.ndarray
-    line: np.ndarray
-    partition: np.ndarray
-    slice: np.ndarray
-    volume: np.ndarray  # (n, k): the counters that tell volumes apart, the slowest first
-    repeat: np.ndarray  # (n, 2): average and segment, the counters that may tell apart readouts of one line
-    n_coils: np.ndarray
-    n_samples: np.ndarray
-    centre_sample: np.ndarray
-    discard: np.ndarray  # (n, 2): samples to drop before and after
-    dwell: np.ndarray  # any unit; 0 where unknown
-    position: np.ndarray  # (n, 3): the centre of the slice, LPS mm
-    directions: np.ndarray  # (n, 3, 3): where the image's columns, rows and partitions run, LPS; 0 where unknown
-    load: Callable[[np.ndarray], list[np.ndarray]]  # increasing indices -> one (n_coils, n_samples) array each
-
-    def samples(self, indices: np.ndarray) -> list[np.ndarray]:
-        """Readouts without their discarded samples, all running the same way."""
-        kept = []
-        for index, data in zip(indices, self.load(indices), strict=True):
-            data = data[:, self.discard[index, 0] : data.shape[1] - self.discard[index, 1]]
-            kept.append(data[:, ::-1] if self.is_reversed[index] else data)
-        return kept
-
-    @property
-    def n_kept(self) -> np.ndarray:
-        return self.n_samples - self.discard.sum(1)
-
-    def against_gradients(self) -> "Readouts":
-        """Siemens' samples need a forward transform, so our image runs against each encoded direction."""
-        is_3d = len(np.unique(self.partition[self.is_image])) > 1
-        return replace(self, directions=self.directions * np.array([[-1], [-1], [-1 if is_3d else 1]]))
-
-    def in_order(self, line_order: Path | str) -> "Readouts":
-        """With the stated lines and volumes. A list for one slice holds for each."""
-        image = np.flatnonzero(self.is_image)
-        _, part = np.unique(
-            np.column_stack([self.volume, self.slice, self.partition])[image], axis=0, return_inverse=True
-        )
-        sizes = np.bincount(part)
-        lines, volumes = read_line_order(line_order, (len(image), sizes[0]) if np.ptp(sizes) == 0 else (len(image),))
-        image = image if len(lines) == len(image) else image[np.argsort(part, kind="stable")]
-        line, volume, repeat = self.line.copy(), np.pad(self.volume, ((0, 0), (0, 1))), self.repeat.copy()
-        line[image], volume[image, -1] = np.resize(lines, len(image)), np.resize(volumes, len(image))
-        repeat[image, 0] = np.arange(len(image))  # a line that is listed twice is averaged
-        return replace(self, line=line, volume=volume, repeat=repeat)
-
-    def noise(self, like: "Readouts", source: str) -> Noise | None:
-        """The covariance of the noise readouts here, scaled to the dwell time of the image readouts in `like`."""
-        first = np.flatnonzero(like.is_image)[0]
-        indices = np.flatnonzero(self.is_noise & (self.n_coils == like.n_coils[first]))
-        if not len(indices):
-            return None
-        indices = indices[self.n_kept[indices] == self.n_kept[indices[-1]]][-_MOST_NOISE_READOUTS:]
-        noise = from_noise_scan(np.stack(self.samples(indices), 1), source)
-        own, wanted = self.dwell[indices[0]], like.dwell[first]
-        return noise.scaled(own / wanted) if noise and own > 0 and wanted > 0 else noise
 
 
 def assemble(
-    format: str,
-    readouts: Readouts,
-    encoding: Encoding,
-    notes: tuple[str, ...] = (),
-    line_order: Path | str | None = None,
+    format: str, readouts: Readouts, encoding: Encoding, notes: tuple[str, ...] = (), layout: Layout | None = None
 ) -> Scan:
-    """Place every readout by its counters, or by `line_order`. Readouts of the same line are averaged."""
+    """Place every readout by its counters, or as `layout` states. Readouts of the same line are averaged."""
+    layout = layout or Layout()
+    if not readouts.is_image.any():
+        raise Skip("holds no image readouts, only noise or adjustments; give the scan's own file")
+    readouts, encoding, order_notes = _in_stated_order(readouts, encoding, layout)
+    if layout.separate_averages:
+        readouts = _with_separate_averages(readouts)
     image = np.flatnonzero(readouts.is_image)
-    if line_order is not None and len(image):
-        readouts = readouts.in_order(line_order)
-        n_lines = int(readouts.line[image].max()) + 1
-        is_described = encoding.matrix[1] <= 1.9 * n_lines  # or else the header, too, counts every echo as a line
-        encoding = replace(encoding, centre=(encoding.centre[0], None)) if is_described else Encoding()
     _refuse_other_sequences(readouts, image)
     n_coils = int(readouts.n_coils[image[0]])
     reference = np.flatnonzero(readouts.is_reference & (readouts.n_coils == n_coils))
@@ -136,32 +67,62 @@ def assemble(
         return raw if len(slabs) == 1 else replace(raw, band=None)
 
     noise = readouts.noise(readouts, "the noise scan")
-    return Scan(format, shape, load, geometry, noise, notes, line_order is not None)
+    contrasts = _contrasts(volumes, readouts.repetition_column)
+    return Scan(format, shape, load, geometry, noise, (*notes, *order_notes), layout.line_order is not None, contrasts)
 
 
 def with_noise(scan: Scan, noise: Noise | None) -> Scan:
     return scan if noise is None else replace(scan, noise=noise)
 
 
+def _in_stated_order(
+    readouts: Readouts, encoding: Encoding, layout: Layout
+) -> tuple[Readouts, Encoding, tuple[str, ...]]:
+    """The readouts and their encoding as a sequence or a list states them, and what the user should know of that."""
+    if layout.sequence is not None:
+        note = "the order of the readouts and the field of view are those of the Pulseq file"
+        return *follow_sequence(readouts, read_trajectory(layout.sequence)), (note,)
+    was_reversed = readouts.is_reversed.any()
+    if layout.line_order is not None:
+        readouts, encoding = follow_list(readouts, encoding, layout.line_order)
+    elif encoding == Encoding():  # a sequence that leaves its header empty may not flag its directions either
+        readouts = turn_mirrored_echoes(readouts)
+    is_turned = readouts.is_reversed.any() and not was_reversed
+    return readouts, encoding, ("some echoes were read backwards, and were turned round",) if is_turned else ()
+
+
+def _with_separate_averages(readouts: Readouts) -> Readouts:
+    """Make each average a repetition of its own, provided that every average holds every line."""
+    average, column = readouts.repeat[:, 0], readouts.repetition_column
+    counts = np.unique(average[readouts.is_image], return_counts=True)[1]
+    places = np.column_stack([readouts.volume, readouts.slice, readouts.partition, readouts.line])[readouts.is_image]
+    if column is None or (counts != len(np.unique(places, axis=0))).any():
+        return readouts
+    volume = readouts.volume.astype(int)
+    volume[:, column] = volume[:, column] * (average.max() + 1) + average
+    return replace(readouts, volume=volume)
+
+
+def _contrasts(volumes: np.ndarray, repetition_column: int | None) -> tuple[int, ...] | None:
+    """A number for each row of counters, the same for those that differ only in the repetition."""
+    if repetition_column is None:
+        return None
+    return tuple(np.unique(np.delete(volumes, repetition_column, 1), axis=0, return_inverse=True)[1].tolist())
+
+
 def _refuse_other_sequences(readouts: Readouts, image: np.ndarray) -> None:
-    if not len(image):
-        raise Skip("holds no image readouts, only noise or adjustments; give the scan's own file")
     if len(np.unique(readouts.n_coils[image])) > 1:
         raise InputError("the number of coils changes within the scan; export each part on its own")
-    if len(np.unique(readouts.is_reversed[image])) > 1 and readouts.is_phase_correction.any():
-        counters = np.column_stack([readouts.volume[image], readouts.is_reversed[image]])
-        if len(np.unique(counters, axis=0)) > len(np.unique(counters[:, :-1], axis=0)):
-            raise InputError("an EPI scan, which needs its own ghost correction; denoise the scanner's images instead")
+    if readouts.is_phase_correction.any() and readouts.count_direction_changes():
+        raise InputError(EPI)
     if len(np.unique(readouts.line[image])) < SMALLEST_MATRIX // 2:
         raise InputError(
-            "the readouts carry no line counters, so this is non-Cartesian, unlabelled or no image; "
-            "state each readout's line with `line_order`"
+            "the readouts carry no line counters, so this is non-Cartesian, unlabelled or no image; " + ORDER_REMEDY
         )
     counters = np.column_stack([readouts.volume, readouts.slice, readouts.partition, readouts.line, readouts.repeat])
     if len(np.unique(counters[image], axis=0)) < 0.6 * len(image):
         raise InputError(
-            "most readouts share their counters with others, so slices or echoes cannot be told apart; "
-            "state each readout's line and echo with `line_order`"
+            "most readouts share their counters with others, so slices or echoes cannot be told apart; " + ORDER_REMEDY
         )
     n_slices, n_calibrated = (len(np.unique(readouts.slice[part])) for part in (image, readouts.is_reference))
     if n_calibrated >= 2 * n_slices:

@@ -12,7 +12,8 @@ from scipy.spatial.transform import Rotation
 from coil2coil.errors import InputError, Skip
 from coil2coil.raw.layout import Layout
 from coil2coil.raw.readers.encoding import Encoding
-from coil2coil.raw.readers.readouts import Readouts, assemble, with_noise
+from coil2coil.raw.readers.readout_table import EPI, Readouts
+from coil2coil.raw.readers.readouts import assemble, with_noise
 from coil2coil.raw.readers.twix_headers import (
     CHANNEL_HEADER_BYTES,
     FLAG_BITS,
@@ -34,6 +35,7 @@ _VOLUME_COUNTERS = ("Ide", "Idd", "Idc", "Idb", "Ida", "Rep", "Set", "Phs", "Eco
 
 def read(path: Path, layout: Layout) -> Scan:
     """The file's last measurement is the scan. Earlier ones are adjustments, among them the noise scan."""
+    layout = layout.with_sequence_beside(path)
     with path.open("rb") as stream:
         starts, is_vb = _measurements(stream)
         protocol, heads, readouts = _read_measurement(path, stream, starts[-1], is_vb)
@@ -41,9 +43,10 @@ def read(path: Path, layout: Layout) -> Scan:
         notes: tuple[str, ...] = ()
         encoding = _encoding(protocol, heads[readouts.is_image]) if readouts.is_image.any() else None
         if encoding is None:
-            notes = ("the protocol does not describe these readouts (Pulseq), so voxel size and position are unknown",)
+            unknown = "voxel size and position are" if layout.sequence is None else "the position is"
+            notes = (f"the protocol does not describe these readouts (Pulseq), so {unknown} unknown",)
             readouts = replace(readouts, directions=np.zeros_like(readouts.directions))
-        scan = assemble("Siemens twix", readouts, encoding or Encoding(), notes, layout.line_order)
+        scan = assemble("Siemens twix", readouts, encoding or Encoding(), notes, layout)
         for start in reversed(starts[:-1]):
             if scan.noise is None:
                 earlier = _read_measurement(path, stream, start, is_vb)[2]
@@ -130,6 +133,7 @@ def _read_measurement(path: Path, stream: BinaryIO, start: int, is_vb: bool) -> 
         position=heads["position"].astype(float),
         directions=_directions(heads["quaternion"]),
         load=load,
+        repetition_column=_VOLUME_COUNTERS.index("Rep"),
     )
     return protocol, heads, readouts
 
@@ -195,7 +199,7 @@ def _encoding(protocol: Protocol, heads: np.ndarray) -> Encoding | None:
         )
     elif number("sFastImaging.lEPIFactor", 1) > 1 and (_flag(heads, "reflected").any() or "\\ep" in sequence):
         # The factor alone does not tell: other sequences' protocols may carry a leftover one.
-        raise InputError("an EPI scan, which needs its own ghost correction; denoise the scanner's images instead")
+        raise InputError(EPI)
     if number("sSliceAcceleration.lMultiBandFactor", 1) > 1:
         raise InputError("a simultaneous multi-slice scan, whose slices overlap; denoise the scanner's images instead")
 

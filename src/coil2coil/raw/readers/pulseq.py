@@ -1,0 +1,173 @@
+"""Where each readout lies in k-space, according to the Pulseq file that the scan was acquired with.
+
+A Pulseq sequence need not label its readouts, and the scanner's protocol knows nothing of its field of view. Both
+follow from the gradients: k(t) is their integral since the excitation, and neighbouring samples are 1 / FOV apart.
+
+Reference: Layton et al., Magn Reson Med 77:1544, 2017.
+"""
+
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+
+from coil2coil.errors import InputError, parsing
+from coil2coil.raw.readers.encoding import Encoding
+from coil2coil.raw.scan import check_memory
+
+GRID_TOLERANCE = 0.15
+"""How far a sample may lie from its grid point, in steps of the grid."""
+LARGEST_FOV = 2.0
+"""Metres. Early sequences define their field of view in millimetres."""
+BYTES_PER_SAMPLE = 160
+"""About what pypulseq needs to compute the trajectory."""
+MILLIMETRES = 1000
+
+_DAMAGED = "the sequence file is damaged, or no Pulseq file of version 1.2 to 1.5; write it again"
+
+
+@dataclass(frozen=True)
+class Trajectory:
+    """One entry for each readout of a sequence, in order. K-space is in cycles per metre along the gradient axes."""
+
+    n_samples: np.ndarray
+    start: np.ndarray  # (n, 3): the first sample
+    step: np.ndarray  # (n, 3): the mean move from one sample to the next
+    departure: np.ndarray  # how far the samples stray from `start + index * step`, at most
+    is_excited: np.ndarray  # whether any excitation came before it
+    slice_centre: np.ndarray  # (n, 3) mm: what the last excitation selected
+    fov: np.ndarray  # (3,) metres, as the sequence defines it; zeros if it does not
+
+    @property
+    def is_encoded(self) -> np.ndarray:
+        """False for noise readouts, and for navigators with no readout gradient."""
+        extent = np.linalg.norm(self.step, axis=1) * self.n_samples + self.departure
+        return self.is_excited & (extent > 0.01 * extent.max())
+
+
+@dataclass(frozen=True)
+class CartesianOrder:
+    """The grid that some readouts lie on, and the place of each."""
+
+    encoding: Encoding
+    line: np.ndarray
+    partition: np.ndarray
+    is_reversed: np.ndarray
+    centre_sample: np.ndarray  # the sample at k = 0, in the order of acquisition
+
+
+def read_trajectory(path: Path | str) -> Trajectory:
+    if not find_spec("pypulseq"):
+        raise InputError('`sequence` needs the pulseq extra; in the coil2coil folder, run: pip install ".[pulseq]"')
+    import pypulseq
+
+    with parsing(_DAMAGED):
+        sequence = pypulseq.Sequence()
+        sequence.read(str(path), detect_rf_use=None)  # before version 1.5, only its flip angle marks a refocusing pulse
+        windows = (sequence.get_block(number).adc for number in sequence.block_events)
+        n_samples = np.array([window.num_samples for window in windows if window is not None], int)
+        if not len(n_samples):
+            raise InputError("the sequence file has no readouts; give the one that the scan was acquired with")
+        check_memory(BYTES_PER_SAMPLE * float(n_samples.sum()))
+        kspace, _, excitation_times, _, sample_times = sequence.calculate_kspace()
+        firsts = np.cumsum(n_samples) - n_samples
+        start = kspace[:, firsts].T
+        step = (kspace[:, firsts + n_samples - 1].T - start) / np.maximum(n_samples - 1, 1)[:, None]
+        departure = [
+            np.abs(samples.T - first - np.outer(np.arange(samples.shape[1]), move)).max()
+            for samples, first, move in zip(np.split(kspace, firsts[1:], axis=1), start, step, strict=True)
+        ]
+        n_excitations = np.searchsorted(excitation_times, sample_times[firsts])
+        frequencies = sequence.rf_times()[1][0]
+        centres = _slice_centres(sequence.get_gradients(), np.asarray(excitation_times), frequencies)
+        fov = np.broadcast_to(np.asarray(sequence.definitions.get("FOV", 0), float), 3)
+    fov = fov / MILLIMETRES if fov.max() > LARGEST_FOV else fov
+    slice_centre = np.vstack([np.zeros(3), centres])[n_excitations]
+    return Trajectory(n_samples, start, step, np.array(departure), n_excitations > 0, slice_centre, fov)
+
+
+def find_cartesian_order(trajectory: Trajectory, chosen: np.ndarray) -> CartesianOrder:
+    """Place the readouts with the indices `chosen`, or refuse them. Every index grows with its gradient's moment."""
+    start, step, n_samples = trajectory.start[chosen], trajectory.step[chosen], trajectory.n_samples[chosen]
+    spacing = float(np.linalg.norm(step[0]))
+    if (trajectory.departure[chosen] > GRID_TOLERANCE * np.linalg.norm(step, axis=1)).any():
+        raise _not_cartesian("its readouts are curved or unevenly sampled, as in a spiral or in EPI on the ramps")
+    axes = _grid_axes(step[0])
+    is_reversed = step @ axes[0] < 0
+    forward_step = np.where(is_reversed[:, None], -step, step)
+    if (np.linalg.norm(forward_step - spacing * axes[0], axis=1) * n_samples > 2 * GRID_TOLERANCE * spacing).any():
+        raise _not_cartesian("its readouts differ in direction or in sample spacing, as in a radial scan")
+
+    lowest = np.where(is_reversed[:, None], start + (n_samples - 1)[:, None] * step, start) @ axes.T
+    before_centre = _steps_below_centre(lowest[:, 0], spacing)
+    if ((before_centre <= 0) | (before_centre >= n_samples - 1)).any():
+        raise _not_cartesian("its readouts do not cross the centre of k-space")
+
+    defined = trajectory.fov[np.abs(axes).argmax(1)]
+    line, line_spacing = _grid_indices(lowest[:, 1], defined[1], spacing)
+    partition, partition_spacing = _grid_indices(lowest[:, 2], defined[2], spacing)
+    if line_spacing is None:
+        raise InputError("the sequence has no phase encoding, so it gives no image; give an imaging scan")
+    centre_line = int(_steps_below_centre(lowest[:, 1].min(), line_spacing))
+    centre_partition = int(_steps_below_centre(lowest[:, 2].min(), partition_spacing)) if partition_spacing else 0
+    matrix = (
+        _matrix_size(centre_partition, partition.max() - centre_partition),
+        _matrix_size(centre_line, line.max() - centre_line),
+        _matrix_size(before_centre.max(), (n_samples - 1 - before_centre).max()),
+    )
+    fov = 1 / partition_spacing if partition_spacing else defined[2], 1 / line_spacing, 1 / spacing
+    encoding = Encoding(
+        matrix=matrix,
+        fov=tuple(MILLIMETRES * float(length) for length in fov),
+        image_fov=tuple(MILLIMETRES * float(length) for length in defined[::-1]),
+        centre=(centre_partition, centre_line),
+    )
+    centre_sample = np.where(is_reversed, n_samples - 1 - before_centre, before_centre)
+    return CartesianOrder(encoding, line, partition, is_reversed, centre_sample)
+
+
+def _slice_centres(gradients: list, times: np.ndarray, frequencies: np.ndarray) -> np.ndarray:
+    """(n, 3) mm. A pulse at the offset f, under the gradient G in Hz/m, excites the plane through f G / |G|²."""
+    selection = np.nan_to_num([0 * times if gradient is None else gradient(times) for gradient in gradients]).T
+    strength = (selection**2).sum(1)
+    return MILLIMETRES * selection * (frequencies / np.where(strength > 0, strength, np.inf))[:, None]
+
+
+def _grid_axes(step: np.ndarray) -> np.ndarray:
+    """Unit vectors along the readout, the lines and the partitions, each as near to a gradient axis as it can be."""
+    main = int(np.abs(step).argmax())
+    basis = np.column_stack([step * np.sign(step[main]), *np.delete(np.eye(3), main, 0)])
+    vectors, triangle = np.linalg.qr(basis)
+    return (vectors * np.sign(np.diag(triangle))).T
+
+
+def _grid_indices(moments: np.ndarray, defined_fov: float, readout_spacing: float) -> tuple[np.ndarray, float | None]:
+    """Each readout's index along one axis, from 0, and the spacing of the grid. It has none if nothing is encoded."""
+    nominal = 1 / defined_fov if defined_fov else readout_spacing
+    gaps = np.diff(np.sort(moments))
+    gaps = gaps[gaps > 2 * GRID_TOLERANCE * nominal]
+    if not len(gaps) and np.ptp(moments) < nominal:
+        return np.zeros(len(moments), int), None
+    smallest = gaps.min() if len(gaps) else nominal
+    # Where every line is a whole number of 1 / FOV from the next, the scan is accelerated and not smaller.
+    smallest = nominal if defined_fov and abs(smallest / nominal - round(smallest / nominal)) < 0.01 else smallest
+    spacing = float(np.ptp(moments) / max(1, round(np.ptp(moments) / smallest)))
+    places = (moments - moments.min()) / spacing
+    if np.abs(places - places.round()).max() > GRID_TOLERANCE:
+        raise _not_cartesian("its lines are not evenly spaced")
+    return places.round().astype(int), spacing
+
+
+def _steps_below_centre(lowest: np.ndarray, spacing: float) -> np.ndarray:
+    """The index of k = 0. Many sequences sample half a step to each side of it, and then the upper sample counts."""
+    return np.floor(-lowest / spacing + 0.5 + GRID_TOLERANCE).astype(int)
+
+
+def _matrix_size(below: int, above: int) -> int:
+    """From the number of samples on each side of the centre. Partial Fourier is padded to the full matrix."""
+    return int(below + above + 1 if abs(below - above) <= 2 else 2 * max(below, above + 1))
+
+
+def _not_cartesian(cause: str) -> InputError:
+    return InputError(f"the sequence is not on a Cartesian grid: {cause}; grid it first, and give the coil images")
