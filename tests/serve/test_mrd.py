@@ -1,5 +1,6 @@
 """The MRD server, held to the published byte layout with no help from the ismrmrd package."""
 
+import json
 import socket
 import struct
 from xml.etree import ElementTree
@@ -28,11 +29,11 @@ def opening(xml):
     return struct.pack("<H1024sHI", 1, b"default", 3, len(xml) + 1) + xml.encode() + b"\0"
 
 
-def image(pixels, z, kind=1):
+def image(pixels, z, kind=1, meta=META):
     rows, columns = pixels.shape
     geometry = (columns, rows, 1, columns, rows, 3, 1, 0, 0, z, 1, 0, 0, 0, 1, 0, 0, 0, 1, 0, 0, 0)
-    head = IMAGE_HEAD.pack(1, 1, 0, 77, *geometry, 0, z, 0, 0, 0, 0, 5, 0, 0, 0, kind, z, kind, *range(16), len(META))
-    return struct.pack("<H", 1022) + head + struct.pack("<Q", len(META)) + META + pixels.astype("<u2").tobytes()
+    head = IMAGE_HEAD.pack(1, 1, 0, 77, *geometry, 0, z, 0, 0, 0, 0, 5, 0, 0, 0, kind, z, kind, *range(16), len(meta))
+    return struct.pack("<H", 1022) + head + struct.pack("<Q", len(meta)) + meta + pixels.astype("<u2").tobytes()
 
 
 def exchange(port, request):
@@ -95,3 +96,25 @@ def test_readouts_give_what_their_file_gives(port, tmp_path, bits):
 def test_an_error_is_told_and_still_answered_with_a_close(port, request_, cause):
     images, (text,) = exchange(port, request_)
     assert not images and text.startswith("ERROR") and cause in text
+
+
+def test_each_volume_keeps_the_counters_of_its_readouts(port):
+    """The volumes come out of order, and each has a brightness of its own by which it is known."""
+    counters = [(2, 0, 0, 0), (0, 1, 0, 0), (0, 0, 3, 0), (0, 0, 0, 1)]
+    kspace, messages = scans.phantom(4, 32, 32, snr=30).kspace, b""
+    for number, values in enumerate(counters):
+        for one in scans.lines(kspace * 2**number):
+            one.idx.contrast, one.idx.phase, one.idx.repetition, one.idx.set = values
+            messages += struct.pack("<H", 1008) + bytes(one.getHead()) + one.data.tobytes()
+    images, _ = exchange(port, opening(scans.mrd_xml((32, 32, 1))) + messages + CLOSE)
+    assert [head[28:32] for head, *_ in sorted(images, key=lambda one: one[2].mean())] == counters
+
+
+@pytest.mark.parametrize("join", [str, "\\".join, ", ".join, " ".join, json.dumps])
+@pytest.mark.parametrize(("last", "is_denoised"), [("ADC", False), ("DRB", False), ("TRACEW", True)])
+def test_an_image_type_in_one_string_is_read_as_its_list(port, join, last, is_denoised):
+    image_type = join(["DERIVED", "PRIMARY", "DIFFUSION", last])
+    meta = META.replace(b"Site", b"ImageType").replace(b"kept", image_type.encode())
+    source = stored((1, 16, 16))[0]
+    ((_, meta, pixels),), _ = exchange(port, image(source, 0, meta=meta) + CLOSE)
+    assert (meta["ImageType"], not np.array_equal(pixels, source)) == (image_type, is_denoised)

@@ -1,5 +1,6 @@
 """MRD images, as the ismrmrd package holds them, to Series and back."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import pairwise
@@ -8,17 +9,26 @@ from typing import Any
 import ismrmrd
 import numpy as np
 
+from coil2coil.formats.classify.values import finding_from_values
+from coil2coil.formats.classify.vendors import DEEP_RESOLVE_TERMS, kind_from_type
+from coil2coil.formats.mrd_protocol import Message
 from coil2coil.formats.volume_file import rounded
-from coil2coil.series import kinds
 from coil2coil.series.geometry import LPS_TO_RAS
 from coil2coil.series.series import Provenance, Result, Series, Volume
-from coil2coil.series.values import reason_from_values
 
 IMAGE_TYPES = (0, ismrmrd.IMTYPE_MAGNITUDE, ismrmrd.IMTYPE_COMPLEX)  # 0 is a header that does not say
 COUNTERS = ("repetition", "set", "phase", "average", "contrast")
 HISTORY = "ImageProcessingHistory"
 
 Denoise = Callable[[Series], Iterable[Result]]
+
+
+def decode_image(message: Message[bytes]) -> Any:
+    header = ismrmrd.ImageHeader.from_buffer_copy(message.header)
+    header.attribute_string_len = len(message.text)
+    image = ismrmrd.Image(header, message.text.decode())
+    image.data[:] = np.frombuffer(message.samples, image.data.dtype).reshape(image.data.shape)
+    return image
 
 
 def denoise_images(images: Sequence[Any], denoise: Denoise, made: Provenance, bits: int | None) -> None:
@@ -42,17 +52,24 @@ def denoise_images(images: Sequence[Any], denoise: Denoise, made: Provenance, bi
 
 
 def to_images(
-    series: Series, results: Iterable[Result], like: Any, made: Provenance, bits: int | None
+    series: Series, results: Iterable[Result], first_readouts: Sequence[bytes], made: Provenance, bits: int | None
 ) -> Iterator[Any]:
-    """One image for each slice, after the readout `like`. With `bits`, all share the one scale that fills those."""
+    """One image for each slice of a reconstruction.
+
+    Args:
+        first_readouts: The header of each volume's first readout. Its images take their counters (contrast, cardiac
+            phase, repetition and set) and their time stamps from it.
+        bits: If given, the images are integers, and all share the one scale that fills so many bits.
+    """
+    acquisitions = [ismrmrd.Acquisition(ismrmrd.AcquisitionHeader.from_buffer_copy(one)) for one in first_readouts]
     volumes = [result.image for result in results]
     scale = (2**bits - 1) / (max(np.abs(volume).max() for volume in volumes) or 1) if bits else 1.0
     for number, (volume, index) in enumerate(np.ndindex(len(volumes), series.shape[0]), 1):
         plane = volumes[volume][index]
         values = rounded(scale * np.abs(plane), np.dtype("i2" if bits < 16 else "u2")) if bits else plane
-        image = ismrmrd.Image.from_array(values[None, None], acquisition=like, transpose=False)
+        image = ismrmrd.Image.from_array(values[None, None], acquisition=acquisitions[volume], transpose=False)
         image.image_type = ismrmrd.IMTYPE_COMPLEX if np.iscomplexobj(values) else ismrmrd.IMTYPE_MAGNITUDE
-        image.image_index, image.slice, image.repetition = number, index, volume
+        image.image_index, image.slice = number, index
         if series.steps is not None:
             steps, sizes = LPS_TO_RAS @ series.steps, np.linalg.norm(series.steps, axis=0)
             image.field_of_view = tuple(sizes * (*plane.shape[::-1], 1))
@@ -77,10 +94,23 @@ def _listed(meta: Any, key: str) -> list[str]:
     return [str(item) for item in value] if isinstance(value, list) else [str(value)]
 
 
+def _terms(meta: Any, key: str) -> list[str]:
+    """An attribute's values in upper case, also where a client has joined them into one string.
+
+    Clients join them with DICOM's backslashes, with commas, or as Python prints a list. A term may hold a space, as
+    "PHASE MAP" does, so spaces divide a string only if one follows an image type's first value.
+    """
+    terms = []
+    for value in map(str.upper, _listed(meta, key)):
+        is_spaced = re.match(r"\s*(ORIGINAL|DERIVED|MIXED) +\w", value)
+        terms += value.split() if is_spaced else re.split(r"[\\,;|'\"\[\]]", value)
+    return [term.strip() for term in terms if term.strip()]
+
+
 def _is_image(image: Any, meta: Any) -> bool:
-    is_ours = any(step.startswith("COIL2COIL") for step in _listed(meta, HISTORY))
-    terms = [term.upper() for key in ("ImageType", "ImageTypeValue3", "ImageTypeValue4") for term in _listed(meta, key)]
-    is_other = kinds.reason_from_type(terms) or kinds.VENDOR_TERMS.intersection(terms)
+    is_ours = any(step.startswith("COIL2COIL") for step in _terms(meta, HISTORY))
+    terms = [term for key in ("ImageType", "ImageTypeValue3", "ImageTypeValue4") for term in _terms(meta, key)]
+    is_other = kind_from_type(terms) or DEEP_RESOLVE_TERMS.intersection(terms)
     return image.image_type in IMAGE_TYPES and bool(image.data.size) and not (is_ours or is_other)
 
 
@@ -113,7 +143,8 @@ def _series(group: list[list[Any]], channel: int) -> Series:
     steps = np.column_stack([first.read_dir[:], first.phase_dir[:], first.slice_dir[:]]) * sizes
     if last is not first:
         steps[:, 2] = np.subtract(last.position[:], first.position[:]) / (len(group[0]) - 1)
-    facts = [Volume(left_out=None if first.image_type else reason_from_values(volume)) for volume in volumes]
+    findings = [None if first.image_type else finding_from_values(volume) for volume in volumes]
+    facts = [Volume(left_out=str(finding) if finding else None) for finding in findings]
     return Series(volumes[0].shape, facts, volumes.__getitem__, LPS_TO_RAS @ steps, dtype is np.complex64)
 
 

@@ -1,138 +1,139 @@
-"""The MRD streaming protocol: images or Cartesian readouts in, and denoised images out."""
+"""The MRD server: images or Cartesian readouts in, and denoised images out."""
 
-import ctypes
 import logging
+import os
 import socket
 import socketserver
-import struct
 import threading
+from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field
-from io import BytesIO
-from math import prod
+from dataclasses import dataclass
 from typing import Any
 
-import ismrmrd
 import numpy as np
-from ismrmrd.hdf5 import acquisition_header_dtype
-from ismrmrd.image import get_dtype_from_data_type
 
 from coil2coil.denoising.denoiser import Denoiser
 from coil2coil.errors import InputError, parsing
-from coil2coil.formats.mrd_images import denoise_images, to_images
+from coil2coil.formats.mrd_images import decode_image, denoise_images, to_images
+from coil2coil.formats.mrd_protocol import (
+    ACQUISITION_HEADER,
+    Message,
+    MessageId,
+    encode_id,
+    encode_text,
+    read_messages,
+)
 from coil2coil.raw.readers import mrd
 from coil2coil.raw.readers.mrd_header import MrdHeader
-from coil2coil.raw.readers.mrd_stream import ACQUISITION, CLOSE, CONFIG_FILE, CONFIG_TEXT, HEADER, IMAGE, TEXT, WAVEFORM
 from coil2coil.raw.reconstruction import Reconstruction
+from coil2coil.serve.stopping import wait_for
 
-MOST_SESSIONS, SILENCE = 4, 1800
-"""Clients at one time, and the seconds that one may say nothing: a scan can take long."""
+MAX_SESSIONS = 4
+MAX_SILENCE_SECONDS = 1800
+"""How long a client may say nothing, since a scan can take long."""
+SIEMENS_BITS_STORED = 12
 DAMAGED = "the stream is damaged, or ended without a close message"
 log = logging.getLogger("coil2coil")
 
 
-@dataclass
-class _Session:
-    """What one client has sent. Nothing is denoised before it closes, since a slice draws on its neighbours."""
+@dataclass(frozen=True)
+class Session:
+    """All that one client has sent. Nothing is denoised before it closes, since a slice draws on its neighbours."""
 
-    stream: Any
-    room: float  # bytes that it may still send
-    xml: bytes = b""
-    images: list[Any] = field(default_factory=list)
-    readouts: list[Any] = field(default_factory=list)
+    xml: bytes
+    images: list[Any]
+    acquisitions: list[Message[bytes]]
 
-    def receive(self) -> None:
-        while (kind := int.from_bytes(self._read(2), "little")) != CLOSE:
-            if kind == CONFIG_FILE:
-                self._read(1024)
-            elif kind in (CONFIG_TEXT, HEADER, TEXT):
-                text = self._text(4)
-                self.xml = text if kind == HEADER else self.xml
-            elif kind == ACQUISITION:
-                head = self._head(ismrmrd.AcquisitionHeader)
-                size = head.number_of_samples * (4 * head.trajectory_dimensions + 8 * head.active_channels)
-                self.readouts.append(ismrmrd.Acquisition.deserialize_from(BytesIO(bytes(head) + self._read(size)).read))
-            elif kind == IMAGE:
-                head, attributes = self._head(ismrmrd.ImageHeader), self._text(8)
-                size = head.channels * prod(head.matrix_size) * get_dtype_from_data_type(head.data_type).itemsize
-                head.attribute_string_len = len(attributes)
-                content = bytes(head) + struct.pack("<Q", len(attributes)) + attributes + self._read(size)
-                self.images.append(ismrmrd.Image.deserialize_from(BytesIO(content).read))
-            elif kind == WAVEFORM:
-                head = self._head(ismrmrd.WaveformHeader)
-                self._read(4 * head.channels * head.number_of_samples)
-            else:
-                raise InputError(f"message {kind} is not one of the MRD protocol")
+    @classmethod
+    def receive(cls, read: Callable[[int], bytes], max_bytes: float) -> "Session":
+        def read_within_limit(n_bytes: int) -> bytes:
+            nonlocal max_bytes
+            max_bytes -= n_bytes
+            if max_bytes < 0:
+                raise InputError("the session is over the limit of what may be held in memory; raise `max_session`")
+            return read(n_bytes)
+
+        xml, images, acquisitions = b"", [], []
+        for message in read_messages(read_within_limit, read_within_limit):
+            if message.id is MessageId.HEADER:
+                xml = message.text
+            elif message.id is MessageId.IMAGE:
+                images.append(decode_image(message))
+            elif message.id is MessageId.ACQUISITION:
+                acquisitions.append(message)
+        return cls(xml, images, acquisitions)
 
     def answer(self, denoiser: Denoiser) -> list[Any]:
+        """The denoised images. A client that sends both images and readouts has made the one from the other."""
         header = MrdHeader(self.xml)
         bits = min(16, int(header.number(".//userParameterLong[name='BitsStored']/value"))) or None
-        if self.images or not self.readouts:  # a client that sends both has made the images of those readouts
-            denoise_images(self.images, denoiser, denoiser.provenance, bits)
-            return self.images
-        heads = np.frombuffer(b"".join(bytes(one.getHead()) for one in self.readouts), acquisition_header_dtype)
-        scan, table = mrd.from_readouts(header, heads, lambda indices: [self.readouts[n].data for n in indices])
+        if self.acquisitions and not self.images:
+            return self._reconstruct(
+                header, denoiser, bits or (SIEMENS_BITS_STORED if mrd.is_siemens(header) else None)
+            )
+        denoise_images(self.images, denoiser, denoiser.provenance, bits)
+        return self.images
+
+    def _reconstruct(self, header: MrdHeader, denoiser: Denoiser, bits: int | None) -> list[Any]:
+        heads = np.frombuffer(b"".join(one.header for one in self.acquisitions), ACQUISITION_HEADER)
+
+        def load(indices: np.ndarray) -> list[np.ndarray]:
+            shapes = heads[["active_channels", "number_of_samples"]][indices].tolist()
+            samples = [np.frombuffer(self.acquisitions[index].samples, "<c8") for index in indices]
+            return list(map(np.reshape, samples, shapes))
+
+        scan, readouts = mrd.from_readouts(header, heads, load)
         reconstruction = Reconstruction(scan, denoiser.model.threads)
         for note in reconstruction.findings.notes:
             log.warning("%s", note)
         series = reconstruction.series(complex=denoiser.model.info.complex)
-        like, bits = self.readouts[int(table.is_image.argmax())], bits or (12 if mrd.is_siemens(header) else None)
-        return list(to_images(series, denoiser(series), like, denoiser.provenance, bits))
 
-    def _text(self, n_length_bytes: int) -> bytes:
-        """Some clients end their XML with a NUL, which no parser takes."""
-        return self._read(int.from_bytes(self._read(n_length_bytes), "little")).partition(b"\0")[0]
-
-    def _head(self, kind: Any) -> Any:
-        return kind.from_buffer_copy(self._read(ctypes.sizeof(kind)))
-
-    def _read(self, size: int) -> bytes:
-        self.room -= size
-        if self.room < 0:
-            raise InputError("the session is over the limit of what may be held in memory; raise `max_session`")
-        if len(content := self.stream.read(size)) < size:
-            raise InputError(DAMAGED)
-        return content
+        # A scan's volumes are in the order of their counters.
+        imaging = np.flatnonzero(readouts.is_image)
+        _, firsts = np.unique(readouts.volume[imaging], axis=0, return_index=True)
+        first_readouts = [self.acquisitions[index].header for index in imaging[firsts]]
+        return list(to_images(series, denoiser(series), first_readouts, denoiser.provenance, bits))
 
 
 def serve(bind: str, port: int, denoiser: Denoiser, max_bytes: float, stop: threading.Event) -> None:
-    seats = threading.BoundedSemaphore(MOST_SESSIONS)
+    seats = threading.BoundedSemaphore(MAX_SESSIONS)
 
     class Handler(socketserver.StreamRequestHandler):
-        timeout = SILENCE
+        timeout = MAX_SILENCE_SECONDS
 
         def handle(self) -> None:
-            session, is_seated = _Session(self.rfile, max_bytes), seats.acquire(blocking=False)
             with suppress(OSError):
                 try:
-                    if not is_seated:
-                        raise InputError("the server is busy; try again later")
-                    with parsing(DAMAGED):
-                        session.receive()
-                        images = session.answer(denoiser)
-                    for image in images:
-                        self.wfile.write(struct.pack("<H", IMAGE))
-                        image.serialize_into(self.wfile.write)
-                    log.info("answered with %d images", len(images))
+                    self.converse()
                 except (InputError, MemoryError) as error:
                     log.error("%s", reason := str(error) or "there is not enough memory")
-                    text = f"ERROR coil2coil: {reason}\0".encode()
-                    self.wfile.write(struct.pack("<HI", TEXT, len(text)) + text)
-                finally:
-                    if is_seated:
-                        seats.release()
-                self.wfile.write(struct.pack("<H", CLOSE))
+                    self.wfile.write(encode_text(f"ERROR coil2coil: {reason}"))
+                self.wfile.write(encode_id(MessageId.CLOSE))
                 # Closing on unread data would reset the connection, and the client would lose the answer.
                 self.connection.shutdown(socket.SHUT_WR)
                 while self.rfile.read1(2**20):
                     pass
 
+        def converse(self) -> None:
+            if not seats.acquire(blocking=False):
+                raise InputError("the server is busy; try again later")
+            try:
+                with parsing(DAMAGED):
+                    images = Session.receive(self.rfile.read, max_bytes).answer(denoiser)
+                for image in images:
+                    self.wfile.write(encode_id(MessageId.IMAGE))
+                    image.serialize_into(self.wfile.write)
+                log.info("answered with %d images", len(images))
+            finally:
+                seats.release()
+
     class Server(socketserver.ThreadingTCPServer):
         address_family = socket.AF_INET6 if ":" in bind else socket.AF_INET
-        allow_reuse_address = daemon_threads = True
+        allow_reuse_address = os.name == "posix"  # on Windows it would let a second server take the port
+        daemon_threads = True
 
     with Server((bind, port), Handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         log.info("listening on %s:%d", *server.server_address[:2])
-        stop.wait()
+        wait_for(stop)
         server.shutdown()
