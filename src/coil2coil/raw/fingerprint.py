@@ -3,6 +3,7 @@
 import hashlib
 from pathlib import Path
 
+from coil2coil.formats import paravision
 from coil2coil.raw.layout import sequence_beside
 
 
@@ -13,6 +14,8 @@ def truth_files(path: Path) -> dict[str, Path]:
 
 def parts(path: Path) -> list[Path]:
     """The files that make up one scan."""
+    if paravision.is_paravision(path):
+        return [path, *filter(Path.is_file, paravision.parameter_files(path))]
     header = path.with_suffix(".hdr")
     if path.suffix == ".cfl" and header.is_file():
         return [path, header]

@@ -9,6 +9,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 from coil2coil.errors import InputError, Skip, parsing
+from coil2coil.formats import paravision
 from coil2coil.privacy import readings, scrubber
 from coil2coil.raw.layout import Layout
 from coil2coil.raw.readers import foreign
@@ -31,7 +32,7 @@ _READERS = {
 
 def is_raw(path: Path) -> bool:
     """Whether the name is that of a raw file, be it one that must first be converted."""
-    if path.is_dir() or (path.suffix.lower() not in _READERS and foreign.by_name(path) is None):
+    if path.is_dir() or not (_reader(path) or foreign.by_name(path)):
         return False
     if not (path.is_file() and os.access(path, os.R_OK)):
         return True
@@ -51,26 +52,26 @@ def read_scan(path: Path | str, layout: Layout | None = None) -> "Scan":
     if not path.is_file():
         raise InputError("is a folder; name one raw file" if path.is_dir() else "no such file; check the path")
     if path.stat().st_size == 0:
-        raise Skip("the file is empty; copy it again")
+        raise Skip("the file is empty; copy it again, unless its scan was never run")
     from coil2coil.raw.scan import DAMAGED
 
     with parsing(DAMAGED):
         if other_format := foreign.by_name(path) or foreign.by_content(path):
             raise Skip(other_format)
-    reader = _READERS.get(path.suffix.lower())
+    reader = _reader(path)
     if reader is None:
-        raise InputError(f"not a multi-coil raw file; give one of {', '.join(_READERS)}")
+        raise InputError(f"not a multi-coil raw file; give one of {', '.join(_READERS)}, or Bruker's fid")
     module = _module(reader)
     with parsing(DAMAGED):
         return module.read(path, layout or Layout())
 
 
 def identifiers(path: Path) -> set[str]:
-    """What a twix or ISMRMRD header says of the patient. It is searched, so that a damaged file gives them too."""
-    reader = _READERS.get(path.suffix.lower())
+    """What a twix, ISMRMRD or Bruker header says of the patient. It is searched, so a damaged file gives them too."""
     with suppress(OSError):
-        if reader in ("twix", "hdf5"):
-            return {text for value in _module(reader).patient_fields(path) for text in readings(value)}
+        if paravision.is_paravision(path) or _reader(path) in ("twix", "hdf5"):
+            module = paravision if paravision.is_paravision(path) else _module(_READERS[path.suffix.lower()])
+            return {text for value in module.patient_fields(path) for text in readings(value)}
     return set()
 
 
@@ -86,6 +87,10 @@ def naming(path: Path) -> Iterator[None]:
         yield
     except InputError as error:
         raise InputError(f"{shown(path)}: {error}") from error
+
+
+def _reader(path: Path) -> str | None:
+    return "bruker" if path.name in paravision.RAW_NAMES else _READERS.get(path.suffix.lower())
 
 
 def _module(reader: str) -> ModuleType:

@@ -37,6 +37,11 @@ class Encoding:
         return size if all(0 < length < np.inf for length in size) else None
 
 
+def matrix_size(below: int, above: int) -> int:
+    """From the number of samples on each side of the centre. Partial Fourier is padded to the full matrix."""
+    return int(below + above + 1 if abs(below - above) <= 2 else 2 * max(below, above + 1))
+
+
 def place_slices(
     positions: np.ndarray, directions: np.ndarray, encoding: Encoding, shape: tuple[int, int, int]
 ) -> tuple[list[tuple[int, int]], Geometry]:

@@ -12,7 +12,7 @@ _BY_NAME = {
     r".*\.7|p\d+.*\.7\.\w+": GE_P_FILE,
     r"scanarchive.*\.h5": GE_SCAN_ARCHIVE,
     r".*\.(raw|lab|sin|data|list|cpx)": PHILIPS,
-    r"fid|rawdata\.job\d+": "Bruker raw data; convert it with bruker_to_ismrmrd (github.com/ismrmrd)",
+    r"rawdata\.job[1-9]\d*": "a Bruker scan's auxiliary data, such as navigators; its image data are rawdata.job0",
     r"ser": "Bruker spectroscopy data, not an image",
 }
 _BY_START = {

@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from coil2coil.errors import InputError, parsing
-from coil2coil.raw.readers.encoding import Encoding
+from coil2coil.raw.readers.encoding import Encoding, matrix_size
 from coil2coil.raw.scan import check_memory
 
 GRID_TOLERANCE = 0.15
@@ -112,9 +112,9 @@ def find_cartesian_order(trajectory: Trajectory, chosen: np.ndarray) -> Cartesia
     centre_line = int(_steps_below_centre(lowest[:, 1].min(), line_spacing))
     centre_partition = int(_steps_below_centre(lowest[:, 2].min(), partition_spacing)) if partition_spacing else 0
     matrix = (
-        _matrix_size(centre_partition, partition.max() - centre_partition),
-        _matrix_size(centre_line, line.max() - centre_line),
-        _matrix_size(before_centre.max(), (n_samples - 1 - before_centre).max()),
+        matrix_size(centre_partition, partition.max() - centre_partition),
+        matrix_size(centre_line, line.max() - centre_line),
+        matrix_size(before_centre.max(), (n_samples - 1 - before_centre).max()),
     )
     fov = 1 / partition_spacing if partition_spacing else defined[2], 1 / line_spacing, 1 / spacing
     encoding = Encoding(
@@ -162,11 +162,6 @@ def _grid_indices(moments: np.ndarray, defined_fov: float, readout_spacing: floa
 def _steps_below_centre(lowest: np.ndarray, spacing: float) -> np.ndarray:
     """The index of k = 0. Many sequences sample half a step to each side of it, and then the upper sample counts."""
     return np.floor(-lowest / spacing + 0.5 + GRID_TOLERANCE).astype(int)
-
-
-def _matrix_size(below: int, above: int) -> int:
-    """From the number of samples on each side of the centre. Partial Fourier is padded to the full matrix."""
-    return int(below + above + 1 if abs(below - above) <= 2 else 2 * max(below, above + 1))
 
 
 def _not_cartesian(cause: str) -> InputError:

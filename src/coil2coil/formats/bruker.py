@@ -1,0 +1,87 @@
+"""Bruker ParaVision's reconstructed images, `2dseq`, which are written as NIfTI."""
+
+import hashlib
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from dataclasses import replace
+from math import prod
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+from nibabel.nifti1 import Nifti1Header
+
+from coil2coil.errors import InputError, Skip
+from coil2coil.formats import names, nifti, paravision
+from coil2coil.formats.nifti import stored_mark
+from coil2coil.formats.paravision import parameter
+from coil2coil.formats.volume_file import Append, Form
+from coil2coil.formats.whole import DAMAGED, WholeFile
+from coil2coil.series.kinds import Kind
+
+__all__ = ["File", "stored_mark"]
+
+SLICES, COMPLEX_PARTS = "FG_SLICE", "FG_COMPLEX"
+"""Two of ParaVision's frame groups, which are the axes beyond a frame's own."""
+FRAME_KINDS = {"PHASE_IMAGE": Kind.PHASE, "REAL_IMAGE": Kind.REAL, "IMAGINARY_IMAGE": Kind.IMAGINARY}
+MAPPING_METHODS = {"fieldmap", "b1map", "flowmap"}
+"""Their maps are typed as magnitude images."""
+LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
+
+
+class File(WholeFile):
+    """Every frame group but the slices counts volumes, and the volumes keep ParaVision's order."""
+
+    has_position = True
+
+    def read_header(self) -> None:
+        dataset = paravision.open_dataset(self.path)
+        if set(parameter(dataset, "VisuCoreDimDesc")) != {"spatial"} or dataset.encoded_dim < 2:
+            raise Skip(Kind.SPECTRUM)
+        if self.path.stat().st_size != prod(map(int, dataset.shape_storage)) * dataset.numpy_dtype.itemsize:
+            raise InputError(DAMAGED)
+        lengths = [int(length) for length in dataset.shape_final]
+        frame = lengths[: dataset.encoded_dim]
+        groups = list(zip(dataset.dim_type, lengths, strict=True))[len(frame) :]
+        n_slabs = prod(length for name, length in groups if name == SLICES)
+        n_volumes = prod(length for name, length in groups if name not in (SLICES, COMPLEX_PARTS))
+        volume = (*frame[:2], prod(frame[2:]) * n_slabs)
+        self.shape = volume if n_volumes == 1 else (*volume, n_volumes)
+        self.is_complex = COMPLEX_PARTS in dataset.dim_type
+        self.objection = self._objection(dataset)
+
+        affine = LPS_TO_RAS @ dataset.affine_of_package(0)
+        self._voxel_size = np.linalg.norm(affine[:3, :3], axis=0)
+        is_one_stack = n_slabs == 1 or (len(frame) == 2 and dataset.num_slice_packages == 1)
+        self.affine = affine if is_one_stack else None
+
+    def _objection(self, dataset: Any) -> str | None:
+        method = str(parameter(dataset, "VisuAcqSequenceName", "")[0]).rpartition(":")[2].lower()
+        if str(parameter(dataset, "VisuSeriesTypeId", "")[0]).startswith("DERIVED") or method in MAPPING_METHODS:
+            return Kind.MAP
+        kinds = (FRAME_KINDS[name] for name in parameter(dataset, "VisuCoreFrameType") if name in FRAME_KINDS)
+        return None if self.is_complex else next(kinds, None)
+
+    def load(self) -> np.ndarray:
+        dataset = paravision.open_dataset(self.path, with_data=True)
+        array = dataset.data  # scaled, and with real and imaginary frames joined
+        if SLICES in dataset.dim_type:
+            array = np.moveaxis(array, dataset.dim_type.index(SLICES), dataset.encoded_dim)
+        return array.astype(np.complex64 if self.is_complex else np.float32).reshape(self.shape, order="F")
+
+    def content(self) -> str:
+        parameters = b"".join(file.read_bytes() for file in paravision.parameter_files(self.path))
+        return hashlib.sha256(super().content().encode() + parameters).hexdigest()
+
+    def writer(self, path: Path, streams: Sequence[BinaryIO], form: Form) -> AbstractContextManager[Append]:
+        """Several slice packages, as in a localizer, have no one orientation, so none is written for them."""
+        header = Nifti1Header()
+        header.set_data_shape(self.shape)
+        header.set_data_dtype(np.complex64 if self.is_complex else np.float32)
+        header.set_xyzt_units("mm")
+        header["pixdim"][1:4] = self._voxel_size
+        if self.affine is not None:
+            header.set_qform(self.affine, "scanner")
+            header.set_sform(self.affine, "scanner")
+        header = nifti.derived_header(header, replace(form, keep_dtype=False))
+        return nifti.volume_writer(streams[0], header, gzip=names.is_gzip_name(path))
