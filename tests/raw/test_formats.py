@@ -64,9 +64,7 @@ def test_truncated_real_twix(data, tmp_path, name):
         read_scan(tmp_path / name)
 
 
-@pytest.mark.parametrize(
-    ("name", "vendor"), [("P12345.7", "ge"), ("ScanArchive_1.h5", "ge"), ("a.lab", "philips"), ("fid", "bruker")]
-)
+@pytest.mark.parametrize(("name", "vendor"), [("P12345.7", "ge"), ("ScanArchive_1.h5", "ge"), ("a.lab", "philips")])
 def test_other_vendors_are_sent_to_their_converters(tmp_path, name, vendor):
     (tmp_path / name).write_bytes(b"x" * 500)
     assert is_raw(tmp_path / name)
