@@ -2,6 +2,7 @@ import json
 import os
 import socket
 import subprocess
+import sys
 from pathlib import Path
 from urllib.request import ProxyHandler, build_opener
 
@@ -22,8 +23,19 @@ def data():
     return folder
 
 
+SYSTEMS = {"posix": os.name == "posix", "linux": sys.platform == "linux"}
+
+
+def pytest_configure(config):
+    for name in SYSTEMS:
+        config.addinivalue_line("markers", f"{name}: skipped on any other system")
+
+
 def pytest_collection_modifyitems(items):
     for item in items:
+        for name, is_present in SYSTEMS.items():
+            if item.get_closest_marker(name) and not is_present:
+                item.add_marker(pytest.mark.skip(f"needs {name}"))
         in_slow_folder = item.path.parent.name in ("coils", "evaluation", "experiments", "raw", "training")
         if in_slow_folder or {"data", "pacs"}.intersection(item.fixturenames):
             item.add_marker(pytest.mark.slow)

@@ -133,6 +133,7 @@ def test_a_header_that_describes_less_than_the_file_holds_is_refused(tmp_path):
     assert "more than its header" in refusal(tmp_path / "in.nii", tmp_path / "out.nii")
 
 
+@pytest.mark.posix
 def test_absurd_claims_and_link_loops_get_one_line(tmp_path):
     with h5py.File(tmp_path / "scan.h5", "w") as file:
         file.create_dataset("kspace", (10**8, 2, 32, 32), "c8", chunks=(1, 2, 32, 32))

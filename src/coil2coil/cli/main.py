@@ -21,6 +21,9 @@ from coil2coil.cli.train import train
 from coil2coil.cli.wording import with_flags
 from coil2coil.errors import InputError
 
+QUIET_MODULES = r"pydicom|nibabel|nrrd|pynetdicom|ismrmrd|pypulseq|brukerapi|coil2coil\.(formats|raw\.readers)"
+"""Their warnings quote headers and paths, and so may name a patient."""
+
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command()(demo)
 app.command()(denoise)
@@ -51,12 +54,12 @@ def options(
 
 def main(arguments: list[str] | None = None) -> None:
     atexit.register(gc.freeze)  # spares the exit a search through every imported module
-    warnings.filterwarnings(
-        "ignore", module=r"pydicom|nibabel|nrrd|pynetdicom|ismrmrd|coil2coil\.formats"
-    )  # they quote headers, names and all
+    warnings.filterwarnings("ignore", module=QUIET_MODULES)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a redirected output may have any encoding
     try:
         app(arguments)
     except (InputError, OSError) as error:
         sys.exit(f"coil2coil: {with_flags(' '.join(str(error).split()))}")
+    except MemoryError:
+        sys.exit("coil2coil: there is not enough memory; close other programs or use a larger machine")

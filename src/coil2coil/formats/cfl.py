@@ -15,7 +15,7 @@ CREATOR = "# Creator\n"
 
 
 def read_shape(header: Path) -> tuple[int, ...]:
-    lines = [line.strip() for line in header.read_text().splitlines()]
+    lines = [line.strip() for line in header.read_text("latin-1").splitlines()]
     return tuple(int(n) for n in lines[lines.index("# Dimensions") + 1].split())
 
 

@@ -63,4 +63,5 @@ def _named_in_header(header: Path, field: re.Pattern[bytes]) -> list[Path]:
 
 
 def _file_name(text: bytes) -> str:
-    return text.decode("utf-8", "surrogateescape").replace("\0", "").strip()[:255]
+    """As this system spells it, wherever the header was written."""
+    return text.decode("utf-8", "surrogateescape").replace("\0", "").replace("\\", "/").strip()[:255]

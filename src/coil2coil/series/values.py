@@ -4,6 +4,9 @@ from importlib import import_module
 
 import numpy as np
 
+FULL_TURNS = (2 * np.pi, 360, 4096, 8192, 2000 * np.pi)
+"""One turn in the units that phase is stored in: radians, degrees, 12 or 13 bits, and milliradians."""
+
 
 def reason_from_values(volume: np.ndarray) -> str | None:
     """For callers that have yet to move to `formats.classify.values`."""
@@ -18,4 +21,4 @@ def full_turn(low: float, high: float, planes: np.ndarray) -> float | None:
         n_wraps = sum(np.count_nonzero(np.abs(np.diff(planes, axis=axis)) > 0.9 * span) for axis in (-1, -2))
     if n_wraps < 10 or not span > 0:
         return None
-    return next((turn for turn in (2 * np.pi, 360, 4096, 8192, 2000 * np.pi) if 0.99 < span / turn < 1.001), span)
+    return next((turn for turn in FULL_TURNS if 0.99 < span / turn < 1.001), span)

@@ -33,11 +33,16 @@ _LAST_WORDS = {
     Kind.NOISE_SCAN: r"no ?rf|noise ?scan",
     Kind.LABELS: r"(brain|deface|lesion)?masks?|(d|a|prob)?seg|segmentations?|labels?|pve \d",
 }
+# Converters put the series number after the protocol's name. A field map's source images are named so too.
+_SERIES_NUMBER = re.compile(r"(?i)((?<!field)(?<!b0)(?<!b0_)maps?|adc)[_-]\d+$")
 _DIFFUSION_MAP = re.compile(r"(?i)(?<![a-z])(e?adc|diffusion coef\w*|fractional aniso\w*)(?![a-z])")
 
 
-def kind_from_file_name(name: str) -> Kind | None:
-    """By its BIDS entities and suffix where they decide, and otherwise by its last word."""
+def kind_from_file_name(name: str, *, has_image_type: bool = False) -> Kind | None:
+    """By its BIDS entities and suffix where they decide, and otherwise by its last word.
+
+    "T1map_5" may be the map or the images that it was fitted to. It counts as the map unless an image type tells.
+    """
     entities = bids.entities(name)
     suffix = entities["suffix"]
     if entities.get("part") in BIDS_PARTS:
@@ -48,7 +53,8 @@ def kind_from_file_name(name: str) -> Kind | None:
         return None if entities.get("acq", "").startswith("anat") else Kind.MAP
     if "sub" in entities and suffix in BIDS_SUFFIXES:
         return BIDS_SUFFIXES[suffix]
-    return _kind_from_last_word(split_ending(name)[0])
+    stem = split_ending(name)[0]
+    return _kind_from_last_word(stem if has_image_type else _SERIES_NUMBER.sub(r"\1", stem))
 
 
 def kind_from_description(description: str, *, is_derived: bool) -> Kind | None:

@@ -20,11 +20,11 @@ Sidecars = Sequence[tuple[Path, dict[str, Any]]]
 def finding_from_words(path: Path, sidecars: Sidecars) -> Finding | None:
     """What the image at `path` is, if its sidecars or its name say that it is no magnitude image."""
     fields = list(_fields(path, sidecars))
-    is_derived = any(key in TYPE_FIELDS and "DERIVED" in _terms(value) for key, value, _ in fields)
+    image_type = [term for key, value, _ in fields if key in TYPE_FIELDS for term in _terms(value)]
     for key, value, evidence in fields:
-        if kind := _kind_from_field(key, value, is_derived):
+        if kind := _kind_from_field(key, value, is_derived="DERIVED" in image_type):
             return Finding(kind, evidence)
-    kind = file_names.kind_from_file_name(path.name)
+    kind = file_names.kind_from_file_name(path.name, has_image_type=bool(image_type))
     return Finding(kind, "its name") if kind else None
 
 

@@ -1,13 +1,55 @@
 """What a volume's values say that it is."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from coil2coil.series.geometry import spread
 from coil2coil.series.inside import inside
 from coil2coil.series.kinds import Finding, Kind
+from coil2coil.series.values import FULL_TURNS
 
 N_SLICES = 8
 """A volume is judged by this many slices."""
+MIN_SIDE = 8
+"""Smaller slices have too few neighbours to show a phase."""
+
+
+@dataclass(frozen=True)
+class SmoothPhaseLimits:
+    """What a phase image that seldom wraps looks like. Values are shares of its range, or of its voxels."""
+
+    end_width: float = 1 / 8  # of the range, at the bottom and at the top
+    max_in_one_end: float = 0.15  # the air of a magnitude image puts more voxels than this at the bottom
+    max_end_imbalance: float = 5  # the two ends are one angle, so noise fills them alike
+    jump: float = 0.7  # a step between neighbours that only a wrap gives
+    min_jumps: float = 0.0005
+    min_coherence: float = 0.9  # the length of a patch's mean phasor where there is signal
+    min_coherent: float = 0.2
+    edge: float = 0.5  # rad: the second difference between three adjacent patches
+    max_edges: float = 0.1  # real phase images have 0.01 to 0.07, and simulated MP2RAGE heads 0.25 or more
+
+
+SMOOTH_PHASE = SmoothPhaseLimits()
+
+
+@dataclass(frozen=True)
+class _Scaled:
+    """Slices whose range, which ends at `high`, is mapped onto 0 to 1."""
+
+    shares: np.ndarray
+    present: np.ndarray
+    high: float
+
+    @property
+    def phasors(self) -> np.ndarray:
+        """The values as angles, if their range is one turn."""
+        return np.exp(2j * np.pi * self.shares) * self.present
+
+    def jumps(self, size: float, axis: int = 2) -> np.ndarray:
+        """Whether each voxel differs from the one before it by more than `size`."""
+        both_present = self.present & np.roll(self.present, 1, axis)
+        return (np.abs(np.diff(self.shares, axis=axis, prepend=np.nan)) > size) & both_present
 
 
 def finding_from_values(volume: np.ndarray) -> Finding | None:
@@ -25,7 +67,15 @@ def finding_from_values(volume: np.ndarray) -> Finding | None:
     # Resampling leaves many voxels a little below zero, so it is energy that counts.
     if np.square(values[values < 0]).sum() > 0.15 * np.square(values).sum():
         return Finding(Kind.SIGNED, "its negative values")
-    return Finding(Kind.PHASE, "its values, which wrap around") if values.size and _wraps(planes, present) else None
+    if min(planes.shape[1:]) < MIN_SIDE or not values.size or values.min() == values.max():
+        return None
+    low, high = float(values.min()), float(values.max())
+    scaled = _Scaled((np.where(present, planes, low) - low) / (high - low), present, high)
+    if _wraps(scaled):
+        return Finding(Kind.PHASE, "its values, which wrap around")
+    if _is_smooth_phase(scaled, _spans_full_turn(volume)):
+        return Finding(Kind.PHASE, "its values, which span a full turn and show no anatomy")
+    return None
 
 
 def _is_labels(planes: np.ndarray) -> bool:
@@ -42,21 +92,49 @@ def _is_labels(planes: np.ndarray) -> bool:
     return len(np.unique(planes)) <= 32 or bool(far.size and far.mean() > 0.25)
 
 
-def _wraps(planes: np.ndarray, present: np.ndarray) -> bool:
+def _wraps(image: _Scaled) -> bool:
     """Whether the values jump from one end of their range to the other where, taken as angles, they are smooth."""
-    low, high = planes[present].min(), planes[present].max()
-    if min(planes.shape[1:]) < 8 or low == high:
-        return False
-    share = (np.where(present, planes, low) - low) / (high - low)
-    jumps = (np.abs(np.diff(share)) > 0.85) & present[..., 1:] & present[..., :-1]
-    if abs(high - 2 * np.pi) < 0.005 and jumps.mean() > 0.002:
+    along_rows = image.jumps(0.85)
+    if abs(image.high - 2 * np.pi) < 0.005 and along_rows.mean() > 0.002:
         return True
-    jumps[:, 1:] |= ((np.abs(np.diff(share, axis=1)) > 0.85) & present[:, 1:] & present[:, :-1])[..., 1:]
+    jumps = along_rows | image.jumps(0.85, axis=1)
     if jumps.sum() < 20:
         return False
-    turns = np.exp(2j * np.pi * share) * present
+    smooth = np.abs(_patch_means(image.phasors, 5)) > 0.8
+    midway = smooth & (np.abs(image.shares - 0.5) < 0.25)  # black beside white is smooth as angles too
+    return bool((jumps & smooth).sum() > 0.002 * smooth.sum() + 10 and midway.sum() > 0.1 * smooth.sum())
+
+
+def _is_smooth_phase(image: _Scaled, is_full_turn: bool, limits: SmoothPhaseLimits = SMOOTH_PHASE) -> bool:
+    """Whether this is a phase that does not wrap within the body, as a field map's or a short echo's often does not.
+
+    Its body lies in the middle of the range, and only noise reaches the two ends. The same is true of MP2RAGE's uniform
+    image. What tells them apart is that the phase follows the field, and so has hardly any edges between tissues.
+    """
+    shares = image.shares[image.present]
+    fewer, more = sorted([np.mean(shares < limits.end_width), np.mean(shares > 1 - limits.end_width)])
+    if more > min(limits.max_in_one_end, limits.max_end_imbalance * fewer):
+        return False
+    if not is_full_turn and image.jumps(limits.jump).sum() < limits.min_jumps * shares.size:
+        return False
+    side = 3
+    means = _patch_means(image.phasors, side)
+    coherent = np.abs(means) > limits.min_coherence
+    bends = []
     for axis in (1, 2):
-        turns = sum(np.roll(turns, step, axis) for step in range(-2, 3)) / 5
-    smooth = np.abs(turns) > 0.8
-    midway = smooth & (np.abs(share - 0.5) < 0.25)  # black beside white is smooth as angles too
-    return bool((jumps & smooth[..., 1:]).sum() > 0.002 * smooth.sum() + 10 and midway.sum() > 0.1 * smooth.sum())
+        bend = np.angle(np.roll(means, side, axis) * np.roll(means, -side, axis) * means.conj() ** 2)
+        bends.append(np.abs(bend[np.roll(coherent, side, axis) & np.roll(coherent, -side, axis)]))
+    edges = np.concatenate(bends) > limits.edge
+    return bool(coherent.sum() > limits.min_coherent * shares.size and edges.sum() < limits.max_edges * edges.size)
+
+
+def _spans_full_turn(volume: np.ndarray) -> bool:
+    span = float(np.nanmax(volume)) - float(np.nanmin(volume))
+    return any(0.99 < span / turn < 1.001 for turn in FULL_TURNS)
+
+
+def _patch_means(planes: np.ndarray, side: int) -> np.ndarray:
+    """The mean over the square around each voxel."""
+    for axis in (1, 2):
+        planes = sum(np.roll(planes, step - side // 2, axis) for step in range(side)) / np.float32(side)
+    return planes
