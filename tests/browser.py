@@ -17,12 +17,13 @@ CHROMIUM_FLAGS = (
     "--disable-component-update --disable-sync"
 )
 KEYS = {"ArrowLeft": "\ue012", "ArrowUp": "\ue013", "ArrowRight": "\ue014", "ArrowDown": "\ue015"}
+KEYS |= {"Shift": "\ue008", "Control": "\ue009"}
 
 
 class Page:
-    def __init__(self, socket, *, is_new):
-        self.socket, self.errors = socket, []
-        if is_new:
+    def __init__(self, socket, *, is_firefox):
+        self.socket, self.errors, self.is_firefox = socket, [], is_firefox
+        if is_firefox:
             self.call("session.new", capabilities={})
         self.context = self.call("browsingContext.create", type="tab")["context"]
         self.call("session.subscribe", events=["log.entryAdded"], contexts=[self.context])
@@ -49,6 +50,10 @@ class Page:
 
     def text(self, selector):
         return self.value(f"[...document.querySelectorAll({selector!r})].map(one => one.innerText).join('|')")
+
+    def texts(self, selector):
+        """Also of what is hidden, or part of a drawing."""
+        return self.value(f"[...document.querySelectorAll({selector!r})].map(one => one.textContent)")
 
     def settle(self):
         until(lambda: self.value("document.getElementById('viewer').ariaBusy") != "true")
@@ -80,18 +85,33 @@ class Page:
     def click(self, selector, x=0.5, y=0.5):
         self.drag([self.point(selector, x, y)])
 
-    def wheel(self, selector, amount):
+    def hover(self, point):
+        self.act({"type": "pointer", "id": "mouse0", "actions": [{"type": "pointerMove", **point}]})
+
+    def wheel(self, point, amount):
+        """One notch, which has reached the page when this returns."""
+        self.value("addEventListener('wheel', () => { window.wheeled = true }, {once: true}, window.wheeled = false)")
         self.act(
-            {
-                "type": "wheel",
-                "id": "wheel",
-                "actions": [{"type": "scroll", **self.point(selector), "deltaX": 0, "deltaY": amount}],
-            }
+            {"type": "wheel", "id": "wheel", "actions": [{"type": "scroll", **point, "deltaX": 0, "deltaY": amount}]}
         )
+        until(lambda: self.value("window.wheeled"))
+        self.settle()
 
     def press(self, *keys):
         actions = [{"type": way, "value": KEYS.get(key, key)} for key in keys for way in ("keyDown", "keyUp")]
         self.act({"type": "key", "id": "keys", "actions": actions})
+
+    @contextmanager
+    def holding(self, key):
+        self.act({"type": "key", "id": "keys", "actions": [{"type": "keyDown", "value": KEYS[key]}]})
+        try:
+            yield
+        finally:
+            self.act({"type": "key", "id": "keys", "actions": [{"type": "keyUp", "value": KEYS[key]}]})
+
+    def is_in_sight(self, selector):
+        box = self.value(f"document.querySelector({selector!r}).getBoundingClientRect()")
+        return box["height"] > 0 and box["top"] >= 0 and box["bottom"] <= self.value("innerHeight") + 1
 
     def choose(self, name, value):
         self.value(
@@ -127,7 +147,7 @@ def browser(name, folder):
             until(lambda: re.search("BiDi listening|started successfully", log.read_text()))
             address = f"ws://127.0.0.1:{port}/session" if name == "firefox" else _chromium_session(port, folder)
             with connect(address, max_size=None, proxy=None) as socket:
-                yield Page(socket, is_new=name == "firefox")
+                yield Page(socket, is_firefox=name == "firefox")
         finally:
             os.killpg(process.pid, 9)
 

@@ -1,12 +1,15 @@
+import base64
 import re
+import zlib
 
 import nibabel as nib
 import numpy as np
 import pytest
-from exports import denoise, halve, network, phantom, refusal, save_nifti, save_series, stored
+from exports import contents, denoise, halve, network, phantom, refusal, save_nifti, save_series, stored
 from scipy.ndimage import gaussian_filter
 
 from coil2coil.report import writing
+from coil2coil.report.packing import pack
 
 
 @pytest.fixture
@@ -33,19 +36,20 @@ def test_the_flag_reaches_the_page_and_the_json(run, tmp_path, function, flagged
 
 def test_burned_in_text_is_not_shown(run, tmp_path):
     save_series(tmp_path / "in", BurnedInAnnotation="YES")
-    assert "application/json" not in run(halve)[0]
+    page = run(halve)[0]
+    assert "application/json" not in page and "text is burned into them" in page
 
 
 def test_a_report_can_follow_the_run_and_replaces_only_its_own(run, tmp_path):
     save_nifti(tmp_path / "in/t1.nii")
     page, _ = run(halve)
-    assert run(None)[0].partition("<main")[2] == page.partition("<main")[2]  # from the files, without the network
+    assert run(halve)[0].partition("<nav")[2] == page.partition("<nav")[2]
     assert "--overwrite" in refusal(tmp_path / "in", tmp_path / "other", "--report", tmp_path / "r.html")
     assert not (tmp_path / "other").exists()
 
 
 def test_a_long_series_says_how_much_of_it_is_shown(run, tmp_path, monkeypatch):
-    monkeypatch.setattr(writing, "SERIES_VOXELS", 3 * stored().size)
+    monkeypatch.setattr(writing, "SHOWN_VOXELS", 3 * stored().size)
     save_nifti(tmp_path / "in/bold.nii", np.stack([stored().T] * 9, -1))
     page = run(halve)[0]
     assert '"count": 9' in page and page.count('"index": ') == 3
@@ -69,3 +73,39 @@ def test_bids_rows_show_their_entities_unless_a_header_makes_them_an_identifier(
     (tmp_path / "in/dataset_description.json").write_text("{}")
     (tmp_path / "in/sub-Quixote/anat/sub-Quixote_run-2_T1w.json").write_text('{"PatientName": "Quixote"}')
     assert re.findall(r">(sub-.*?),", run(halve)[0]) == ["sub-01 run-2 T1w", "sub-*** run-2 T1w"]
+
+
+def test_files_beside_the_page_are_those_that_it_names(run, tmp_path, monkeypatch):
+    monkeypatch.setattr(writing, "PAGE_BYTES", 0)
+    save_nifti(tmp_path / "in/a.nii")
+    (tmp_path / "r_data").mkdir()
+    (tmp_path / "r_data/mine.js").touch()
+    named = []
+    for seed in range(2):
+        save_nifti(tmp_path / "in/b.nii", stored(seed=seed).T)
+        named += re.findall('data-script="(.*?)"', run(halve)[0])
+        assert set(contents(tmp_path / "r_data")) == {"mine.js", named[-1]}
+    assert len(set(named)) == 2
+
+
+def test_a_series_that_cannot_be_drawn_gets_a_note_and_its_output(run, tmp_path, monkeypatch):
+    monkeypatch.setattr(writing, "PAGE_BYTES", 0)
+    for name in "ab":
+        save_nifti(tmp_path / f"in/{name}.nii")
+    (tmp_path / "r_data").touch()
+    page, summary = run(halve)
+    (note,) = summary["series"][1]["notes"]
+    assert summary["counts"]["denoised"] == 2 and note.startswith("no pictures in the report") and note[:20] in page
+
+
+@pytest.mark.parametrize("bits", [10, 16])
+def test_packing_keeps_each_value_whatever_lies_beside_it(bits):
+    rng, largest = np.random.default_rng(0), np.finfo(np.float32).max
+    whole = np.arange(-(2**bits), 2**bits + 1)
+    values = np.concatenate([whole, rng.normal(size=999) * 10.0 ** rng.integers(-30, 30, 999)]).astype(np.float32)
+    values[-5:] = np.nan, np.inf, -np.inf, largest, -largest
+    planes = np.frombuffer(zlib.decompress(base64.b64decode(pack(values[None, None], bits))), np.uint8).reshape(3, -1)
+    unpacked = np.vstack([planes, 0 * planes[:1]]).T.copy().view(">f4").ravel()
+    np.testing.assert_allclose(unpacked[:-2], values[:-2], rtol=2.0**-bits)
+    np.testing.assert_allclose(unpacked[-2:], values[-2:], rtol=2.0**-15)
+    assert np.array_equal(unpacked[: len(whole)], whole)

@@ -59,3 +59,16 @@ def test_the_amount_is_measured_in_tissue_at_any_scale(scale):
 
 def test_no_change_is_no_residual():
     assert measure_residual(np.zeros(SHAPE), np.zeros(SHAPE)).percent == 0
+
+
+@pytest.mark.parametrize("has_noise_map", [True, False])
+def test_a_residual_of_next_to_nothing_raises_no_flag(has_noise_map):
+    noisy = phantom(SHAPE, 30)
+    after = noisy + 0.007 * (blur(noisy) - noisy)
+    residual = measure_residual(noisy, after, np.full(SHAPE, 30) if has_noise_map else None)
+    assert residual.percent < 0.1 and not residual.shows_anatomy
+
+
+def test_a_blur_raises_the_flag_where_the_noise_is_known():
+    noisy = phantom(SHAPE, 30)
+    assert measure_residual(noisy, blur(noisy), np.full(SHAPE, 30)).shows_anatomy

@@ -1,15 +1,17 @@
 // The data of a series, as views.py writes them, and their values.
 
-/** @typedef {{low: number, step: number, data: string, codes?: Uint16Array, loading?: Promise<void>}} Packed */
+/** @typedef {{data: string, bytes?: Uint8Array, loading?: Promise<void>}} Packed A volume, as packing.py writes it. */
 /**
  * @typedef {object} Volume
  * @property {number} index Its place in the series.
- * @property {string} about
+ * @property {number | null} echoTime In ms.
+ * @property {number | null} bValue In s/mm².
  * @property {number[]} instances DICOM's number of each slice.
- * @property {[number, number]} window
+ * @property {number[]} window The values that are drawn black and white.
  * @property {number} reach Half the residual's window.
  * @property {Packed} before
  * @property {Packed} after
+ * @property {number | null} noise Its place in the view's `noiseMaps`.
  */
 /**
  * @typedef {object} View A stack. Triples run over the stored axes: column, row, slice.
@@ -22,12 +24,11 @@
  * @property {boolean} oriented
  * @property {number} count Volumes in the series, of which `volumes` may be only some.
  * @property {Volume[]} volumes
- * @property {(Packed & {stride: number}) | null} noise
+ * @property {(Packed & {window: number[]})[]} noiseMaps
  * @property {{score: number, volume: number, voxel: number[]}[]} places
  */
-/** @typedef {{views: View[], left: number}} Views */
+/** @typedef {{views: View[], count: number}} Views The stacks of a series, which has `count` in all. */
 
-const NOT_FINITE = 65535;
 /** @type {Map<number, (views: Views) => void>} */
 const awaited = new Map();
 
@@ -36,14 +37,14 @@ Object.assign(window, {
   receiveViews: (/** @type {number} */ id, /** @type {Views} */ views) => awaited.get(id)?.(views),
 });
 
-/** @param {number} id @returns {Promise<Views>} */
-function loadViews(id) {
+/** @param {number} id @param {string | undefined} file Its script beside the page. @returns {Promise<Views>} */
+function loadViews(id, file) {
   const embedded = document.getElementById(`views-${id}`);
   if (embedded) return Promise.resolve(JSON.parse(embedded.textContent ?? ""));
   return new Promise((resolve, reject) => {
     awaited.set(id, resolve);
     const script = document.createElement("script");
-    script.src = `./${encodeURIComponent(document.body.dataset.beside ?? "")}/series-${id}.js`;
+    script.src = `./${encodeURIComponent(document.body.dataset.beside ?? "")}/${file}`;
     script.onload = () => script.remove();
     script.onerror = reject;
     document.head.append(script);
@@ -57,20 +58,26 @@ function unpack(packed) {
     const bytes = new Uint8Array(text.length);
     for (let n = 0; n < text.length; n++) bytes[n] = text.charCodeAt(n);
     const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"));
-    const halves = new Uint8Array(await new Response(stream).arrayBuffer());
-    const codes = new Uint16Array(halves.length / 2);
-    for (let n = 0; n < codes.length; n++) codes[n] = (halves[n] << 8) | halves[n + codes.length];
-    packed.codes = codes;
+    packed.bytes = new Uint8Array(await new Response(stream).arrayBuffer());
     packed.data = "";
   })();
   return packed.loading;
 }
 
-/** @param {Packed & {stride?: number}} packed @param {number[]} size @returns {(voxel: number[]) => number} */
-function reader({ codes, low, step, stride = 1 }, size) {
-  const [columns, rows] = size.map((n) => Math.ceil(n / stride));
-  return (voxel) => {
-    const code = codes?.[(voxel[2] * rows + Math.floor(voxel[1] / stride)) * columns + Math.floor(voxel[0] / stride)];
-    return code === undefined || code === NOT_FINITE ? Number.NaN : low + step * code;
+/** The values of a volume that has been unpacked. @param {Packed} packed @param {number[]} size */
+function reader({ bytes = new Uint8Array() }, [columns, rows, slices]) {
+  const count = columns * rows * slices;
+  const bits = new Uint32Array(1);
+  const float = new Float32Array(bits.buffer);
+  return (/** @type {number[]} */ voxel) => {
+    const n = (voxel[2] * rows + voxel[1]) * columns + voxel[0];
+    bits[0] = (bytes[n] << 24) | (bytes[n + count] << 16) | (bytes[n + 2 * count] << 8);
+    return float[0];
   };
 }
+
+/** @param {View} view @param {Volume} volume */
+const noiseMapOf = (view, volume) => (volume.noise === null ? null : view.noiseMaps[volume.noise]);
+
+/** @param {number} value @param {number} digits */
+const rounded = (value, digits) => String(Number(value.toPrecision(digits)));

@@ -1,32 +1,38 @@
-// Drawing one plane of a stack, and a voxel's curve.
-
-/** @typedef {{across: number, down: number, right: number, letters: string}} Plane Stored axes, and the four sides. */
-/** @typedef {{zoom: number, x: number, y: number}} Camera The middle of the picture is moved by x and y millimetres. */
+// Drawing the current slice in the four panels, and naming what each shows.
 
 const ACCENT = "#7cc0ff";
 
-/** As a radiologist sees it. @param {View} view @param {number} number @returns {Plane} */
-function planeOf(view, number) {
-  const [down, right] = view.order.filter((_, place) => place !== number);
-  return { across: view.order[number], down, right, letters: ["APRL", "SIRL", "SIAP"][number] };
-}
+/** @param {View} view */
+function drawPanels(view) {
+  const volume = view.volumes[state.volume];
+  const plane = currentPlane(view);
+  const read = values(view, volume);
+  const noiseMap = noiseMapOf(view, volume);
+  const [before, after] = [read.before, read.after].map((value) => picture(view, plane, state.voxel, value, currentWindow(view)));
+  const reach = volume.reach || 1; // a residual of nothing is still drawn mid-grey
+  const isWipe = state.mode === "wipe";
+  const isBeforeAlone = state.mode === "side" || (state.mode === "flicker" && state.showsBefore);
 
-/** From a stored index to its place on the screen, or back. @param {View} view @param {number} axis @param {number} n */
-function flipped(view, axis, n) {
-  return view.flips[axis] ? view.size[axis] - 1 - n : n;
-}
+  element("panels").className = state.mode;
+  element("second").hidden = state.mode !== "side";
+  element("before-name").hidden = !isWipe && !isBeforeAlone;
+  element("before-name").style.flexBasis = isWipe ? `${100 * state.wipe}%` : "100%";
+  element("after-name").hidden = isBeforeAlone;
+  for (const id of ["after-name", "second-name"]) {
+    element(id).textContent = isPreview() ? `Preview at ${state.strength}` : "After";
+    element(id).className = isPreview() ? "preview" : "after";
+  }
+  element("residual-name").textContent = `${isPreview() ? "Preview's residual" : "Residual"}, ±${rounded(reach, 3)}`;
+  element("noise-name").textContent = noiseMap ? `Noise σ, 0 to ${rounded(noiseMap.window[1], 3)}` : "This model gives no noise map";
 
-/** Where the plane lies in a canvas, in CSS pixels. @param {HTMLElement} canvas @param {View} view @param {Plane} plane @param {Camera} camera */
-function frame(canvas, view, plane, camera) {
-  const [wide, high] = [plane.right, plane.down].map((axis) => view.size[axis] * view.spacing[axis]);
-  const scale = camera.zoom * Math.min(canvas.clientWidth / wide, canvas.clientHeight / high);
-  return {
-    left: canvas.clientWidth / 2 + scale * (camera.x - wide / 2),
-    top: canvas.clientHeight / 2 + scale * (camera.y - high / 2),
-    dx: scale * view.spacing[plane.right],
-    dy: scale * view.spacing[plane.down],
-    scale,
+  /** @type {Record<string, HTMLCanvasElement[]>} */
+  const pictures = {
+    main: isWipe ? [before, after] : [isBeforeAlone ? before : after],
+    second: [after],
+    residual: [picture(view, plane, state.voxel, read.residual, [-reach, reach])],
+    noise: noiseMap && read.noise ? [picture(view, plane, state.voxel, read.noise, noiseMap.window)] : [],
   };
+  for (const id of PANELS) drawPlane(canvasOf(id), view, plane, state.camera, pictures[id], state.wipe, state.isChosen ? state.voxel : null);
 }
 
 /** @param {HTMLCanvasElement} canvas */
@@ -88,28 +94,4 @@ function drawPlane(canvas, view, plane, camera, pictures, wipe, marked) {
   Object.assign(context, { textAlign: "center", textBaseline: "middle", fillStyle: "#ffd479", shadowColor: "#000", shadowBlur: 4 });
   const sides = [[width / 2 + 12, 12], [width / 2 + 12, height - 12], [10, height / 2], [width - 10, height / 2]];
   if (view.oriented) for (const [n, [x, y]] of sides.entries()) context.fillText(plane.letters[n], x, y);
-}
-
-/** @param {HTMLCanvasElement} canvas @param {number[][]} curves Before and after. @param {number} current */
-function drawCurves(canvas, curves, current) {
-  const context = cleared(canvas);
-  const values = curves.flat().filter(Number.isFinite);
-  const [low, high] = [Math.min(...values), Math.max(...values)];
-  const x = (/** @type {number} */ n) => 6 + (n * (canvas.clientWidth - 12)) / (curves[0].length - 1);
-  const y = (/** @type {number} */ value) => 6 + ((high - value) * (canvas.clientHeight - 12)) / (high - low || 1);
-  context.fillStyle = "#444";
-  context.fillRect(x(current) - 1, 0, 2, canvas.clientHeight);
-  curves.forEach((curve, number) => {
-    context.beginPath();
-    context.strokeStyle = number ? ACCENT : "#888";
-    for (const [n, value] of curve.entries()) context.lineTo(x(n), y(value));
-    context.stroke();
-  });
-  context.fillStyle = "#e6e8eb";
-  if (values.length) for (const value of [low, high]) context.fillText(short(value), 2, y(value) + (value > low ? 8 : 0));
-}
-
-/** @param {number} value */
-function short(value) {
-  return Number.isNaN(value) ? "none" : String(Number(value.toPrecision(5)));
 }

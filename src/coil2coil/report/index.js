@@ -1,30 +1,43 @@
 // The table of all that the run met: sorting it, and opening a series from it.
 
 const rows = [...document.querySelectorAll("tbody tr")].map((row) => /** @type {HTMLTableRowElement} */ (row));
+const rowsWithPictures = () => rows.filter((row) => row.dataset.id);
 
 async function openSeries() {
-  const shown = rows.filter((row) => row.dataset.id);
+  const shown = rowsWithPictures();
   const row = shown.find((one) => location.hash === `#series-${one.dataset.id}`) ?? shown[0];
   if (!row) return;
   for (const other of rows) other.ariaCurrent = other === row ? "true" : null;
   Object.assign(element("viewer"), { hidden: false, ariaBusy: "true" });
-  element("title").textContent = `#${row.dataset.id} ${row.cells[1].textContent}`;
+  element("title").textContent = `Series ${row.cells[0].textContent}: ${row.cells[1].textContent}`;
+  const [facts, notes] = [...row.querySelectorAll("template")].map((template) => template.content.cloneNode(true));
+  element("facts").replaceChildren(facts);
+  element("notes").replaceChildren(notes);
   element("message").textContent = "Loading";
-  element("panels").style.visibility = "hidden"; // no picture may stand under another's title
+  element("panels").style.visibility = "hidden"; // no picture or value may stand under another's title
+  for (const id of ["position", "values"]) element(id).replaceChildren();
   state.view = null;
-  const found = await loadViews(Number(row.dataset.id)).catch(() => null);
+  const found = await loadViews(Number(row.dataset.id), row.dataset.script).catch(() => null);
   if (!row.ariaCurrent) return;
   if (!found) {
     element("message").textContent = `Its pictures are in the folder ${document.body.dataset.beside}, which must lie beside this page.`;
+    element("viewer").ariaBusy = "false";
     return;
   }
   state.views = found.views;
-  const total = found.views.length + found.left;
-  element("stack").replaceChildren(...found.views.map((_, n) => new Option(`Stack ${n + 1} of ${total}`, String(n))));
-  element("stack").hidden = total < 2;
+  element("stack").replaceChildren(...found.views.map((_, n) => new Option(`Stack ${n + 1} of ${found.count}`, String(n))));
+  element("stack").hidden = found.count < 2;
   for (const id of PANELS) cleared(canvasOf(id));
   element("panels").style.visibility = "";
   openView(found.views[0]);
+}
+
+/** Empty cells stay last either way. @param {number} column @param {number} sign */
+function sortRows(column, sign) {
+  const key = (/** @type {HTMLTableRowElement} */ row) => row.cells[column].dataset.sort ?? row.cells[column].textContent ?? "";
+  const compare = (/** @type {string} */ one, /** @type {string} */ other) => Number(one) - Number(other) || one.localeCompare(other, "en", { numeric: true });
+  rows.sort((one, other) => Number(!key(one)) - Number(!key(other)) || sign * compare(key(one), key(other)));
+  document.querySelector("tbody")?.append(...rows);
 }
 
 const headings = [...document.querySelectorAll("th")];
@@ -32,11 +45,16 @@ for (const [column, heading] of headings.entries()) {
   heading.onclick = () => {
     const sign = heading.ariaSort === "ascending" ? -1 : 1;
     for (const other of headings) other.ariaSort = other !== heading ? null : sign > 0 ? "ascending" : "descending";
-    const key = (/** @type {HTMLTableRowElement} */ row) => row.cells[column].dataset.sort ?? row.cells[column].textContent ?? "";
-    rows.sort((one, other) => sign * key(one).localeCompare(key(other), "en", { numeric: true }));
-    document.querySelector("tbody")?.append(...rows);
+    sortRows(column, sign);
   };
 }
 
+for (const row of rowsWithPictures()) {
+  row.onclick = () => {
+    location.hash = `#series-${row.dataset.id}`;
+    element("viewer").scrollIntoView({ block: "nearest" });
+  };
+}
+element("to-index").onclick = () => rows.find((row) => row.ariaCurrent)?.scrollIntoView({ block: "center" });
 addEventListener("hashchange", openSeries);
 openSeries();

@@ -26,7 +26,7 @@ def places(before: np.ndarray, after: np.ndarray, noise: np.ndarray | float, cou
     if not tissue.any():
         return []
     residual -= ndimage.uniform_filter(residual, (1, 15, 15))  # the noise floor, which was removed on purpose
-    # The noise map is only sampled, so where the residual is stronger all around, that counts as its level.
+    # The noise map is only an estimate, so where the residual is stronger all around, that counts as its level.
     level = np.sqrt(np.maximum(ndimage.uniform_filter(residual**2, (1, 15, 15)), 0))
     residual /= np.maximum(level, max(float(np.median(level[tissue][::7])), 1e-30))
     found = []

@@ -2,11 +2,13 @@
 
 import json
 import re
-from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from datetime import datetime
+from hashlib import sha256
 from importlib.resources import files
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 import jinja2
@@ -15,88 +17,107 @@ from coil2coil.denoising.denoiser import Denoiser
 from coil2coil.errors import InputError
 from coil2coil.files import atomic_write
 from coil2coil.identity import digest
-from coil2coil.privacy import scrub_quotes, scrubber
-from coil2coil.report.views import view
+from coil2coil.privacy import scrubber
+from coil2coil.report.index import index_rows
+from coil2coil.report.views import View, view
 from coil2coil.series.series import Provenance
+from coil2coil.study.display import format_share, format_snr, format_status
 from coil2coil.study.job import Job, explain
+from coil2coil.study.measures import SHOWN_VOXELS, Comparison
 from coil2coil.study.plan import Plan
 
-LONGEST_LABEL, MOST_STACKS = 120, 50
-SERIES_VOXELS = 24_000_000
-"""Of a longer series, evenly spread volumes are shown."""
+MOST_STACKS = 50
 PAGE_BYTES = 40_000_000
 """The first series always lies in the page. Once it holds this much, the others go into a folder beside it."""
-RANKS = ("failed", "denoised", "already_done", "skipped")
+SCRIPT_NAME = re.compile(r"series-\d+(-[0-9a-f]{8})?\.js")
+BURNED_IN = "no pictures in the report, since text is burned into them"
 
 
-def check_report(path: Path, plan: Plan, made: Provenance, *, overwrite: bool) -> None:
-    """Refuse to replace, unasked, any file but the report of an earlier run of the same command."""
-    if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
-        raise InputError("the report's name must end in .html")
-    if path.exists() and not overwrite:
-        with path.open("rb") as stream:
-            if _mark(plan, made).encode() not in stream.read(200):
+@dataclass(frozen=True)
+class _Added:
+    """What the report holds of one series."""
+
+    measures: dict[str, Any]  # for the series in the JSON summary
+    embedded: str | None = None  # its pictures, as JSON that holds none of the user's text
+    script: str | None = None  # or the name of the file beside the page that has them
+    note: str | None = None  # or why it has none
+
+
+class Report:
+    """Takes each series as the run finishes it, so that only one is in memory, and writes the page at the end."""
+
+    def __init__(self, path: Path, *, command: str, provenance: Provenance, overwrite: bool) -> None:
+        """Refuses to replace, unasked, any file but the report of an earlier run of the same command."""
+        if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
+            raise InputError("the report's name must end in .html")
+        self._path, self._beside, self._provenance = path, path.with_name(f"{path.stem}_data"), provenance
+        self._mark = f"coil2coil report {digest(command=command, made=str(provenance))[:8]}"
+        self._added: dict[int, _Added] = {}
+        self._embedded_bytes = 0
+        if path.exists() and not overwrite:
+            with path.open("rb") as stream:
+                start = stream.read(200)
+            if self._mark.encode() not in start:
                 raise InputError("another file is at the report's place; use `overwrite=True`, or choose another name")
 
+    def add(self, series_id: int, comparisons: Iterable[Comparison], *, may_be_shown: bool) -> None:
+        """A series that cannot be drawn gets a note, and does not stop the run."""
+        try:
+            self._added[series_id] = self._draw(series_id, comparisons, may_be_shown)
+        except (InputError, OSError, MemoryError) as error:
+            self._added[series_id] = _Added({}, note=f"no pictures in the report: {explain(error)}")
 
-def write_report(
-    path: Path, plan: Plan, denoiser: Denoiser, summary: dict[str, Any], track: Callable[[list[Job]], Iterable[Job]]
-) -> None:
-    """Write the page from the inputs and outputs as they are on disk, and add its measures to `summary`."""
-    made, scrub, beside = denoiser.provenance, scrubber(plan.identifiers), path.with_name(f"{path.stem}_data")
-    outcomes: dict[int | None, Counter[tuple[str, str]]] = {}
-    for file in summary["files"]:
-        outcome = file["status"], scrub_quotes(file["reason"] or "", scrub)
-        outcomes.setdefault(file["series"], Counter())[outcome] += 1
-    rows = []
-    embedded: dict[int, str] = {}
-    try:
-        for old in (old for old in beside.glob("*.js") if re.fullmatch(r"series-\d+\.js", old.name)):
-            old.unlink()
-        for job, facts in zip(track(plan.jobs), summary["series"], strict=True):
-            row = facts | {"label": scrub(job.label)[:LONGEST_LABEL], "outcomes": outcomes[facts["id"]]}
-            if any(entry.has_output for entry in job.entries):
-                views, measures = _views(job, denoiser)
-                facts |= measures
-                row |= measures | {"has_pictures": job.may_be_shown, "burned_in": not job.may_be_shown}
-                if job.may_be_shown and (not embedded or sum(map(len, embedded.values())) + len(views) < PAGE_BYTES):
-                    embedded[facts["id"]] = views
-                elif job.may_be_shown:
-                    with atomic_write(beside / f"series-{facts['id']}.js") as stream:
-                        stream.write(f"receiveViews({facts['id']}, {views});".encode())
-            rows.append(row)
-        rows += [{"label": "Other files", "outcomes": {key: count}} for key, count in outcomes.get(None, {}).items()]
-        for row in rows:
-            row["status"] = min((status for status, _ in row["outcomes"]), key=RANKS.index)
-        with atomic_write(path) as stream:
-            for text in _template().generate(
-                rows=sorted(rows, key=lambda row: RANKS.index(row["status"].replace("already_done", "denoised"))),
-                embedded=embedded,
-                beside=beside.name,
-                counts=summary["counts"],
-                made=made,
-                date=datetime.now().astimezone().strftime("%Y-%m-%d %H:%M %Z"),
-                mark=_mark(plan, made),
-            ):
-                stream.write(text.encode())
-    except OSError as error:
-        raise InputError(f"the report cannot be written: {explain(error)}") from None
+    def write(self, summary: dict[str, Any], labels: Sequence[str], scrub: Callable[[str], str]) -> None:
+        """Write the page, and add the report's own measures and notes to the series of `summary`."""
+        for series in summary["series"]:
+            if added := self._added.get(series["id"]):
+                series.update(added.measures)
+                series["notes"] += [added.note] if added.note else []
+        embedded = {series_id: one.embedded for series_id, one in self._added.items() if one.embedded}
+        scripts = {series_id: one.script for series_id, one in self._added.items() if one.script}
+        page = _template().generate(
+            rows=index_rows(summary, labels, scrub),
+            embedded=embedded,
+            scripts=scripts,
+            beside=self._beside.name,
+            counts=summary["counts"],
+            provenance=self._provenance,
+            date=datetime.now().astimezone().strftime("%Y-%m-%d %H:%M %Z"),
+            mark=self._mark,
+        )
+        try:
+            with atomic_write(self._path) as stream:
+                stream.writelines(text.encode() for text in page)
+            for path in self._beside.glob("*.js"):
+                if SCRIPT_NAME.fullmatch(path.name) and path.name not in scripts.values():
+                    path.unlink()  # of the page that was just replaced
+        except OSError as error:
+            raise InputError(f"the report cannot be written: {explain(error)}") from None
 
-
-def _views(job: Job, denoiser: Denoiser) -> tuple[str, dict[str, Any]]:
-    """The job's stacks as JSON that holds none of the user's text, and its measures."""
-    views: list[dict[str, Any]] = []
-    residuals, left = [], 0
-    for before, after in job.comparisons():
-        if len(views) < MOST_STACKS:
-            data, residual = view(before, after, denoiser.model, SERIES_VOXELS // (len(views) + 1))
-            views.append(data)
-            residuals.append(residual)
-        else:
-            left += 1
-    worst = max(residuals, key=lambda one: (one.edge_loss, one.rms))
-    measures = {"removed_percent": round(worst.percent, 2), "shows_anatomy": worst.shows_anatomy}
-    return json.dumps({"views": views, "left": left}), measures
+    def _draw(self, series_id: int, comparisons: Iterable[Comparison], may_be_shown: bool) -> _Added:
+        views: list[View] = []
+        n_stacks = 0
+        for n_stacks, comparison in enumerate(comparisons, 1):
+            if n_stacks <= MOST_STACKS:
+                views.append(view(comparison, SHOWN_VOXELS // n_stacks))
+        measures: dict[str, Any] = {}
+        if residuals := [residual for one in views for residual in one.residuals]:
+            measures = {
+                "removed_percent": round(median(one.percent for one in residuals), 2),
+                "shows_anatomy": any(one.shows_anatomy for one in residuals),
+            }
+        if not (may_be_shown and views):
+            return _Added(measures, note=None if may_be_shown else BURNED_IN)
+        pictures = json.dumps({"views": [one.data for one in views], "count": n_stacks})
+        if not self._embedded_bytes or self._embedded_bytes + len(pictures) < PAGE_BYTES:
+            self._embedded_bytes += len(pictures)
+            return _Added(measures, embedded=pictures)
+        # Named by its content, so that an earlier page never shows this run's pictures under its own titles.
+        content = f"receiveViews({series_id}, {pictures});".encode()
+        name = f"series-{series_id}-{sha256(content).hexdigest()[:8]}.js"
+        with atomic_write(self._beside / name) as stream:
+            stream.write(content)
+        return _Added(measures, script=name)
 
 
 def _template() -> jinja2.Template:
@@ -104,8 +125,35 @@ def _template() -> jinja2.Template:
         return files(__package__).joinpath(name).read_text(encoding="utf-8")
 
     environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
+    environment.filters |= {"snr": format_snr, "share": format_share, "status": format_status}
     return environment.from_string(source("page.html"), {"source": source})
 
 
-def _mark(plan: Plan, made: Provenance) -> str:
-    return f"coil2coil report {digest(command=plan.command, made=str(made))[:8]}"
+def check_report(path: Path, plan: Plan, made: Provenance, *, overwrite: bool) -> None:
+    Report(path, command=plan.command, provenance=made, overwrite=overwrite)
+
+
+def write_report(
+    path: Path, plan: Plan, denoiser: Denoiser, summary: dict[str, Any], track: Callable[[list[Job]], Iterable[Job]]
+) -> None:
+    """Until jobs hand over their own noise maps, each series is denoised again for one."""
+    from coil2coil.series.series import NoiseMap
+    from coil2coil.study.measures import as_json, measure, shown_volumes, typical
+
+    report = Report(path, command=plan.command, provenance=denoiser.provenance, overwrite=True)
+    for job, facts in zip(track(plan.jobs), summary["series"], strict=True):
+        measures: list[Any] = []
+        if any(entry.has_output for entry in job.entries):
+
+            def compare(job: Job = job, measures: list[Any] = measures) -> Iterable[Comparison]:
+                for before, after in job.comparisons():
+                    noise, is_phase = NoiseMap(), getattr(job, "is_phase", False)
+                    if is_phase or "noise" not in denoiser.model.outputs:
+                        yield Comparison(before, after, {}, is_phase)
+                        continue
+                    measures += [measure(noise.add(result)) for result in denoiser(before, noise_map=True)]
+                    yield Comparison(before, after, dict.fromkeys(shown_volumes(before), noise.volume()))
+
+            report.add(facts["id"], compare(), may_be_shown=job.may_be_shown)
+        facts |= as_json(typical(measures), denoiser.strength)
+    report.write(summary, [job.label for job in plan.jobs], scrubber(plan.identifiers))
