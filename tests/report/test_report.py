@@ -64,7 +64,7 @@ def test_an_unknown_orientation_is_not_guessed(run, tmp_path):
 def test_a_run_in_which_all_fails_still_gets_a_dated_page(tmp_path):
     (tmp_path / "in.nii").touch()
     denoise(tmp_path / "in.nii", tmp_path / "out.nii", "--report", tmp_path / "r.html", code=1)
-    assert re.search(r"\d{4}-\d\d-\d\d .*1 failed: not a NIfTI image", (tmp_path / "r.html").read_text(), re.S)
+    assert re.search(r"\d{4}-\d\d-\d\d .*1 file failed: not a NIfTI image", (tmp_path / "r.html").read_text(), re.S)
 
 
 def test_bids_rows_show_their_entities_unless_a_header_makes_them_an_identifier(run, tmp_path):

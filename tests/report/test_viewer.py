@@ -171,7 +171,7 @@ def test_every_number_on_the_page_is_that_of_the_written_files(page, written):
         assert (snr, percent) == (f"{facts['snr']:.0f}", f"{facts['noise_removed']:.0%}")
         assert facts["snr"] == pytest.approx(signal.mean() / sigma.mean(), rel=0.03)
         assert facts["noise_removed"] == pytest.approx(min(share, 0.555), abs=0.03)
-        assert re.findall(r"\d[\d.]*%?", page.text("#facts")) == [snr, percent, f"{facts['removed_percent']:g}%"]
+        assert re.findall(r"\d[\d.]*%?", page.text("#facts")) == [snr, percent, f"{facts['removed_percent']:.3g}%"]
         assert facts["removed_percent"] == pytest.approx(100 * np.sqrt(np.mean(removed**2)) / signal.mean(), rel=0.05)
 
 
@@ -341,8 +341,8 @@ def test_the_index_puts_failed_and_flagged_series_first_sorts_and_keeps_text_as_
     assert page.texts("tbody td:first-child")[:7] == ["9", "12", "7", "10", "11", "#4", "8"]
     assert page.text("#flagged") == "1 series flagged" and page.texts("td:nth-child(3)")[:2] == ["failed", "flagged"]
     assert page.is_in_sight("tbody tr:nth-child(15)") and page.is_in_sight(MAIN)
-    assert re.search(r"3 denoised\n1 failed: .*damaged", page.text("tbody td:last-child"))
-    assert "4 skipped: a phase image" in page.text("tbody")
+    assert re.search(r"3 files denoised\n1 file failed: .*damaged", page.text("tbody td:last-child"))
+    assert "4 files skipped: a phase image" in page.text("tbody")
     assert MARKUP in page.text("tbody") and page.value("document.title") == "coil2coil: what was removed"
     page.click("th button")
     assert page.texts("tbody td:first-child") == [*map(str, range(7, 33)), "#4"]
