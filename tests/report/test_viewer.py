@@ -59,7 +59,7 @@ def study(tmp_path_factory):
         save(folder / f"in/f/{n}.dcm", image)
     save_series(folder / "in/g", stored((4, 96, 96)), SeriesNumber=12)
     for number in range(13, 33):
-        save_series(folder / f"in/h/{number}", small, SeriesNumber=number, Modality="CT", SOPClassUID="1.2.3")
+        save_series(folder / f"in/h/{number}", small, SeriesNumber=number)
 
     def denoiser(stack, _):
         return gaussian_filter(stack, (0, 1, 1)) if stack.shape[1] == 96 else np.where(stack > 0, stack - 2, 0)
@@ -310,8 +310,8 @@ def test_flicker_runs_from_the_menu_and_steps_by_key(page, scan):
 def test_on_a_phone_nothing_is_cut_and_the_values_stay_in_sight(page, study):
     page.open(study, *PHONE)
     assert sum(page.is_in_sight(f"tbody tr:nth-child({n})") for n in range(1, 12)) >= 9
-    page.drag([page.point("tr[data-id='4'] a", 0.2, 0.3)], kind="touch")
-    until(lambda: "volume 1 of 5" in page.text("#position"))
+    page.drag([page.point("tbody tr:nth-child(4) a", 0.2, 0.3)], kind="touch")
+    until(lambda: "volume 1 of 3" in page.text("#position"))
     assert page.is_in_sight(MAIN) and page.is_in_sight("#readout")
     page.value("element('noise').scrollIntoView({block: 'center'})")
     assert page.is_in_sight("#readout")
@@ -338,7 +338,7 @@ def test_one_finger_scrolls_the_page_and_two_zoom_about_their_middle(page, scan)
 
 def test_the_index_puts_failed_and_flagged_series_first_sorts_and_keeps_text_as_text(page, study):
     page.open(study)
-    assert page.texts("tbody td:first-child")[:7] == ["9", "12", "7", "10", "11", "#4", "8"]
+    assert page.texts("tbody td:first-child") == ["9", "12", "7", "10", "11", *map(str, range(13, 33)), "#4", "8"]
     assert page.text("#flagged") == "1 series flagged" and page.texts("td:nth-child(3)")[:2] == ["failed", "flagged"]
     assert page.is_in_sight("tbody tr:nth-child(15)") and page.is_in_sight(MAIN)
     assert re.search(r"3 files denoised\n1 file failed: .*damaged", page.text("tbody td:last-child"))
