@@ -128,6 +128,8 @@ def test_a_late_instance_gives_a_whole_new_series_and_a_resent_series_the_same(n
     early, whole, again = ({one.SOPInstanceUID: one.PixelData for one in received[part]} for part in np.s_[:3, 3:7, 7:])
     assert whole == again == images(tmp_path / "expected")
     assert early.keys().isdisjoint(whole)
+    names = [(one.SeriesNumber, one.SeriesDescription) for one in received]
+    assert names == [(50007, "t2_tse denoised")] * 3 + [(99001, "t2_tse denoised (version 2)")] * 8
 
 
 def test_kills_and_an_absent_destination_lose_nothing(node, tmp_path):
@@ -142,18 +144,12 @@ def test_kills_and_an_absent_destination_lose_nothing(node, tmp_path):
     assert images(tmp_path / "pacs") == images(tmp_path / "expected")
 
 
-def test_a_warning_is_delivery_a_shortage_is_retried_and_a_failure_is_kept(node, tmp_path):
-    spool = ("--spool", tmp_path / "spool")
+def test_a_warning_is_delivery_and_a_refusal_is_tried_again(node, tmp_path):
     with answering(port := free_port(), iter([0xA700, 0xB000, 0xA900])) as received, node(port, "--linger", 0) as ours:
         send(ours, save_series(tmp_path / "in", SLICES))
-        until(lambda: len(received) == 5 and held(tmp_path) == 1)
-        assert "1 instances  the destination answered 0xA900" in run(
-            "serve", "status", *spool, fails=True, stream="out"
-        )
-        run("serve", "retry", *spool)
-        until(lambda: not held(tmp_path))
-    assert received[-1] == received[2]
-    assert "failed:     0" in run("serve", "status", *spool)
+        until(lambda: len(received) == 6 and not held(tmp_path))
+    assert received[4:] == [received[0], received[2]]
+    assert "failed:     0" in run("serve", "status", "--spool", tmp_path / "spool")
 
 
 def test_a_series_that_fails_is_kept_for_the_stated_time(node, tmp_path):
@@ -181,12 +177,18 @@ def test_limits_and_rules_from_a_file(tmp_path):
         ae = AE("SCANNER")
         ae.add_requested_context(uid.MRImageStorage, uid.ExplicitVRLittleEndian)
         association = ae.associate("127.0.0.1", int(ours), ae_title="COIL2COIL")
-        datasets = [classic(SLICES[0], SeriesNumber=3), classic(SLICES[0]), classic(np.ones((300, 300), "u2"))]
+        datasets = [
+            classic(SLICES[0], SeriesNumber=3),
+            classic(SLICES[0]),
+            classic(np.ones((300, 300), "u2"), SeriesNumber=8),
+        ]
         statuses = [association.send_c_store(read(save(tmp_path / "one", one))).Status for one in datasets]
         association.release()
         assert statuses == [0, 0, 0xA700]
-        assert send(ours, save(tmp_path / "one", classic(np.ones((900, 900), "u2"))))
-        until(lambda: received and not held(tmp_path))
+        assert send(ours, save(tmp_path / "one", classic(np.ones((900, 900), "u2"), SeriesNumber=9)))
+        until(lambda: received and not held(tmp_path) and (tmp_path / "log").read_text().count("kept as") == 2)
+    status = run("serve", "status", "--spool", tmp_path / "spool", fails=True, stream="out")
+    assert status.count("0 instances  incomplete: 1 more were refused or cut off") == 2
     assert [one.SeriesDescription for one in received] == ["t2_tse denoised 0.5"]
     assert "over the limit" in (tmp_path / "log").read_text()
 

@@ -8,13 +8,14 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import timedelta
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option, Typer
 
-from coil2coil.cli.wording import respell
+from coil2coil.cli.wording import respell, with_flags
 from coil2coil.errors import InputError
 
 if TYPE_CHECKING:
@@ -26,6 +27,7 @@ Model = Annotated[str | None, Option(metavar="FILE", help="A model file, in plac
 Strength = Annotated[float | None, Option(help="From 0 to 1, the default.")]
 Threads = Annotated[int | None, Option(min=1, help="Processor threads for the network.")]
 SpoolFolder = Annotated[Path, Option("--spool", metavar="DIR", help="The node's spool.")]
+STOP_SIGNALS = ("SIGINT", "SIGTERM", "SIGBREAK")  # the last exists on Windows, whose service wrappers send it
 
 
 @serve.command()
@@ -38,6 +40,7 @@ def dicom(
     bind: Annotated[str | None, Option(metavar="ADDRESS", help="[default: 127.0.0.1]")] = None,
     ae_title: Annotated[str | None, Option(help="[default: COIL2COIL]")] = None,
     settle: Annotated[float | None, Option(help="Seconds of quiet that end a series.  [default: 30]")] = None,
+    idle: Annotated[float | None, Option(help="The same while its sender stays connected.  [default: 300]")] = None,
     linger: Annotated[float | None, Option(help="Seconds that a denoised series stays.  [default: 5 × settle]")] = None,
     keep_failed: Annotated[float | None, Option(help="Days that failures stay.  [default: 7]")] = None,
     max_associations: Annotated[int | None, Option(help="[default: 8]")] = None,
@@ -99,16 +102,25 @@ def mrd(
 
 
 @serve.command()
-def status(spool: SpoolFolder) -> None:
-    """Show what a DICOM node holds. Exits with 1 if something has failed."""
-    opened = _spool(spool)
-    print(f"to denoise: {sum(not opened.is_done(one) for one in opened.series())} series")
-    print(f"to deliver: {len(list(spool.glob('out/*/*.dcm')))} instances")
-    print(f"failed:     {len(failures := opened.failures())}")
-    for name, about in failures.items():
-        when = time.strftime("%Y-%m-%d %H:%M", time.localtime(about["time"]))
-        print(f"  {name}  {when}  {about['files']} instances  {about['reason']}")
-    raise Exit(int(bool(failures)))
+def status(
+    spool: SpoolFolder,
+    max_wait: Annotated[float, Option(min=0, help="Minutes that an instance may have waited.")] = 60,
+) -> None:
+    """Show what a DICOM node holds. Exits with 1 if something has failed or waited too long, or there is no room."""
+    from coil2coil.serve.status import read_status
+
+    found = read_status(_spool(spool))
+    is_overdue = (found.longest_wait or 0) > 60 * max_wait
+    oldest = "nothing waits" if found.longest_wait is None else f"{timedelta(seconds=round(found.longest_wait))}"
+    print(f"to denoise: {found.n_series_to_denoise} series")
+    print(f"to deliver: {found.n_instances_to_deliver} instances")
+    print(f"oldest:     {oldest}{', which is too long; see the log' if is_overdue else ''}")
+    print(f"room:       {'none; the spool or its disk is full' if found.is_full else 'enough'}")
+    print(f"failed:     {len(found.failures)}")
+    for name, failure in found.failures.items():
+        when = time.strftime("%Y-%m-%d %H:%M", time.localtime(failure.time))
+        print(f"  {name}  {when}  {found.n_failed_instances[name]} instances  {with_flags(failure.reason)}")
+    raise Exit(int(bool(found.failures or is_overdue or found.is_full)))
 
 
 @serve.command()
@@ -118,7 +130,7 @@ def retry(spool: SpoolFolder, names: Annotated[list[str] | None, Argument(metava
     if unknown := set(names or []) - opened.failures().keys():
         raise InputError(f"nothing has failed as {min(unknown)}; `coil2coil serve status` lists the IDs")
     for name in (chosen := list(dict.fromkeys(names or opened.failures()))):
-        opened.retry(name)
+        opened.request_retry(name)
     print(f"{len(chosen)} put back")
 
 
@@ -151,7 +163,8 @@ def _service(*needs: str) -> Iterator[threading.Event]:
         logging.getLogger(name).setLevel(logging.CRITICAL + 1)
     threading.excepthook = lambda failure: log.error("a connection ended with %s", failure.exc_type.__name__)
     stop = threading.Event()
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: stop.set())
+    for number in signal.Signals:
+        if number.name in STOP_SIGNALS:
+            signal.signal(number, lambda *_: stop.set())
     yield stop
     os._exit(0)  # without waiting for a series in progress, which a restart takes up again

@@ -5,134 +5,155 @@ import shutil
 import threading
 import time
 from collections.abc import Callable
-from functools import cache
+from contextlib import suppress
 from pathlib import Path
 
 from coil2coil.denoising.denoiser import Denoiser
-from coil2coil.denoising.model import load_model
 from coil2coil.errors import InputError
 from coil2coil.formats.dicom import reading
 from coil2coil.formats.dicom.instance import describe
+from coil2coil.serve.delivery import Delivery
+from coil2coil.serve.denoising import Denoised, denoise_series
+from coil2coil.serve.destination import Destination
+from coil2coil.serve.intake import Intake
 from coil2coil.serve.receiving import listen
-from coil2coil.serve.sending import Sender
-from coil2coil.serve.settings import NodeSettings, Rule
-from coil2coil.serve.spool import PHASE, Spool, files
-from coil2coil.study.job import DISK_FULL, Status
-from coil2coil.study.options import Options
-from coil2coil.study.plan import make_plan
-from coil2coil.study.run import run
+from coil2coil.serve.revisions import History, forget_old_history
+from coil2coil.serve.series_folder import Marker, SeriesFolder, instances_in
+from coil2coil.serve.settings import NodeSettings
+from coil2coil.serve.spool import Clock, Spool
+from coil2coil.serve.stopping import wait_for
 
-TICK, LONGEST_WAIT = 0.25, 60
-"""Seconds between looks at the spool; after each failure the wait doubles, up to the second."""
-LINGER = 5
-"""By default a denoised series stays for this many times the settling time, so that a late instance can join it."""
+TICK_SECONDS, LONGEST_PAUSE_SECONDS = 0.25, 60
+"""The time between looks at the spool. After an error it doubles, up to the second."""
+SURVEY_SECONDS = 600
+"""The time between passes over the whole spool, which find room that someone has made by hand."""
+MAX_ATTEMPTS = 5
+"""A series during which the node has died so often is set aside, since it may be the cause."""
 log = logging.getLogger("coil2coil")
 
 
 class Node:
-    def __init__(self, settings: NodeSettings) -> None:
-        self.settings, self.spool = settings, Spool(Path(settings.spool), settings.max_spool * 2**20)
-        load = cache(lambda name: load_model(name or settings.model, threads=settings.threads))
-        self.rules = [
-            (
-                rule,
-                Denoiser(
-                    load(rule.model), settings.strength if rule.strength is None else rule.strength, rule.separately
-                ),
-            )
-            for rule in (*settings.rules, Rule())
-        ]
-        self.sender = Sender(settings, self.spool)
-        self.started = time.time()
+    """Three steps run in threads of their own, beside those that receive: `work`, `delivery.step` and `tidy`."""
+
+    def __init__(self, settings: NodeSettings, clock: Clock = time.time) -> None:
+        self.settings, self.clock = settings, clock
+        self.rules = settings.denoisers()
+        self.spool = Spool(Path(settings.spool), settings.max_spool * 2**20, clock)
+        self.intake = Intake(self.spool, settings.settle, settings.idle)
+        self.delivery = Delivery(self.spool, Destination(settings))
+        self._next_survey = 0.0
 
     def serve(self, stop: threading.Event) -> None:
         self.spool.claim()
-        server = listen(self.settings, self.spool)
+        server = listen(self.settings, self.intake)
         log.info("listening on %s:%d as %s", *server.server_address[:2], self.settings.ae_title)
-        for step in (self._work, self.sender.deliver, self._tidy):
+        for step in (self.work, self.delivery.step, self.tidy):
             threading.Thread(target=_repeat, args=(step, stop), daemon=True).start()
-        stop.wait()
+        wait_for(stop)
         server.shutdown()
 
-    def _quiet_for(self, folder: Path) -> float:
-        """Time that the node was down does not count, since nothing could arrive then."""
-        changes = [path.stat().st_mtime for path in (folder, folder.parent / PHASE) if path.exists()]
-        return time.time() - max(self.started, *changes, 0)
+    def work(self) -> None:
+        """Deal with each series that has settled, the oldest first. One that may have killed the node goes last."""
+        waiting = [series for series in self.spool.series() if not series.has(Marker.DENOISED)]
+        settled = list(filter(self.intake.has_settled, waiting))
+        settled.sort(key=lambda series: (len(series.names(Marker.ATTEMPT)), self.intake.activity(series).time))
+        errors = []
+        for series in settled:
+            try:
+                self._process(series)
+            except Exception as error:  # such as a full disk, on which a smaller series may still fit
+                errors.append(error)
+        if errors:
+            raise errors[0]
 
-    def _work(self) -> bool:
+    def tidy(self) -> None:
+        """Put back what the operator has asked for, and remove what has been kept for long enough."""
+        spool, settings = self.spool, self.settings
+        spool.carry_out_retries()
+        self.intake.tidy()
+        with spool.lock:
+            failures = spool.failures()
+            for name, failure in failures.items():
+                if self.clock() - failure.time > 86_400 * settings.keep_failed:
+                    spool.forget(name)
+                    log.warning("removed %s, which failed over %g days ago", name, settings.keep_failed)
+            for series in spool.series():
+                if (denoised_at := series.marked_at(Marker.DENOISED)) and self._has_lingered(denoised_at):
+                    spool.remove(series)
+            folders = spool.folders()
+            in_use = {series.phase for series in folders if not series.holds_phase}
+            in_use |= {SeriesFolder(spool.root / failure.back_to).phase for failure in failures.values()}
+            for phase in (folder for folder in folders if folder.holds_phase and folder not in in_use):
+                last_arrival = self.intake.activity(phase).time
+                if self.intake.has_settled(phase) and self._has_lingered(last_arrival + settings.settle):
+                    spool.remove(phase)
+            if self.clock() >= self._next_survey:
+                self._next_survey = self.clock() + SURVEY_SECONDS
+                spool.room.recount()
+                forget_old_history(spool.root, self.clock())
+
+    def _has_lingered(self, since: float) -> bool:
+        return self.clock() - since >= self.settings.linger_seconds
+
+    def _process(self, series: SeriesFolder) -> None:
         with self.spool.lock:
-            settled = [folder for folder in self.spool.series() if self._quiet_for(folder) >= self.settings.settle]
-            waiting = [folder for folder in settled if not self.spool.is_done(folder)]
-        # One that was begun before goes last: it may be what killed the node.
-        for folder in sorted(waiting, key=lambda one: (self.spool.marker(one).exists(), one.stat().st_mtime)):
-            if self._quiet_for(folder) >= self.settings.settle and not self._denoise(folder):
-                return False
-        return True
-
-    def _denoise(self, folder: Path) -> bool:
-        spool, state, scratch = self.spool, self.spool.state(folder), self.spool.scratch()
-        spool.mark(folder, "begun")
+            if not self.intake.has_settled(series):
+                return
+            denoiser = self._denoiser_for(series)
+            if denoiser is None:
+                self.spool.finish(series)
+                return
+            n_attempts = len(series.names(Marker.ATTEMPT))
+            if doubt := self.intake.doubt(series):
+                self._set_aside(series, doubt)
+                return
+            if n_attempts >= MAX_ATTEMPTS:
+                self._set_aside(series, f"the node stopped {n_attempts} times while denoising it; check its memory")
+                return
+            series.mark(Marker.ATTEMPT, str(n_attempts))
+            activity = self.intake.activity(series)
+        scratch = self.spool.scratch()
         try:
-            outputs, reasons = self._outputs(folder, scratch)
-            if DISK_FULL in reasons:
-                return False
-            if spool.state(folder) != state:
-                return True  # a late instance; the series settles anew
-            if outputs:
-                spool.queue(outputs)
-            if reasons:
-                log.error("kept as %s: %s", spool.fail(files(folder), folder, reasons[0]), reasons[0])
-            log.info("series %s: %d denoised, %d failed", folder.name[:8], len(outputs), len(reasons))
-            spool.mark(folder, state)
-            return True
+            denoised = denoise_series(series, denoiser, scratch / "outputs") if series.instances() else Denoised()
+            history = History(self.spool.root, series)
+            history.label(denoised.outputs, is_incomplete=bool(denoised.reasons or series.names(Marker.MISSING)))
+            batch = self.spool.gather(denoised.outputs, scratch)
+            with self.spool.lock:
+                if self.intake.activity(series) == activity:  # or else a late instance has come, and it settles anew
+                    self._hand_over(series, batch, history, denoised.reasons)
         finally:
+            series.unmark_all(Marker.ATTEMPT)
             shutil.rmtree(scratch, ignore_errors=True)
 
-    def _outputs(self, folder: Path, scratch: Path) -> tuple[list[Path], list[str]]:
-        """The derived files, and why others failed."""
-        try:
-            header = reading.read(files(folder)[0], pixels=False)
+    def _hand_over(self, series: SeriesFolder, batch: Path, history: History, reasons: list[str]) -> None:
+        if outputs := instances_in(batch):
+            history.save()
+            self.spool.queue(batch)
+        log.info("series %s: %d denoised, %d failed", series.id, len(outputs), len(reasons))
+        if reasons:
+            self._set_aside(series, reasons[0])
+        else:
+            self.spool.finish(series)
+
+    def _set_aside(self, series: SeriesFolder, reason: str) -> None:
+        log.error("kept as %s: %s", self.spool.set_series_aside(series, reason), reason)
+
+    def _denoiser_for(self, series: SeriesFolder) -> Denoiser | None:
+        """By the first rule that matches, or None if that skips the series. The last rule matches any."""
+        number, description = None, ""
+        with suppress(InputError, IndexError):  # denoising will name the damage
+            header = reading.read(series.instances()[0], pixels=False)
             first = describe(header, lambda: header)
-            rule, denoiser = next(pair for pair in self.rules if pair[0].matches(first.number, first.description))
-            if rule.skip:
-                return [], []
-            plan = make_plan(
-                [path for path in (folder, folder.parent / PHASE) if path.exists()], scratch, denoiser, Options()
-            )
-            entries = [entry for entry in plan.entries if entry.source.parent == folder]
-            for _ in run(plan, denoiser, Options()):
-                pass
-        except Exception as error:  # one series must not stop the others
-            return [], [str(error) if isinstance(error, InputError) else f"an unexpected {type(error).__name__}"]
-        failures = [str(entry.reason) for entry in entries if entry.status is Status.FAILED]
-        return [entry.target for entry in entries if entry.has_output], failures
-
-    def _tidy(self) -> bool:
-        spool, settings = self.spool, self.settings
-        linger = LINGER * settings.settle if settings.linger is None else settings.linger
-        for folder in spool.series():
-            marker = spool.marker(folder)
-            if marker.exists() and (spool.is_full or time.time() - marker.stat().st_mtime >= linger):
-                with spool.lock:
-                    if spool.is_done(folder):
-                        spool.remove(folder)
-        for folder in list(spool.root.glob(f"in/*/{PHASE}")):
-            with spool.lock:
-                if len(list(folder.parent.iterdir())) == 1 and self._quiet_for(folder) >= settings.settle + linger:
-                    spool.remove(folder)
-        for name, about in spool.failures().items():
-            if time.time() - about["time"] > 86400 * settings.keep_failed:
-                spool.forget(name)
-                log.warning("removed %s, which failed over %g days ago", name, settings.keep_failed)
-        return True
+            number, description = first.number, first.description
+        return next(denoiser for rule, denoiser in self.rules if rule.matches(number, description))
 
 
-def _repeat(step: Callable[[], bool], stop: threading.Event) -> None:
-    wait = TICK
-    while not stop.wait(wait):
+def _repeat(step: Callable[[], None], stop: threading.Event) -> None:
+    pause = TICK_SECONDS
+    while not stop.wait(pause):
         try:
-            went_well = step()
+            step()
+            pause = TICK_SECONDS
         except Exception as error:  # its text may quote a header
             log.error("%s; will try again", getattr(error, "strerror", None) or type(error).__name__)
-            went_well = False
-        wait = TICK if went_well else min(2 * wait, LONGEST_WAIT)
+            pause = min(2 * pause, LONGEST_PAUSE_SECONDS)

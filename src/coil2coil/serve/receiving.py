@@ -1,78 +1,115 @@
-"""The storage provider: it decides what to keep, and answers only once that is on disk."""
+"""The storage provider: associations, their negotiation and their limits."""
 
 import logging
-from io import BytesIO
+import socket
 from typing import Any
 
-from pydicom import dcmread, uid
+from pydicom import uid
 from pynetdicom import AE, _config, evt
+from pynetdicom.dimse_messages import DIMSEMessage
+from pynetdicom.pdu_primitives import A_RELEASE
 from pynetdicom.sop_class import Verification  # type: ignore[attr-defined]
 
-from coil2coil.errors import InputError, Skip
-from coil2coil.formats.dicom import kinds, pixels, reading
-from coil2coil.formats.dicom.instance import describe
+from coil2coil.formats.dicom import kinds, pixels
+from coil2coil.serve.intake import Intake, StoreStatus
 from coil2coil.serve.settings import NodeSettings
-from coil2coil.serve.spool import Spool
 
-SUCCESS, OUT_OF_RESOURCES, CANNOT_UNDERSTAND = 0x0000, 0xA700, 0xC000
+MR_CLASSES = (uid.MRImageStorage, *sorted(kinds.ENHANCED))
 LOSSY = {uid.JPEGLSNearLossless, uid.JPEG2000}
+STALL_SECONDS = 60
+"""How long a sender may be silent within a message, or before the first image that is kept."""
+MAX_HEADER_BYTES = 2**24
+"""How much of an object that was cut off is searched for its series."""
+PDU_HEADER_BYTES, P_DATA_TF = 6, b"\x04"  # DICOM PS3.8, section 9.3.5
 log = logging.getLogger("coil2coil")
 
 
-def listen(settings: NodeSettings, spool: Spool) -> Any:
+def listen(settings: NodeSettings, intake: Intake) -> Any:
     """Start the server in threads of its own."""
     _config.UNRESTRICTED_STORAGE_SERVICE = True  # a study's other objects must not stall its sender
     ae = AE(settings.ae_title)
     ae.add_supported_context(Verification)
     ae.require_calling_aet, ae.require_called_aet = list(settings.allow), True
     ae.maximum_associations, ae.maximum_pdu_size = settings.max_associations, 2**20
+    ae.network_timeout = STALL_SECONDS
     handlers: list[Any] = [
-        (evt.EVT_REQUESTED, _prefer_what_we_read),
-        (evt.EVT_DATA_RECV, _limit_size, [settings.max_object * 2**20]),
-        (evt.EVT_C_STORE, _store, [spool]),
+        (evt.EVT_CONN_OPEN, lambda event: Connection(event.assoc, intake, settings.max_object * 2**20)),
+        (evt.EVT_REQUESTED, _choose_transfer_syntaxes),
         (evt.EVT_REJECTED, lambda _: log.warning("refused an association: a title is wrong, or there are too many")),
     ]
     address = (settings.bind, settings.port)
     return ae.start_server(address, block=False, ssl_context=settings.tls(server=True), evt_handlers=handlers)
 
 
-def _prefer_what_we_read(event: Any) -> None:
-    """Each context gets the first syntax in it, so sort them. Explicit VR keeps the types of private attributes."""
+def _choose_transfer_syntaxes(event: Any) -> None:
+    """Prefer what we can read, then what is lossless, then explicit VR, which keeps the types of private attributes.
+
+    pynetdicom accepts each storage context with the first syntax in it, and declines none. An MR context with nothing
+    that we can read is therefore put to it as Verification, which it declines with "transfer syntaxes not supported".
+    The answer names contexts by their numbers alone, so the sender sees just that, and falls back on another.
+    """
     for context in event.assoc.requestor.primitive.presentation_context_definition_list:
         context.transfer_syntax = sorted(
             context.transfer_syntax,
             key=lambda one: (one not in pixels.READABLE, one in LOSSY, one == uid.ImplicitVRLittleEndian),
         )
+        if context.abstract_syntax in MR_CLASSES and pixels.READABLE.isdisjoint(context.transfer_syntax):
+            context.abstract_syntax = Verification
 
 
-def _limit_size(event: Any, limit: float) -> None:
-    """An object is in memory until it is whole, so one that grows too large ends the association."""
-    event.assoc.n_received = getattr(event.assoc, "n_received", 0) + len(event.data)
-    if event.assoc.n_received > limit:
-        log.warning("ended an association: an object is over the limit")
-        event.assoc.dul.socket.close()
+class Connection:
+    """One sender, from its connecting until it has gone."""
 
+    def __init__(self, association: Any, intake: Intake, max_object_bytes: float) -> None:
+        self._association, self._intake, self._max_object_bytes = association, intake, max_object_bytes
+        self._transfer = intake.begin()
+        self._n_bytes = 0  # of the message that is arriving
+        self._is_within_message = False
 
-def _store(event: Any, spool: Spool) -> int:
-    event.assoc.n_received = 0
-    if kinds.reason_from_class(event.request.AffectedSOPClassUID):
-        return SUCCESS
-    content = event.encoded_dataset()
-    try:
-        header = reading.read(BytesIO(content), pixels=False)
-        instance = describe(header, lambda: dcmread(BytesIO(content)))
-    except InputError:
-        instance = None
-    if not (instance and instance.series):
-        log.warning("refused an instance whose header is damaged")
-        return CANNOT_UNDERSTAND
-    is_skipped = isinstance(instance.objection, Skip)  # our own output too, so that a routing loop ends
-    if is_skipped and not instance.phases:
-        return SUCCESS
-    try:
-        study, name = (instance.series[0], instance.series[-1]), instance.uid or content.hex()
-        if spool.store(study, None if is_skipped else instance.series, name, content):
-            return SUCCESS
-    except OSError as error:
-        log.error("an instance cannot be stored: %s", error.strerror)
-    return OUT_OF_RESOURCES
+        # pynetdicom would wait for ever for the rest of a protocol data unit, and has no event for a part of one.
+        transport = association.dul.socket
+        transport.socket.settimeout(STALL_SECONDS)
+        transport.socket.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+        self._read, transport.recv = transport.recv, self._read_within_limits
+        association.bind(evt.EVT_DIMSE_RECV, self._on_whole_message)
+        association.bind(evt.EVT_FSM_TRANSITION, self._set_timeout)  # after each unit that is read or sent
+        association.bind(evt.EVT_C_STORE, self._on_store)
+        association.bind(evt.EVT_ACSE_RECV, self._on_release_request)
+        association.bind(evt.EVT_CONN_CLOSE, self._on_close)
+
+    def _read_within_limits(self, n_bytes: int) -> bytearray:
+        """An object is in memory until it is whole, so one that grows too large ends the association."""
+        self._n_bytes += n_bytes
+        if self._n_bytes > self._max_object_bytes:
+            log.warning("ended an association: an object is over the limit")
+            raise ConnectionAbortedError
+        content = self._read(n_bytes)
+        if n_bytes == PDU_HEADER_BYTES and content.startswith(P_DATA_TF):
+            self._is_within_message = True
+        return content
+
+    def _on_whole_message(self, _: Any) -> None:
+        self._n_bytes, self._is_within_message = 0, False
+
+    def _set_timeout(self, _: Any) -> None:
+        """A scanner may take long over its next image, and is not cut off before its series settles."""
+        may_pause = self._transfer.series_uids and not self._is_within_message
+        self._association.network_timeout = max(self._intake.idle, STALL_SECONDS) if may_pause else STALL_SECONDS
+
+    def _on_store(self, event: Any) -> StoreStatus:
+        if event.request.AffectedSOPClassUID not in MR_CLASSES:
+            return StoreStatus.SUCCESS
+        return self._intake.receive(self._transfer, event.request.AffectedSOPInstanceUID, event.encoded_dataset())
+
+    def _on_release_request(self, event: Any) -> None:
+        """This comes before the answer, so a sender that has been released can rely on the spool to say so."""
+        if isinstance(event.primitive, A_RELEASE) and not self._is_within_message:
+            self._intake.end(self._transfer)
+
+    def _on_close(self, _: Any) -> None:
+        if self._is_within_message:
+            log.warning("an association ended within a message")
+            message = self._association.dimse.message or DIMSEMessage()
+            start = bytes(message.data_set.getbuffer()[:MAX_HEADER_BYTES]) if message.data_set else b""
+            self._intake.note_cut_off(self._transfer, message.command_set.get("AffectedSOPInstanceUID", ""), start)
+        self._intake.end(self._transfer)

@@ -3,18 +3,22 @@
 import re
 import ssl
 import tomllib
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Annotated, Any
 
 import msgspec
 
+from coil2coil.denoising.denoiser import Denoiser
+from coil2coil.denoising.model import load_model
 from coil2coil.errors import InputError
 from coil2coil.study.options import Options
 
 Title = Annotated[str, msgspec.Meta(pattern=r"^(?! *$)[ -\[\]-~]{1,16}$")]
 Positive = Annotated[float, msgspec.Meta(gt=0, le=1e9)]
 DESTINATION = r"([ -\[\]-~]{1,16})@\[?([\w.:-]+?)\]?:(\d{1,5})"
+LINGER_PER_SETTLE = 5
+"""By default a denoised series stays for this many times the settling time, so that a late instance can join it."""
 
 
 class Rule(msgspec.Struct, forbid_unknown_fields=True, frozen=True):
@@ -37,8 +41,9 @@ class NodeSettings(msgspec.Struct, forbid_unknown_fields=True, frozen=True, rena
     port: Annotated[int, msgspec.Meta(ge=0, le=65535)] = 11112
     bind: str = "127.0.0.1"
     ae_title: Title = "COIL2COIL"
-    settle: Positive = 30
-    linger: Annotated[float, msgspec.Meta(ge=0)] | None = None
+    settle: Positive = 30  # seconds
+    idle: Positive = 300  # seconds
+    linger: Annotated[float, msgspec.Meta(ge=0)] | None = None  # seconds
     keep_failed: Positive = 7  # days
     max_associations: Annotated[int, msgspec.Meta(ge=1, le=1000)] = 8
     max_object: Positive = 1024  # MiB
@@ -65,6 +70,20 @@ class NodeSettings(msgspec.Struct, forbid_unknown_fields=True, frozen=True, rena
         title, host, port = re.findall(f"^{DESTINATION}$", self.send_to)[0]
         return title, host, int(port)
 
+    @property
+    def linger_seconds(self) -> float:
+        return LINGER_PER_SETTLE * self.settle if self.linger is None else self.linger
+
+    def denoisers(self) -> list[tuple[Rule, Denoiser | None]]:
+        """Each rule with its denoiser, or None if it skips. A last rule, which matches any series, has the defaults."""
+        load = cache(partial(load_model, threads=self.threads))
+
+        def denoiser(rule: Rule) -> Denoiser:
+            strength = self.strength if rule.strength is None else rule.strength
+            return Denoiser(load(rule.model or self.model), strength, rule.separately)
+
+        return [(rule, None if rule.skip else denoiser(rule)) for rule in (*self.rules, Rule())]
+
     def tls(self, *, server: bool) -> ssl.SSLContext | None:
         """Both sides must show a certificate from the one authority."""
         if not (self.tls_in if server else self.tls_out):
@@ -87,6 +106,10 @@ def read_settings(config: Path | None, given: dict[str, Any]) -> NodeSettings:
         fields = tomllib.loads(config.read_text("utf-8-sig")) if config else {}
         fields |= {name.replace("_", "-"): value for name, value in given.items() if value is not None}
         return msgspec.convert(fields, NodeSettings)
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(
+            f"the settings are not valid TOML: {error}; a path with backslashes needs 'single quotes'"
+        ) from None
     except (ValueError, msgspec.ValidationError) as error:
         message = re.sub(r"field `([\w-]+)`", r"setting \1", str(error)).replace("`$.", "`")
         raise InputError(f"the settings are not valid: {message}") from None

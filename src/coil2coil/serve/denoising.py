@@ -1,0 +1,39 @@
+"""Denoising one series of the spool, as `denoise` would and by the first rule that matches it."""
+
+import errno
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from coil2coil.denoising.denoiser import Denoiser
+from coil2coil.errors import InputError
+from coil2coil.serve.series_folder import SeriesFolder
+from coil2coil.study.job import DISK_FULL, Status
+from coil2coil.study.options import Options
+from coil2coil.study.plan import make_plan
+from coil2coil.study.run import run
+
+
+@dataclass(frozen=True)
+class Denoised:
+    outputs: list[Path] = field(default_factory=list)
+    reasons: list[str] = field(default_factory=list)  # one for each instance that failed
+
+
+def denoise_series(series: SeriesFolder, denoiser: Denoiser, scratch: Path) -> Denoised:
+    """Write the outputs below `scratch`, under their sources' names. A full disk raises OSError."""
+    sources = [folder.path for folder in (series, series.phase) if folder.path.exists()]
+    try:
+        plan = make_plan(sources, scratch, denoiser, Options())
+        for _ in run(plan, denoiser, Options()):
+            pass
+    except Exception as error:  # one series must not stop the others
+        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        return Denoised(
+            reasons=[str(error) if isinstance(error, InputError) else f"an unexpected {type(error).__name__}"]
+        )
+    files = [entry for entry in plan.entries if entry.source.parent == series.path and entry.source.suffix == ".dcm"]
+    if any(file.reason == DISK_FULL for file in files):
+        raise OSError(errno.ENOSPC, "the disk is full")
+    reasons = [str(file.reason) for file in files if file.status is Status.FAILED]
+    return Denoised([file.target for file in files if file.has_output], reasons)
