@@ -77,7 +77,7 @@ class Reconstruction:
             empty = np.zeros((self.scan.n_slices, *self.scan.shape[-2:]), np.float32)
             stacks = {"image": empty.astype(np.complex64), "variance": empty, "g_factor": empty}
         for axis, band in self._bands():
-            if stacks["image"].any() and (recovery := find_recovery(stacks["image"], axis, band)):
+            if stacks["image"].any() and (recovery := find_recovery(stacks["image"], stacks["variance"], axis, band)):
                 stacks = {name: recovery(stack) if np.iscomplexobj(stack) else stack for name, stack in stacks.items()}
                 stacks["variance"] *= recovery.noise_gain
         return {name: self.scan.geometry.to_volume(stack[:, *self.scan.view]).T for name, stack in stacks.items()}
