@@ -81,7 +81,7 @@ def test_an_image_type_counts_alike_in_dicom_and_in_a_sidecar(tmp_path, image_ty
     "table",
     [
         b"\nvolume_type \ncontrol \n\n label\nnoRF\t\n \n",
-        'note\t"volume_type"\r\n\t"control"\r\n\t"label"\r\nlast\t"noRF"'.encode("utf-16"),
+        'note\t"volume_type"\r\n\t"control"\r\n\t"label"\r\nlast\t"noRF"'.encode("utf-8-sig"),
     ],
 )
 def test_an_aslcontext_may_be_untidy_and_its_noise_scan_passes_through(tmp_path, table):

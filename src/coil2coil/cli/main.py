@@ -3,6 +3,7 @@
 import atexit
 import gc
 import io
+import logging
 import sys
 import warnings
 from typing import Annotated
@@ -55,6 +56,7 @@ def options(
 def main(arguments: list[str] | None = None) -> None:
     atexit.register(gc.freeze)  # spares the exit a search through every imported module
     warnings.filterwarnings("ignore", module=QUIET_MODULES)
+    logging.getLogger("nibabel.global").disabled = True  # it reports on a damaged header, which we explain ourselves
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a redirected output may have any encoding
     try:

@@ -1,8 +1,7 @@
-"""MetaImage, through SimpleITK."""
+"""MetaImage. SimpleITK reads it, and the output takes the source's own header, whose text may be in any encoding."""
 
+import os
 import re
-import shutil
-import tempfile
 from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
@@ -10,16 +9,25 @@ from typing import BinaryIO
 
 import numpy as np
 
-from coil2coil.errors import Skip
+from coil2coil.errors import InputError, Skip
 from coil2coil.formats import arrays, names, whole
-from coil2coil.formats.data_files import check_data_files
+from coil2coil.formats.data_files import MAX_HEADER_BYTES, check_data_files
 from coil2coil.formats.volume_file import Form, rounded
 from coil2coil.formats.whole import stored_mark
 from coil2coil.series.kinds import Kind
 
 __all__ = ["File", "stored_mark"]
 
-ORIGIN_FIELD = re.compile(rb"(?m)^\s*(Offset|Position|Origin)\s*[=:]")
+FIELD = re.compile(rb"(?m)^[ \t]*([^=:\r\n]*?)[ \t]*[=:][ \t]*([^\r\n]*)")
+LAST_KEY, MARK_KEY = b"ElementDataFile", b"coil2coil"
+ORIGIN_KEYS = (b"Offset", b"Position", b"Origin")
+MATRIX_KEYS = (b"TransformMatrix", b"Rotation", b"Orientation")
+PER_AXIS_KEYS = (*ORIGIN_KEYS, b"DimSize", b"ElementSpacing", b"ElementSize", b"CenterOfRotation")
+SOURCE_STORAGE_KEYS = (b"CompressedDataSize", b"ElementByteOrderMSB", b"HeaderSize", b"ElementMin", b"ElementMax")
+STORAGE = {b"BinaryData": b"True", b"BinaryDataByteOrderMSB": b"False", b"CompressedData": b"False"}
+INTEGER_TYPES = {1: b"CHAR", 2: b"SHORT", 4: b"INT", 8: b"LONG_LONG"}  # by their size in bytes
+
+Fields = dict[bytes, bytes]
 
 
 class File(whole.WrittenInKind):
@@ -28,15 +36,15 @@ class File(whole.WrittenInKind):
             raise Skip('MetaImage needs the itk extra; in the coil2coil folder, run: pip install ".[itk]"')
         import SimpleITK
 
+        self._fields = _fields(self.path)
         check_data_files(self.path)
         self._reader = reader = SimpleITK.ImageFileReader()
         reader.SetImageIO("MetaImageIO")
         reader.SetFileName(str(self.path))
         reader.ReadImageInformation()
         self.shape, self.affine = reader.GetSize(), arrays.itk_affine(reader)
-        self.is_ours = reader.HasMetaDataKey("coil2coil")
-        with self.path.open("rb") as stream:  # ITK gives an origin of zero where the header has none
-            self.has_position = bool(ORIGIN_FIELD.search(stream.read(whole.SEARCHED_BYTES)))
+        self.is_ours = MARK_KEY in self._fields
+        self.has_position = any(key in self._fields for key in ORIGIN_KEYS)
         if reader.GetNumberOfComponents() > 1:
             self.objection = Kind.VECTORS
 
@@ -48,21 +56,39 @@ class File(whole.WrittenInKind):
         return array
 
     def save(self, path: Path, streams: Sequence[BinaryIO], array: np.ndarray, form: Form) -> None:
-        import SimpleITK
+        dtype = (self._dtype if form.keep_dtype else array.dtype).newbyteorder("<")
+        fields = {key: value for key, value in self._fields.items() if key not in SOURCE_STORAGE_KEYS}
+        if array.ndim < len(self.shape):
+            fields = _without_volumes(fields)
+        data_file = os.fsencode(names.parts(path)[1].name) if len(streams) > 1 else b"LOCAL"
+        fields |= STORAGE | {b"ElementType": _element_type(dtype), MARK_KEY: form.mark.encode(), LAST_KEY: data_file}
+        streams[0].writelines(b"%b = %b\n" % field for field in fields.items())
+        streams[-1].writelines(rounded(part, dtype).tobytes() for part in array.T)
 
-        reader, n_axes = self._reader, array.ndim
-        stored = rounded(array, self._dtype) if form.keep_dtype else array
-        image = SimpleITK.GetImageFromArray(stored.T, isVector=False)
-        image.SetSpacing(reader.GetSpacing()[:n_axes])
-        image.SetOrigin(reader.GetOrigin()[:n_axes])
-        image.SetDirection(np.reshape(reader.GetDirection(), (len(self.shape), -1))[:n_axes, :n_axes].ravel())
-        for key in reader.GetMetaDataKeys():
-            if not key.startswith("ITK_"):
-                image.SetMetaData(key, reader.GetMetaData(key))
-        image.SetMetaData("coil2coil", form.mark)
-        with tempfile.TemporaryDirectory() as folder:  # ITK writes only to a name
-            scratch = Path(folder, path.name)
-            SimpleITK.WriteImage(image, scratch, imageIO="MetaImageIO")
-            for part, stream in zip(names.parts(scratch), streams, strict=True):
-                with part.open("rb") as written:
-                    shutil.copyfileobj(written, stream)
+
+def _fields(path: Path) -> Fields:
+    """The header up to its last field, which says where the voxels are."""
+    fields: Fields = {}
+    with path.open("rb") as stream:
+        for match in FIELD.finditer(stream.read(MAX_HEADER_BYTES)):
+            if match[1] == LAST_KEY:
+                return fields
+            fields[match[1]] = match[2]
+    raise InputError(whole.DAMAGED)
+
+
+def _without_volumes(fields: Fields) -> Fields:
+    """The header of a 4D image's map, which has only the spatial axes."""
+    changes = {key: b" ".join(fields[key].split()[:3]) for key in PER_AXIS_KEYS if key in fields}
+    for key in fields.keys() & set(MATRIX_KEYS):
+        items = fields[key].split()
+        changes[key] = b" ".join(items[0:3] + items[4:7] + items[8:11])
+    if b"AnatomicalOrientation" in fields:
+        changes[b"AnatomicalOrientation"] = fields[b"AnatomicalOrientation"][:3]
+    return fields | changes | {b"NDims": b"3"}
+
+
+def _element_type(dtype: np.dtype) -> bytes:
+    if dtype.kind == "f":
+        return b"MET_FLOAT" if dtype.itemsize == 4 else b"MET_DOUBLE"
+    return (b"MET_U" if dtype.kind == "u" else b"MET_") + INTEGER_TYPES[dtype.itemsize]

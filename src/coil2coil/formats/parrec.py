@@ -48,10 +48,10 @@ class File(whole.WrittenAsNifti):
         if not self._is_diffusion or product.is_map:
             return {}
         volumes = self._slices[:, 0]
-        tables = {".bval": [volumes["diffusion_b_factor"]]}
+        tables = {".bval": volumes["diffusion_b_factor"][None]}
         if "diffusion" in volumes.dtype.names:
             tables[".bvec"] = self._fsl_directions(volumes["diffusion"])
-        return {ending: _table(np.asarray(rows)) for ending, rows in tables.items()}
+        return {ending: _table(rows) for ending, rows in tables.items()}
 
     def _fsl_directions(self, directions: np.ndarray) -> np.ndarray:
         """From (n_volumes, 3) on the patient's axes (ap, fh, rl) to (3, n_volumes) on the image's.

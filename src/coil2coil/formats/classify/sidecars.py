@@ -40,12 +40,10 @@ def reason_from_vendor(path: Path, sidecars: Sidecars) -> str | None:
 
 def asl_findings(table: Path, n_volumes: int) -> dict[int, Finding]:
     """The volumes that an aslcontext.tsv calls differences, flow maps or noise scans, by their index."""
-    content = table.read_bytes()
-    is_utf16 = content.startswith((b"\xff\xfe", b"\xfe\xff"))  # as Excel and PowerShell save text
-    lines = content.decode("utf-16" if is_utf16 else "utf-8-sig", "replace").lower().splitlines()
+    lines = table.read_text("utf-8-sig", "replace").lower().splitlines()
     rows = [[cell.strip(' "') for cell in line.split("\t")] for line in lines if line.strip()]
     if not rows or "volume_type" not in rows[0]:
-        raise InputError("its aslcontext.tsv has no column named volume_type; mend that file")
+        raise InputError("its aslcontext.tsv has no column named volume_type; save it as UTF-8 text with tabs")
     column = rows[0].index("volume_type")
     types = [row[column] for row in rows[1:] if column < len(row) and row[column]]
     if len(types) != n_volumes:

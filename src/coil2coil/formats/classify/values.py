@@ -1,6 +1,7 @@
 """What a volume's values say that it is."""
 
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 
@@ -136,5 +137,5 @@ def _spans_full_turn(volume: np.ndarray) -> bool:
 def _patch_means(planes: np.ndarray, side: int) -> np.ndarray:
     """The mean over the square around each voxel."""
     for axis in (1, 2):
-        planes = sum(np.roll(planes, step - side // 2, axis) for step in range(side)) / np.float32(side)
+        planes = reduce(np.add, (np.roll(planes, step - side // 2, axis) for step in range(side))) / side
     return planes
