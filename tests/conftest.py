@@ -29,6 +29,9 @@ SYSTEMS = {"posix": os.name == "posix", "linux": sys.platform == "linux"}
 def pytest_configure(config):
     for name in SYSTEMS:
         config.addinivalue_line("markers", f"{name}: skipped on any other system")
+    # What newer Pythons deprecate in pynrrd and ismrmrd.
+    config.addinivalue_line("filterwarnings", "ignore:datetime.datetime.utcnow:DeprecationWarning")
+    config.addinivalue_line("filterwarnings", "ignore:Due to '_pack_':DeprecationWarning")
 
 
 def pytest_collection_modifyitems(items):
