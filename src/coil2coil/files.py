@@ -1,15 +1,18 @@
-"""Writing files so that a reader never meets half of one."""
+"""Writing files so that a reader never meets half of one, and a kill leaves nothing behind for long."""
 
 import errno
 import os
 import re
 import secrets
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+import shutil
+import tempfile
+from collections.abc import Hashable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
 PARTIAL = re.compile(r"\.(.+)\.\w+\.partial")
+PRIVATE_PREFIX = "coil2coil-private-"
 
 
 @contextmanager
@@ -46,9 +49,15 @@ def atomic_write(path: Path, *, overwrite: bool = True, durable: bool = False) -
 
 
 def sync(paths: Iterable[Path]) -> None:
-    """Wait until these files, or the names in these folders, are on the disk."""
+    """Wait until these files, or the names in these folders, are on the disk.
+
+    Windows flushes only what is open for writing, which a folder cannot be; NTFS journals the names itself.
+    """
+    is_windows = os.name == "nt"
     for path in paths:
-        descriptor = os.open(path, os.O_RDONLY)
+        if is_windows and path.is_dir():
+            continue
+        descriptor = os.open(path, os.O_RDWR if is_windows else os.O_RDONLY)
         try:
             os.fsync(descriptor)
         finally:
@@ -61,7 +70,61 @@ def remove_partials(paths: Iterable[Path]) -> None:
     for folder in {path.parent for path in wanted}:
         for partial in folder.glob(".*.partial"):
             if (match := PARTIAL.fullmatch(partial.name)) and folder / match[1] in wanted:
-                partial.unlink(missing_ok=True)
+                with suppress(PermissionError):  # on Windows, another run has it open
+                    partial.unlink(missing_ok=True)
+
+
+def is_within(path: Path, folder: Path) -> bool:
+    """Whether a path is that folder or lies in it, whatever links or, on macOS, letters of another case it has."""
+    real = Path(os.path.realpath(path))
+    if not folder.exists():
+        return real.is_relative_to(os.path.realpath(folder))
+    return any(file_identity(one) == file_identity(folder) for one in (real, *real.parents))
+
+
+def file_identity(path: Path) -> Hashable:
+    """Equal for all the names of one file or folder, and None where there is none."""
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    # Some network and cloud drives on Windows give every file the inode 0.
+    return (status.st_dev, status.st_ino) if status.st_ino else os.path.normcase(os.path.realpath(path))
+
+
+@contextmanager
+def private_folder() -> Iterator[Path]:
+    """A temporary folder for patients' data, which only this user can read.
+
+    A lock beside it is held for as long as it is in use. The system releases the lock of a process that was killed,
+    which is how `remove_abandoned_folders` knows what to clear.
+    """
+    folder = Path(tempfile.gettempdir(), PRIVATE_PREFIX + secrets.token_hex(8))
+    with _removing(folder):
+        folder.mkdir(mode=0o700)
+        yield folder
+
+
+def remove_abandoned_folders() -> None:
+    """Remove each `private_folder` whose process has died."""
+    for folder in Path(tempfile.gettempdir()).glob(f"{PRIVATE_PREFIX}{'?' * 16}"):
+        with suppress(OSError), _removing(folder):  # it is in use, or another user's
+            pass
+
+
+@contextmanager
+def _removing(folder: Path) -> Iterator[None]:
+    """Hold the folder's lock, and remove both in the end. Raises TimeoutError if another process holds it."""
+    from filelock import FileLock
+
+    lock = folder.with_suffix(".lock")
+    with FileLock(lock, timeout=0):
+        try:
+            yield
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
+            with suppress(OSError):  # Windows cannot remove an open file, and filelock does so there on release
+                lock.unlink()
 
 
 def _open_nameless(folder: Path) -> BinaryIO | None:

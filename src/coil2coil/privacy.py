@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 LONGEST = 400  # characters of one identifier
 UMLAUTS = str.maketrans({"ä": "ae", "ö": "oe", "ü": "ue", "ß": "ss", "ø": "oe", "å": "aa", "æ": "ae"})
 LETTER = r"[^\W\d_]"
+UNIT = rf" ?(?:[mu]?s|sec|min|[cm]m|k?hz|deg)(?!{LETTER})"
 
 
 def scrubber(identifiers: Iterable[str]) -> Callable[[str], str]:
@@ -66,8 +67,8 @@ def _rule(word: str) -> str:
     literal = re.escape(word)
     if len(word) > 4 or not _has_case(word):
         return literal
-    if word.isdigit():
-        return rf"(?<!\d)0*{literal}(?!\d)"
+    if word.isdigit():  # but not as part of a measurement, such as 218.8s or 0.218s
+        return rf"(?<!\d)0*{literal}(?!\d|(?:[.,]\d+)?{UNIT})"
     if len(word) == 2:
         return rf"(?<![^\W_]){literal}(?![^\W_])"
     capital = "(?-i:(?=[A-Z][a-z])|(?<=[a-z])(?=[A-Z]))"

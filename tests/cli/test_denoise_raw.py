@@ -49,7 +49,7 @@ def test_a_refusal_leaves_nothing(tmp_path):
 def test_a_complex_model_keeps_the_phase_between_echoes(tmp_path, monkeypatch):
     np.save(tmp_path / "scan.npy", np.stack([CASE.images, 1j * CASE.images]))
     blur_as_the_model(monkeypatch)
-    model = SimpleNamespace(info=SimpleNamespace(complex=True), sha256="0", threads=1)
+    model = SimpleNamespace(info=SimpleNamespace(complex=True), sha256="0", threads=1, outputs=())
     monkeypatch.setattr("coil2coil.denoising.model.load_model", lambda *_, **__: model)
     run("denoise", tmp_path / "scan.npy", "-o", tmp_path / "out.nii", "--axes", "volume,coil,x,y")
     image = nib.load(tmp_path / "out.nii")

@@ -131,7 +131,7 @@ def test_no_header_stops_the_run(tmp_path):
         (tmp_path / f"in/{index}.dcm").write_bytes(content)
     with network(halve):
         counts = denoise(tmp_path / "in", tmp_path / "out", "--json", "--residual", code=1).summary["counts"]
-    assert counts["denoised"] == len(list(tmp_path.glob("out/*.dcm"))) == len(list(tmp_path.glob("out/*/*"))) > 50
+    assert counts["denoised"] == len(list(tmp_path.glob("out/*.dcm"))) == len(list(tmp_path.glob("out/*/*.dcm"))) > 50
 
 
 def test_a_damaged_jpeg_stream_fails_only_its_own_file(tmp_path):

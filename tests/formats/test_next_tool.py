@@ -29,7 +29,7 @@ def dcm2niix(path):
     for file in folder.iterdir():
         if file.suffix == ".json":
             fields = json.loads(file.read_bytes().decode("latin-1"))
-            if not read(next(path.iterdir())).get("ProtocolName"):  # it then gives the description as the protocol
+            if not read(next(path.glob("[!.]*"))).get("ProtocolName"):  # it then gives the description as the protocol
                 fields.pop("ProtocolName", None)
             found |= {(file.name, key): value for key, value in fields.items() if key not in DERIVED_FIELDS}
         else:

@@ -158,4 +158,4 @@ def test_no_header_stops_the_run(tmp_path):
         (tmp_path / f"in/{index}.nii").write_bytes(content)
     with network(halve):
         counts = denoise(tmp_path / "in", tmp_path / "out", "--json", code=1).summary["counts"]
-    assert counts["denoised"] == len(list((tmp_path / "out").iterdir())) > 300
+    assert counts["denoised"] == len(list((tmp_path / "out").glob("*.nii"))) > 300

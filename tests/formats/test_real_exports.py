@@ -48,7 +48,7 @@ def exported(data, tmp_path_factory):
 
 
 def pairs(source, output):
-    return [(source / path.relative_to(output), path) for path in sorted(output.rglob("*")) if path.is_file()]
+    return [(source / path.relative_to(output), path) for path in sorted(output.rglob("[!.]*")) if path.is_file()]
 
 
 @pytest.mark.parametrize("name", FOLDERS)
@@ -63,8 +63,8 @@ def test_all_encodings_of_an_image_give_one_result(data, tmp_path, name, pattern
     with network():
         for path in (data / "formats" / name).glob(pattern):
             denoise(path, tmp_path)
-    assert len([*tmp_path.iterdir()]) >= 5
-    assert len({read(path).PixelData for path in tmp_path.iterdir()}) == 1
+    assert len([*tmp_path.glob("[!.]*")]) >= 5
+    assert len({read(path).PixelData for path in tmp_path.glob("[!.]*")}) == 1
 
 
 @pytest.mark.parametrize("name", DICOM_FOLDERS)

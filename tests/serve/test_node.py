@@ -37,6 +37,8 @@ def send(port, *words, title="SCANNER"):
         20,
         "+sd",
         "+r",
+        "--scan-pattern",
+        "[!.]*",
         "-R",
         "127.0.0.1",
         port,
@@ -73,7 +75,9 @@ def answering(port, statuses):
 
 
 def images(folder):
-    return {one.SOPInstanceUID: one.PixelData for one in (read(path) for path in folder.rglob("*") if path.is_file())}
+    return {
+        one.SOPInstanceUID: one.PixelData for one in (read(path) for path in folder.rglob("[!.]*") if path.is_file())
+    }
 
 
 def held(tmp_path):

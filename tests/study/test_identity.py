@@ -1,4 +1,4 @@
-"""A result answers for all its inputs: one UID, one image, and no outdated output stays."""
+"""A result answers for all its inputs: one UID, one image, and only our own outdated outputs are replaced."""
 
 import gzip
 import os
@@ -7,7 +7,7 @@ import subprocess
 from unittest import mock
 
 import pytest
-from exports import COMMAND, classic, contents, denoise, network, read, refusal, save, save_nifti, save_series, stored
+from exports import COMMAND, classic, contents, denoise, network, read, save, save_nifti, save_series, stored
 from pydicom import uid
 
 from coil2coil.errors import InputError
@@ -32,7 +32,7 @@ def damage(path):
 
 
 def change_pixels(path):
-    save(path, classic(SLICES[0], 6, InstanceNumber=3))
+    save(path, classic(SLICES[0], 6, InstanceNumber=3, SOPInstanceUID=read(path).SOPInstanceUID))
 
 
 def change_rescale(path):
@@ -40,50 +40,61 @@ def change_rescale(path):
     save(path, dataset)
 
 
-@pytest.mark.parametrize("change", [os.remove, damage, change_pixels, change_rescale])
-@pytest.mark.parametrize("undone", [False, True])
+@pytest.mark.parametrize(
+    ("change", "undone"), [(os.remove, True), (damage, True), (change_pixels, False), (change_rescale, False)]
+)
 def test_a_rerun_on_a_changed_series_equals_a_clean_run_under_new_uids(tmp_path, change, undone):
     """Undoing the change is a slice that arrives late, or is repaired."""
     source, out = save_series(tmp_path / "in", SLICES), tmp_path / "out"
-    codes = [int(change is damage and undone), int(change is damage and not undone)]
     if undone:
         change(source / "2.dcm")
-    denoise(source, out, "--residual", code=codes[0])
+    denoise(source, out, "--residual", code=int(change is damage))
     early = images(out)
     save_series(source, SLICES) if undone else change(source / "2.dcm")
-    denoise(source, out, "--residual", code=codes[1])
-    denoise(source, tmp_path / "clean", "--residual", code=codes[1])
+    denoise(source, out, "--residual")
+    denoise(source, tmp_path / "clean", "--residual")
     assert contents(out) == contents(tmp_path / "clean")
     assert early.keys().isdisjoint(images(out))
 
 
-def test_a_rerun_removes_nothing_but_the_series_that_it_replaces(tmp_path):
+@pytest.mark.parametrize("lose", [os.remove, damage])
+def test_a_series_that_has_only_lost_sources_keeps_all_its_outputs(tmp_path, lose):
     source, out = save_series(tmp_path / "in", SLICES), tmp_path / "out"
-    denoise(source, out)
-    denoise(save_series(tmp_path / "other", SLICES, SeriesNumber=8) / "0.dcm", out / "other.dcm")
-    shutil.copy(source / "0.dcm", out / "original.dcm")
-    (source / "5.dcm").unlink()
-    denoise(source, out)
-    assert set(contents(out)) == {*contents(source), "other.dcm", "original.dcm"}
+    first = denoise(source, out, "--residual", "--json").summary
+    before = contents(out)
+    lose(source / "0.dcm")
+    second = denoise(source, out, "--residual", "--json", code=int(lose is damage)).summary
+    assert contents(out) == before
+    assert second["counts"]["already_done"] == 5
+    assert second["files"][-1]["output_uid"] == first["files"][-1]["output_uid"]
+    assert any("files that this run lacks" in note for note in second["series"][0]["notes"])
 
 
-def test_batches_of_one_series_do_not_remove_each_other(tmp_path):
+@pytest.mark.parametrize("same_names", [False, True])
+def test_a_second_disc_of_a_series_leaves_the_outputs_of_the_first(tmp_path, same_names):
     source = save_series(tmp_path / "a", SLICES)
     (tmp_path / "b").mkdir()
-    (source / "5.dcm").rename("b/5.dcm")
+    for index in range(3, 6):
+        (source / f"{index}.dcm").rename(f"b/{index - 3 * same_names}.dcm")
     denoise("a", "out")
-    denoise("b", "out")
-    assert len(contents(tmp_path / "out")) == 6
+    first = contents(tmp_path / "out")
+    denoise("b", "out", code=int(same_names))
+    assert first.items() <= contents(tmp_path / "out").items()
+    assert len(contents(tmp_path / "out")) == (3 if same_names else 6)
 
 
 def test_one_slice_does_not_replace_its_image_amid_neighbours(tmp_path):
     denoise(save_series(tmp_path / "in", SLICES), "out")
-    assert "--overwrite" in refusal("in/2.dcm", "out")
+    before = contents(tmp_path / "out")
+    assert "already done" in denoise("in/2.dcm", "out").out
+    assert contents(tmp_path / "out") == before
 
 
 def test_another_patient_under_the_same_uids_is_not_replaced(tmp_path):
-    denoise(save_series(tmp_path / "a", SLICES), "out")
-    assert "--overwrite" in denoise(save_series(tmp_path / "b", SLICES + 2, PatientID="other"), "out", code=1).err
+    for folder, pixels, patient in (("a", SLICES, "one"), ("b", SLICES + 2, "other")):
+        save(tmp_path / folder / "0.dcm", classic(pixels[0], SOPInstanceUID="2.25.5", PatientID=patient))
+    denoise("a", "out")
+    assert "--overwrite" in denoise("b", "out", code=1).err
 
 
 def test_copies_count_once(tmp_path):
@@ -108,7 +119,8 @@ def test_a_series_sent_again_by_a_router_is_the_same(tmp_path, syntax):
         save(tmp_path / f"sent/{path.name}", dataset)
     denoise("sent", "again")
     assert images(tmp_path / "again") == images(tmp_path / "out")
-    assert denoise("sent", "out", "--json").summary["counts"]["already_done"] == 6
+    denoise("sent", "out")
+    assert contents(tmp_path / "out") == contents(tmp_path / "again")
 
 
 def test_a_changed_nifti_file_replaces_its_output_and_a_repacked_one_is_done(tmp_path):

@@ -107,7 +107,7 @@ def test_a_bad_file_does_not_stop_the_rest_or_leave_its_neighbours_joined(study,
     (study / "a/empty.nii").touch()
     with network() as calls:
         result = denoise(study, out, "--exclude", "flair", code=1)
-    assert [line.split()[1] for line in result.err.splitlines()] == ["a/empty.nii:", "a/t2/1.dcm:"]
+    assert sorted(line.split()[1] for line in result.err.splitlines()) == ["a/empty.nii:", "a/t2/1.dcm:"]
     assert set(contents(out)) == {"a/t1.nii.gz", "a/t2/0.dcm", "a/t2/2.dcm", "a/t2/3.dcm"}
     assert [len(stack) for stack, _ in calls] == [4, 1, 2]
 
@@ -147,14 +147,15 @@ def test_after_a_kill_nothing_is_half_written_and_the_same_command_finishes(stud
     assert contents(out) == {name: whole[name] for name in ("a/t1.nii.gz", "a/t2/0.dcm", "a/t2/1.dcm")}
     denoise(study, out, "--threads", 1)
     assert contents(out) == whole
-    assert len({read(path).SeriesInstanceUID for path in out.glob("a/t2/*")}) == 1
+    assert len({read(path).SeriesInstanceUID for path in out.glob("a/t2/*.dcm")}) == 1
 
 
 def test_a_write_that_the_system_cuts_short_leaves_nothing(study, out):
     limit = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (3000, 3000))\n"
     command = [sys.executable, "-B", "-c", limit + COMMAND[2], "denoise", study, "-o", out]
     result = subprocess.run(command, capture_output=True, text=True)
-    assert (result.returncode, result.stderr.count("File too large"), contents(out)) == (1, 9, {})
+    assert (result.returncode, result.stderr.count("File too large"), contents(out)) == (1, 1, {})
+    assert " and 8 more" in result.stderr
 
 
 def test_a_full_disk_ends_the_run_at_once(study, out):

@@ -47,9 +47,12 @@ def test_a_changed_echo_renews_the_others_and_a_damaged_one_fails_alone(tmp_path
     root = data_set(tmp_path / "in")
     denoise(root, tmp_path / "out")
     last = root / "sub-01/anat/sub-01_echo-3_part-mag_MEGRE.nii"
+    save_nifti(last, MAGNITUDE[2].T + 1)
+    assert denoise(root, tmp_path / "out", "--json").summary["counts"]["denoised"] == 3
     last.write_bytes(last.read_bytes()[:-9])
-    assert denoise(root, tmp_path / "out", "--json", code=1).summary["counts"]["denoised"] == 2
-    np.testing.assert_allclose(stacked(tmp_path / "out", "*.nii")[:2], in_memory(MAGNITUDE[:2]), atol=0.01)
+    assert denoise(root, tmp_path / "out", "--json", code=1).summary["counts"]["already_done"] == 2
+    assert denoise(root, tmp_path / "new", "--json", code=1).summary["counts"]["denoised"] == 2
+    np.testing.assert_allclose(stacked(tmp_path / "new", "*.nii"), in_memory(MAGNITUDE[:2]), atol=0.01)
 
 
 @pytest.mark.parametrize(

@@ -3,11 +3,13 @@
 import io
 import json
 import os
+import signal
 import sys
-from contextlib import ExitStack, redirect_stdout
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager, redirect_stdout
 from enum import StrEnum
 from functools import partial
-from itertools import compress
+from itertools import compress, repeat
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -16,13 +18,17 @@ from typer import Argument, Option
 
 from coil2coil.cli.denoise_summary import print_summary
 from coil2coil.cli.progress import progress_bar, track
-from coil2coil.cli.raw_options import Axes, Domain, LineOrder, Variable, make_layout
+from coil2coil.cli.raw_options import with_layout_options
 from coil2coil.cli.wording import with_flags
 from coil2coil.privacy import scrubber
+from coil2coil.raw.layout import Layout
 
 if TYPE_CHECKING:
     from coil2coil.denoising.denoiser import Denoiser
+    from coil2coil.report.writing import Report
+    from coil2coil.study.measures import Comparison
     from coil2coil.study.options import Options
+    from coil2coil.study.paths import Source
     from coil2coil.study.plan import Plan
 
 
@@ -31,6 +37,7 @@ class Device(StrEnum):
     CUDA = "cuda"
 
 
+@with_layout_options
 def denoise(
     inputs: Annotated[
         list[Path], Argument(metavar="INPUT...", help="Image or raw files, folders, a zipped study or a BIDS data set.")
@@ -39,8 +46,18 @@ def denoise(
     model: Annotated[str | None, Option(metavar="FILE", help="A model file, in place of the bundled one.")] = None,
     strength: Annotated[float, Option(help="From 0, which returns the input, to 1.")] = 1.0,
     separately: Annotated[bool, Option("--separately", help="Denoise a series' volumes one by one.")] = False,
+    together: Annotated[bool, Option("--together", help="Denoise the inputs that share a grid as one series.")] = False,
+    noise_level: Annotated[
+        str | None, Option(metavar="NUMBER|FILE", help="The noise's standard deviation, or a map of it, if known.")
+    ] = None,
+    noise_scan: Annotated[
+        Path | None, Option(metavar="FILE", help="Measure the noise level in this scan without RF.")
+    ] = None,
+    keep_floor: Annotated[bool, Option("--keep-floor", help="Leave the Rician noise floor in the images.")] = False,
     mask: Annotated[Path | None, Option(metavar="FILE", help="Change nothing outside this mask.")] = None,
-    overwrite: Annotated[bool, Option("--overwrite", help="Replace other files at the outputs' places.")] = False,
+    overwrite: Annotated[
+        bool, Option("--overwrite", help="Write every output anew, whatever is at its place.")
+    ] = False,
     force: Annotated[bool, Option("--force", help="Also denoise images that were denoised before.")] = False,
     assume_magnitude: Annotated[
         bool, Option("--assume-magnitude", help="Denoise whatever a name, a sidecar or the values suggest.")
@@ -55,7 +72,7 @@ def denoise(
         list[str] | None, Option(metavar="LABEL", help="Only these BIDS participants, as in 01 02.")
     ] = None,
     residual: Annotated[bool, Option("--residual", help="Also write what was removed: input minus output.")] = False,
-    noise_map: Annotated[bool, Option("--noise-map", help="Also write the local deviation of the noise.")] = False,
+    noise_map: Annotated[bool, Option("--noise-map", help="Also write the noise's local standard deviation.")] = False,
     g_factor: Annotated[bool, Option("--g-factor", help="Raw data: also write the g-factor map.")] = False,
     complex: Annotated[bool, Option("--complex", help="Raw data: write complex images, with their phase.")] = False,
     complete: Annotated[bool, Option("--complete", help="Write a whole copy, under the original names.")] = False,
@@ -66,12 +83,11 @@ def denoise(
     dry_run: Annotated[bool, Option("--dry-run", help="List what would happen, and write nothing.")] = False,
     as_json: Annotated[bool, Option("--json", help="Print the summary as JSON.")] = False,
     quiet: Annotated[bool, Option("--quiet", "-q", help="Print only failures.")] = False,
+    verbose: Annotated[bool, Option("--verbose", "-v", help="List every series, file and note.")] = False,
     threads: Annotated[int | None, Option(min=1, help="Processor threads for the network.")] = None,
     device: Annotated[Device, Option(help="Where the network runs.")] = Device.CPU,
-    variable: Variable = None,
-    axes: Axes = None,
-    domain: Domain = None,
-    line_order: LineOrder = None,
+    *,
+    layout: Layout,
 ) -> None:
     """Denoise MR images: a file, a whole study or a BIDS data set.
 
@@ -79,13 +95,16 @@ def denoise(
     """
     from coil2coil.denoising.denoiser import Denoiser
     from coil2coil.denoising.model import load_model
+    from coil2coil.files import remove_abandoned_folders
     from coil2coil.series.series import Product
-    from coil2coil.study import places
+    from coil2coil.study import given_images, paths
+    from coil2coil.study.archives import unpacked
     from coil2coil.study.options import Options
 
-    labels = [*participant_label, *map(str, inputs[1:])] if participant_label else []  # "--participant-label 01 02"
+    remove_abandoned_folders()
+    inputs, participants = _inputs_and_participants(inputs, participant_label or [])
     options = Options(
-        products=list(compress(Product, [True, residual, noise_map, g_factor])),
+        products=tuple(compress(Product, [True, residual, noise_map, g_factor])),
         complex=complex,
         overwrite=overwrite,
         force=force,
@@ -93,55 +112,102 @@ def denoise(
         keep_dtype=keep_dtype,
         complete=complete,
         dry_run=dry_run,
+        together=together,
         include=include or [],
         exclude=exclude or [],
-        participants=" ".join(labels).replace(",", " ").split(),
-        layout=make_layout(variable, axes, domain, line_order),
+        participants=participants,
+        layout=layout,
     )
-    network = load_model(model, threads=threads, device=device.value)
-    denoiser = Denoiser(network, strength, separately, places.read_mask(mask) if mask else None)
-    with ExitStack() as stack:
-        given = dict.fromkeys(map(places.resolved, inputs[:1] if labels else inputs))
-        sources, target = [stack.enter_context(places.unpacked(source)) for source in given], Path(output)
-        if len(sources) == 1 and not sources[0].is_dir() and (target.is_dir() or output.endswith(("/", os.sep))):
-            target /= places.output_name(sources[0])
-        summary, plan = _run(sources, target, denoiser, options, report, mask, quiet)
+    denoiser = Denoiser(
+        load_model(model, threads=threads, device=device.value),
+        strength,
+        separately,
+        mask=given_images.read_mask(mask) if mask else None,
+        noise_level=given_images.read_noise_level(noise_level, noise_scan),
+        keep_floor=keep_floor,
+    )
+    named = [model and Path(model), mask, noise_scan, noise_level and given_images.number_or_path(noise_level)]
+    given = [path for path in named if isinstance(path, Path)]
+    with _ending_tidily_on_sigterm(), ExitStack() as stack:
+        sources = [stack.enter_context(unpacked(path)) for path in dict.fromkeys(map(paths.resolved, inputs))]
+        target, is_one_file = Path(output), len(sources) == 1 and not sources[0].path.is_dir()
+        if is_one_file and (target.is_dir() or output.endswith(("/", os.sep))):
+            target /= paths.output_name(sources[0].path)
+        summary, plan = _run(sources, target, denoiser, options, report, given, quiet)
     if as_json:
         print(json.dumps(summary, indent=2))
     else:
         with redirect_stdout(io.StringIO() if quiet else sys.stdout):
-            print_summary(summary, scrubber(plan.identifiers), one_file=plan.one_file)
+            print_summary(summary, scrubber(plan.identifiers), one_file=plan.one_file, verbose=verbose)
     raise typer.Exit(summary["exit_code"])
 
 
+def _inputs_and_participants(inputs: list[Path], labels: list[str]) -> tuple[list[Path], list[str]]:
+    """In `--participant-label 01 02`, the parser takes 02 for an input, be it before the data set or after."""
+    from coil2coil.formats.bids import is_data_set
+
+    if not labels:
+        return inputs, []
+    data_set = max(inputs, key=lambda path: (is_data_set(path), path.exists()))
+    words = [*labels, *(str(path) for path in inputs if path is not data_set)]
+    return [data_set], " ".join(words).replace(",", " ").split()
+
+
+@contextmanager
+def _ending_tidily_on_sigterm() -> Iterator[None]:
+    """A cluster ends a job with SIGTERM, on which Python would leave an unpacked archive behind."""
+    earlier = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, earlier)
+
+
 def _run(
-    sources: list[Path],
+    sources: list["Source"],
     target: Path,
     denoiser: "Denoiser",
     options: "Options",
-    report: Path | None,
-    mask: Path | None,
+    report_path: Path | None,
+    given: list[Path],
     quiet: bool,
 ) -> tuple[dict[str, Any], "Plan"]:
+    from coil2coil.study.jobs.base import Observer
     from coil2coil.study.plan import make_plan
     from coil2coil.study.run import run
     from coil2coil.study.summary import summarise
 
     with progress_bar(log=False, show=not quiet) as update:
-        plan = make_plan(
-            sources, target, denoiser, options, report=report, mask=mask, track=partial(track, update, "Reading")
-        )
-        if report:
-            from coil2coil.report.writing import check_report, write_report
+        reading = partial(track, update, "Reading")
+        plan = make_plan(sources, target, denoiser, options, report=report_path, given=given, track=reading)
+        report = _start_report(report_path, plan, denoiser) if report_path else None
 
-            check_report(report, plan, denoiser.provenance, overwrite=options.overwrite)
-        for _ in track(update, "Denoising", run(plan, denoiser, options), len(plan.pending)):
-            pass
-        summary = summarise(plan, denoiser.provenance)
-        for file in summary["files"]:
-            file["reason"] = file["reason"] and with_flags(file["reason"])
-        for series in summary["series"]:
-            series["notes"] = list(map(with_flags, series["notes"]))
-        if report and not options.dry_run:
-            write_report(report, plan, denoiser, summary, partial(track, update, "Reporting"))
+        def compare(series: int, comparisons: Iterable["Comparison"]) -> None:
+            assert report
+            report.add(series, comparisons, may_be_shown=plan.series[series - 1].may_be_shown)
+
+        steps = track(update, "Denoising", repeat(None), sum(len(job.entries) for job in plan.jobs))
+        next(steps)
+        outcome = run(plan, denoiser, Observer(lambda _: next(steps), compare if report else None))
+    summary = summarise(plan, outcome, denoiser.provenance)
+    _respell(summary)
+    if report:
+        report.write(summary, [outcome.label(info) for info in plan.series], scrubber(plan.identifiers))
     return summary, plan
+
+
+def _start_report(path: Path, plan: "Plan", denoiser: "Denoiser") -> "Report | None":
+    """A dry run only checks that the report could be written."""
+    from coil2coil.report.writing import Report
+
+    report = Report(path, command=plan.command, provenance=denoiser.provenance, overwrite=plan.options.overwrite)
+    return None if plan.options.dry_run else report
+
+
+def _respell(summary: dict[str, Any]) -> None:
+    for file in summary["files"]:
+        file["reason"] = file["reason"] and with_flags(file["reason"])
+    for series in summary["series"]:
+        series["notes"] = list(map(with_flags, series["notes"]))
+    for warning in summary["warnings"]:
+        warning["warning"] = with_flags(warning["warning"])

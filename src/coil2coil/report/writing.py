@@ -13,18 +13,15 @@ from typing import Any
 
 import jinja2
 
-from coil2coil.denoising.denoiser import Denoiser
 from coil2coil.errors import InputError
 from coil2coil.files import atomic_write
 from coil2coil.identity import digest
-from coil2coil.privacy import scrubber
 from coil2coil.report.index import index_rows
 from coil2coil.report.views import View, view
 from coil2coil.series.series import Provenance
 from coil2coil.study.display import format_share, format_snr, format_status
-from coil2coil.study.job import Job, explain
 from coil2coil.study.measures import SHOWN_VOXELS, Comparison
-from coil2coil.study.plan import Plan
+from coil2coil.study.outcome import explain
 
 MOST_STACKS = 50
 PAGE_BYTES = 40_000_000
@@ -127,33 +124,3 @@ def _template() -> jinja2.Template:
     environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
     environment.filters |= {"snr": format_snr, "share": format_share, "status": format_status}
     return environment.from_string(source("page.html"), {"source": source})
-
-
-def check_report(path: Path, plan: Plan, made: Provenance, *, overwrite: bool) -> None:
-    Report(path, command=plan.command, provenance=made, overwrite=overwrite)
-
-
-def write_report(
-    path: Path, plan: Plan, denoiser: Denoiser, summary: dict[str, Any], track: Callable[[list[Job]], Iterable[Job]]
-) -> None:
-    """Until jobs hand over their own noise maps, each series is denoised again for one."""
-    from coil2coil.series.series import NoiseMap
-    from coil2coil.study.measures import as_json, measure, shown_volumes, typical
-
-    report = Report(path, command=plan.command, provenance=denoiser.provenance, overwrite=True)
-    for job, facts in zip(track(plan.jobs), summary["series"], strict=True):
-        measures: list[Any] = []
-        if any(entry.has_output for entry in job.entries):
-
-            def compare(job: Job = job, measures: list[Any] = measures) -> Iterable[Comparison]:
-                for before, after in job.comparisons():
-                    noise, is_phase = NoiseMap(), getattr(job, "is_phase", False)
-                    if is_phase or "noise" not in denoiser.model.outputs:
-                        yield Comparison(before, after, {}, is_phase)
-                        continue
-                    measures += [measure(noise.add(result)) for result in denoiser(before, noise_map=True)]
-                    yield Comparison(before, after, dict.fromkeys(shown_volumes(before), noise.volume()))
-
-            report.add(facts["id"], compare(), may_be_shown=job.may_be_shown)
-        facts |= as_json(typical(measures), denoiser.strength)
-    report.write(summary, [job.label for job in plan.jobs], scrubber(plan.identifiers))

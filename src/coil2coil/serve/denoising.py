@@ -7,8 +7,8 @@ from pathlib import Path
 from coil2coil.denoising.denoiser import Denoiser
 from coil2coil.errors import InputError
 from coil2coil.serve.series_folder import SeriesFolder
-from coil2coil.study.job import DISK_FULL, Status
 from coil2coil.study.options import Options
+from coil2coil.study.outcome import Status, is_disk_full
 from coil2coil.study.plan import make_plan
 from coil2coil.study.run import run
 
@@ -23,17 +23,16 @@ def denoise_series(series: SeriesFolder, denoiser: Denoiser, scratch: Path) -> D
     """Write the outputs below `scratch`, under their sources' names. A full disk raises OSError."""
     sources = [folder.path for folder in (series, series.phase) if folder.path.exists()]
     try:
-        plan = make_plan(sources, scratch, denoiser, Options())
-        for _ in run(plan, denoiser, Options()):
-            pass
+        outcome = run(make_plan(sources, scratch, denoiser, Options()), denoiser)
     except Exception as error:  # one series must not stop the others
-        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        if is_disk_full(error):
             raise
         return Denoised(
             reasons=[str(error) if isinstance(error, InputError) else f"an unexpected {type(error).__name__}"]
         )
-    files = [entry for entry in plan.entries if entry.source.parent == series.path and entry.source.suffix == ".dcm"]
-    if any(file.reason == DISK_FULL for file in files):
+    if outcome.is_disk_full:
         raise OSError(errno.ENOSPC, "the disk is full")
+    own = (file for file in outcome.files if file.entry.source.parent == series.path)
+    files = [file for file in own if file.entry.source.suffix == ".dcm"]
     reasons = [str(file.reason) for file in files if file.status is Status.FAILED]
-    return Denoised([file.target for file in files if file.has_output], reasons)
+    return Denoised([file.entry.target for file in files if file.has_output], reasons)

@@ -1,78 +1,120 @@
-"""A watched folder: each folder in it is denoised once its files have stopped changing."""
+"""A watched folder: the files that are denoised together are taken up once none of them has changed for a while."""
 
 import logging
 import threading
 import time
 from collections import Counter, defaultdict
-from contextlib import suppress
-from dataclasses import replace
-from os.path import realpath
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from coil2coil.denoising.denoiser import Denoiser
 from coil2coil.errors import InputError
+from coil2coil.files import is_within
 from coil2coil.identity import digest
 from coil2coil.privacy import scrub_quotes
 from coil2coil.study import discover
-from coil2coil.study.job import DISK_FULL, Status, explain
+from coil2coil.study.arrivals import Ties, tied_groups, ties
 from coil2coil.study.options import Options
+from coil2coil.study.outcome import FILE_ERRORS, Status, explain
+from coil2coil.study.paths import Source
 from coil2coil.study.plan import make_plan
+from coil2coil.study.record import file_state
 from coil2coil.study.run import run
 
+RETRY_SECONDS = 60
+"""The wait after a fault that is not the files' own, such as a full disk."""
+LONGEST_PAUSE_SECONDS = 5
+"""Between two looks at the folder, unless looking takes long."""
+BUSY_SHARE = 0.1
+"""The most of its time that the watch spends on listing a large folder."""
 log = logging.getLogger("coil2coil")
 
 
 def watch(
     source: Path, output: Path, denoiser: Denoiser, options: Options, settle: float, stop: threading.Event
 ) -> None:
-    """Outputs know their sources, so nothing else is kept: a restart finds what is done, and renews what is not."""
+    """The outputs' record says what is done, so nothing else is kept, and a restart takes up what is not."""
     if not source.is_dir():
         raise InputError("the folder to watch does not exist; check the path")
-    if Path(realpath(output)).is_relative_to(realpath(source)) or Path(realpath(source)).is_relative_to(
-        realpath(output)
-    ):
+    if is_within(output, source) or is_within(source, output):
         raise InputError("the watched folder and the output lie within each other; choose another output")
     log.info("watching")
-    seen: dict[Path, tuple[str, float]] = {}  # each folder's state, and when it is due
+    folder = WatchedFolder(source, output, denoiser, options, settle)
     while not stop.is_set():
-        began, states = time.monotonic(), _states(source)
-        seen = {folder: seen[folder] for folder in states if seen.get(folder, ("",))[0] == states[folder]}
-        seen |= {folder: (states[folder], time.monotonic() + settle) for folder in states if folder not in seen}
-        wait = max(min(settle / 4, 5), 10 * (time.monotonic() - began))
-        for folder in (folder for folder, (_, due) in seen.items() if due <= began and not stop.is_set()):
-            if _states(folder, shallow=True).get(folder) == states[folder]:
-                is_settled = _denoise(
-                    folder, output / folder.relative_to(source), denoiser, replace(options, shallow=True)
-                )
-                seen[folder] = states[folder], float("inf") if is_settled else time.monotonic() + 60
-        stop.wait(wait)
+        began = time.monotonic()
+        states = folder.list_files()
+        listed = time.monotonic()
+        folder.take_note(states, now=listed)
+        folder.denoise_settled(now=began, stop=stop)
+        stop.wait(max(min(settle / 4, LONGEST_PAUSE_SECONDS), (listed - began) / BUSY_SHARE))
 
 
-def _states(source: Path, *, shallow: bool = False) -> dict[Path, str]:
-    """Copies keep a file's time of modification, so sizes and times are compared and not held against the clock."""
-    found = defaultdict(list)
-    for path in discover.walk([source], shallow=shallow):
-        with suppress(OSError):
-            facts = path.stat()
-            found[path.parent].append((path.name, facts.st_size, facts.st_mtime_ns, facts.st_ctime_ns))
-    return {folder: digest(files=facts) for folder, facts in found.items()}
+@dataclass
+class _File:
+    state: tuple[int, int, int]
+    ties: Ties
+    quiet_at: float  # when it will have been unchanged for the settling time
+    is_handled: bool = False
 
 
-def _denoise(folder: Path, output: Path, denoiser: Denoiser, options: Options) -> bool:
-    """False if the same files are worth another try. A folder's name may be a patient's, so the log has a hash."""
-    name = digest(folder=str(folder))[:8]
-    try:
-        plan = make_plan([folder], output, denoiser, options)
-        for _ in run(plan, denoiser, options):
-            pass
-    except Exception as error:  # one folder must not stop the others
-        log.error(
-            "folder %s: %s", name, explain(error) if isinstance(error, InputError | OSError) else type(error).__name__
-        )
-        return not isinstance(error, OSError)
-    counts = Counter(entry.status.replace("_", " ") for entry in plan.entries)
-    log.info("folder %s: %s", name, ", ".join(f"{count} {status}" for status, count in counts.items()))
-    reasons = {str(entry.reason) for entry in plan.entries if entry.status is Status.FAILED}
-    for reason in reasons:
-        log.error("folder %s: %s", name, scrub_quotes(reason, lambda _: "file"))
-    return DISK_FULL not in reasons
+class WatchedFolder:
+    """What a watch knows of the files. The caller keeps the clock.
+
+    Copies keep a file's time of modification, so sizes and times are compared with the last look, not with the clock.
+    """
+
+    def __init__(self, source: Path, output: Path, denoiser: Denoiser, options: Options, settle: float) -> None:
+        self.source, self.output, self.denoiser, self.settle = source, output, denoiser, settle
+        self.options = replace(options, names_are_reused=True)
+        self._files: dict[Path, _File] = {}
+
+    def list_files(self) -> dict[Path, tuple[int, int, int]]:
+        return {path: state for path in discover.walk([self.source]) if (state := file_state(path))}
+
+    def take_note(self, states: dict[Path, tuple[int, int, int]], now: float) -> None:
+        """A file that has gone is forgotten and starts nothing, since the outputs stay as they are."""
+        known = {path: file for path, file in self._files.items() if states.get(path) == file.state}
+        new = {path: _File(state, ties(path), now + self.settle) for path, state in states.items() if path not in known}
+        self._files = known | new
+
+    def denoise_settled(self, now: float, stop: threading.Event) -> None:
+        """Denoise each group that has a new file and has been quiet for the settling time. No group spans folders."""
+        folders: dict[Path, dict[Path, _File]] = defaultdict(dict)
+        for path, file in self._files.items():
+            folders[path.parent][path] = file
+        for folder, files in folders.items():
+            if stop.is_set() or all(file.is_handled for file in files.values()):
+                continue
+            groups = tied_groups({path: file.ties for path, file in files.items()})
+            settled = [path for group in groups if self._is_due(group, now) for path in group]
+            if not settled:
+                continue
+            is_handled = self._denoise(folder, settled)
+            for path in settled:
+                files[path].is_handled = is_handled
+                if not is_handled:
+                    files[path].quiet_at = now + RETRY_SECONDS
+
+    def _is_due(self, group: Sequence[Path], now: float) -> bool:
+        """Other groups may have taken long since the last look, so its files are looked at once more."""
+        files = [self._files[path] for path in group]
+        if all(file.is_handled for file in files) or any(file.quiet_at > now for file in files):
+            return False
+        return all(file_state(path) == file.state for path, file in zip(group, files, strict=True))
+
+    def _denoise(self, folder: Path, files: Sequence[Path]) -> bool:
+        """False if the same files are worth another try. A folder's name may be a patient's, so the log has a hash."""
+        name, output = digest(folder=str(folder))[:8], self.output / folder.relative_to(self.source)
+        try:
+            outcome = run(make_plan([Source(folder, only=files)], output, self.denoiser, self.options), self.denoiser)
+        except Exception as error:  # one folder must not stop the others
+            log.error("folder %s: %s", name, explain(error) if isinstance(error, FILE_ERRORS) else type(error).__name__)
+            return not isinstance(error, OSError)
+        for caution, count in Counter(caution for _, caution in outcome.cautions).items():
+            log.warning("folder %s, %d of its files: %s", name, count, caution)
+        for reason in {str(file.reason) for file in outcome.files if file.status is Status.FAILED}:
+            log.error("folder %s: %s", name, scrub_quotes(reason, lambda _: "file"))
+        counts = Counter(file.status.replace("_", " ") for file in outcome.files)
+        log.info("folder %s: %s", name, ", ".join(f"{count} {status}" for status, count in counts.items()))
+        return not outcome.is_disk_full

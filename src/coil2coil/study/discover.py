@@ -1,25 +1,31 @@
 """Finding the files under a folder."""
 
 import re
+import zlib
 from collections import deque
 from collections.abc import Iterable
+from contextlib import suppress
+from itertools import chain
 from os.path import realpath
 from pathlib import Path
 
 from coil2coil.errors import InputError
-from coil2coil.formats.names import DICOM_ENDINGS, is_dicom, is_volume_file
+from coil2coil.formats.names import DICOM_ENDINGS, GZIP, is_dicom, is_volume_file
 from coil2coil.formats.volume_file import open_file
 from coil2coil.privacy import readings
 from coil2coil.raw.readers import data_file
+from coil2coil.study.record import RECORD_FOLDER
 
 PATIENT_IN_HEADER = rb"(?im)^(?:\.\s+)?patient[ _']*s?[ _]?(?:name|id|birth_?date)\s*(?::=|[:=])(.*)$"
+PATIENT_IN_MRTRIX_HEADER = rb"(?m)^comments: (.*?) \((.*?)\) \[MR\]"
+MAX_HEADER_BYTES = 2**16
 ARCHIVES = (".tar", ".tgz", ".gz", ".bz2", ".7z", ".rar")
 
 
-def walk(tops: Iterable[Path], *, shallow: bool = False) -> list[Path]:
+def walk(tops: Iterable[Path]) -> list[Path]:
     """Every file, in order. A folder counts once, under its own name if it has one, however many links lead to it.
 
-    A folder that is hidden or closed is given as it is.
+    A folder that is hidden or closed is given as it is, but for the record that an earlier run left.
     """
     found, seen, folders = [], set(), deque(tops)
     while folders:
@@ -32,10 +38,10 @@ def walk(tops: Iterable[Path], *, shallow: bool = False) -> list[Path]:
             found.append(folder)
             continue
         for path in children:
+            if path.name == RECORD_FOLDER:
+                continue
             if not path.is_dir() or path.name.startswith("."):
                 found.append(path)
-            elif shallow:
-                continue
             elif path.is_symlink():
                 folders.append(path)
             else:
@@ -43,25 +49,32 @@ def walk(tops: Iterable[Path], *, shallow: bool = False) -> list[Path]:
     return sorted(found)
 
 
-def is_original_image(path: Path) -> bool:
-    """Whether this is a readable image that coil2coil did not write."""
-    from coil2coil.formats.dicom import kinds, reading
-
+def is_ours(path: Path) -> bool | None:
+    """Whether an image's header says that coil2coil wrote it. None if it is no readable image."""
     try:
         if not path.is_file():
-            return False
+            return None
         if is_volume_file(path):
-            return not open_file(path).is_ours
+            return open_file(path).is_ours
+        if not is_dicom(path):
+            return None
+        from coil2coil.formats.dicom import kinds, reading
+
         with reading.tolerant():
-            return is_dicom(path) and not kinds.is_ours(reading.read(path, pixels=False))
-    except InputError:
-        return False
+            return kinds.is_ours(reading.read(path, pixels=False))
+    except (InputError, OSError):
+        return None
 
 
 def named_in(path: Path) -> set[str]:
-    """What the text header of a PAR, NRRD or MetaImage file says of the patient."""
+    """What the text header of a PAR, NRRD, MetaImage or MRtrix file says of the patient."""
     with path.open("rb") as stream:
-        return {text for value in re.findall(PATIENT_IN_HEADER, stream.read(2**14)) for text in readings(value.strip())}
+        start = stream.read(MAX_HEADER_BYTES)
+    if start.startswith(GZIP):
+        with suppress(zlib.error):
+            start = zlib.decompressobj(wbits=31).decompress(start, MAX_HEADER_BYTES)
+    values = [*re.findall(PATIENT_IN_HEADER, start), *chain(*re.findall(PATIENT_IN_MRTRIX_HEADER, start))]
+    return {text for value in values for text in readings(value.strip())}
 
 
 def reason_to_pass_over(path: Path) -> str | None:

@@ -1,11 +1,12 @@
-"""What decides a run, though not its results."""
+"""The choices that govern a run, apart from the denoiser's own."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from fnmatch import fnmatchcase
 
 from coil2coil.raw.layout import Layout
-from coil2coil.series.series import Product
+from coil2coil.series.series import Product, Provenance
+from coil2coil.study.record import short_digest
 
 
 @dataclass(frozen=True)
@@ -18,11 +19,16 @@ class Options:
     complex: bool = False  # of raw data
     complete: bool = False
     dry_run: bool = False
-    shallow: bool = False  # leaves out the folders within a folder
+    together: bool = False  # joins all inputs that share a grid
+    names_are_reused: bool = False  # as in a watched folder, where an output goes beside what is in its place
     include: Sequence[str] = ()
     exclude: Sequence[str] = ()
     participants: Sequence[str] = ()
     layout: Layout = field(default_factory=Layout)
+
+    def settings(self, provenance: Provenance) -> str:
+        """A hash of the choices that decide a result. An output of other choices is not replaced unasked."""
+        return short_digest(**asdict(provenance), keep_dtype=self.keep_dtype, together=self.together)
 
     def reason_to_leave_out(self, number: int | None, description: str) -> str | None:
         def matches(pattern: str) -> bool:

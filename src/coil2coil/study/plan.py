@@ -1,197 +1,184 @@
 """Deciding what becomes of each file, before anything is written."""
 
+import sys
+import unicodedata
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property, partial
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from os.path import realpath
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from coil2coil.denoising.denoiser import Denoiser
-from coil2coil.errors import InputError, Skip
-from coil2coil.formats import bids, names
-from coil2coil.raw import readers
-from coil2coil.series import kinds
-from coil2coil.series.series import Product
-from coil2coil.study import discover, places
-from coil2coil.study.job import Entry, Job, Status
+from coil2coil.errors import InputError
+from coil2coil.files import file_identity
+from coil2coil.formats import bids
+from coil2coil.formats.data_files import source_files
+from coil2coil.series.series import Product, Provenance
+from coil2coil.study import discover, participants, paths
+from coil2coil.study.copies import Copy
+from coil2coil.study.jobs.base import Job
 from coil2coil.study.options import Options
+from coil2coil.study.outcome import Caution, Entry, FileOutcome, SeriesInfo, Status
+from coil2coil.study.paths import Source
+from coil2coil.study.survey import Survey
 
-if TYPE_CHECKING:
-    from coil2coil.study.dicom_job import DicomJob
-    from coil2coil.study.image_job import ImageJob
+LANDS_ON_INPUT = "an output would land on an input, and inputs are never changed; choose another output"
 
 
-@dataclass
+@dataclass(frozen=True)
 class Plan:
     output: Path  # the folder that outputs' names are relative to
-    entries: list[Entry]
-    one_file: bool = False
-    root: Path | None = None  # of a BIDS data set
-    command: str = ""  # tells this run from one on other files
-    jobs: list[Job] = field(default_factory=list)
-    images: list["ImageJob"] = field(default_factory=list)
-    series: dict[tuple[str, ...], "DicomJob"] = field(default_factory=dict)
-    followers: set[Path] = field(default_factory=set)  # sidecars, which go with their image
-    identifiers: set[str] = field(default_factory=set)
-    top_files: dict[Path, bytes] = field(default_factory=dict)  # of a BIDS output
-
-    @property
-    def pending(self) -> list[Entry]:
-        return [entry for entry in self.entries if entry.status is Status.PENDING]
+    options: Options
+    one_file: bool
+    command: str  # tells this run from one on other files
+    entries: tuple[Entry, ...]
+    series: tuple[SeriesInfo, ...]
+    jobs: tuple[Job, ...]
+    settled: tuple[FileOutcome, ...]  # the entries that no job has
+    left_out: frozenset[int]  # the series that the user has not picked
+    cautions: tuple[tuple[Entry, Caution], ...]
+    followers: Mapping[Entry, Sequence[Path]]  # an image's data files and sidecars, which are no entries of their own
+    top_files: tuple[Copy, ...]  # of a BIDS output
+    renewals: tuple[Copy, ...]  # sidecars of an earlier run that now have more outputs to name
+    identifiers: frozenset[str]
+    inputs: frozenset[Hashable]  # the `file_identity` of every file that a reader opens
 
     @property
     def outputs(self) -> list[Path]:
-        small = {path for job in self.images if job.pending for path in job.companions}
-        return [*(path for job in self.jobs for path in job.outputs), *small, *self.top_files]
+        return [*(path for job in self.jobs for path in job.outputs), *(copy.target for copy in self.top_files)]
 
     def is_input(self, path: Path) -> bool:
-        return path.exists() and _inode(path) in self._inputs
-
-    @cached_property
-    def _inputs(self) -> set[tuple[int, int]]:
-        paths = [*(part for entry in self.entries for part in names.parts(entry.source)), *self.followers]
-        return {_inode(path) for path in paths if path.exists()}
+        return file_identity(path) in self.inputs
 
 
 def make_plan(
-    sources: Sequence[Path],
+    sources: Sequence[Path | Source],
     output: Path,
     denoiser: Denoiser,
     options: Options,
     *,
     report: Path | None = None,
-    mask: Path | None = None,
+    given: Collection[Path] = (),
     track: Callable[[list[Entry]], Iterable[Entry]] = iter,
 ) -> Plan:
-    """Read the headers of files and folders. `track` wraps the loop over the files, for a progress bar."""
+    """Read the headers of files and folders, and sort the files into jobs.
+
+    Args:
+        report: Where the report will go, which like any output may not be an input.
+        given: The files and folders that the denoiser was made from, such as its mask. They are inputs too.
+        track: Wraps the loop over the files, for a progress bar.
+    """
     if Product.NOISE in options.products:
         denoiser.check_noise_map()
-    plan = _start(sources, output, options)
-    plan.command = ascii(
-        [realpath(output), [source.name for source in sources], options.include, options.exclude, options.participants]
+    if options.together and denoiser.separately:
+        raise InputError("`together=True` and `separately=True` contradict each other; leave one out")
+    inputs = [source if isinstance(source, Source) else Source(source) for source in sources]
+    root = _data_set(inputs, options)
+    one_file = len(inputs) == 1 and not inputs[0].path.is_dir()
+    if one_file:
+        entries = [paths.of_one_file(inputs[0].path, output, options)]
+    else:
+        entries = paths.of_many(inputs, output, root, options)
+    top_files = _top_files(inputs[0], output, denoiser.provenance, options) if root else []
+
+    given_files = [file for path in given for file in (discover.walk([path]) if path.is_dir() else source_files(path))]
+    survey = Survey(options, root, given_files, one_file=one_file)
+    survey.read(participants.select(entries, root, options) if root else entries, track)
+    jobs, renewals = _jobs(survey, denoiser)
+    in_jobs = {entry for job in jobs for entry in job.entries}
+    for image in survey.images:
+        if image.entry not in in_jobs and survey.is_picked(image.entry):  # a phase with no magnitude
+            survey.settled[image.entry.source] = FileOutcome(image.entry, Status.SKIPPED, image.phase_reason)
+    written = {path for job in jobs for path in job.outputs}
+    sidecars = {
+        image.entry.source: list(survey.carried[image.entry.source].files.values())
+        for image in survey.images
+        if image.entry in in_jobs and image.entry.target in written
+    }
+    followers = {file for files in sidecars.values() for file in files}
+
+    archives = [source.archive for source in inputs if source.archive]
+    read = [*survey.inputs, *given_files, *archives, *options.layout.files, *(entry.source for entry in entries)]
+    names = [source.path.name for source in inputs]
+    plan = Plan(
+        output=output.parent if one_file else output,
+        options=options,
+        one_file=one_file,
+        command=ascii([realpath(output), names, options.include, options.exclude, options.participants]),
+        entries=tuple(entry for path, entry in survey.entries.items() if path not in followers),
+        series=tuple(survey.series),
+        jobs=tuple(jobs),
+        settled=tuple(file for path, file in survey.settled.items() if path not in followers),
+        left_out=frozenset(survey.left_out),
+        cautions=tuple(_not_joined(jobs) if options.together else ()),
+        followers={
+            entry: [*survey.data_files.get(path, []), *sidecars.get(path, [])] for path, entry in survey.entries.items()
+        },
+        top_files=tuple(top_files),
+        renewals=tuple(renewals),
+        identifiers=frozenset(survey.identifiers),
+        inputs=frozenset(filter(None, map(file_identity, set(read)))),
     )
-    if plan.root:
-        files = bids.top_files(plan.root, denoiser.provenance, complete=options.complete)
-        plan.top_files = {output / name: content for name, content in files.items()}
-        _select_bids(plan, plan.root, options)
-    for entry in track(plan.pending):
-        with entry.guard():
-            _identify(entry, plan, denoiser, options)
-    for job in plan.jobs:
-        if reason := options.reason_to_leave_out(job.number, job.description):
-            job.leave_out(reason)
-    _link(plan, denoiser, options)
-    outputs = [*plan.outputs, *([report] if report else [])]
-    copies = [entry.copy for entry in plan.entries if options.complete and entry.status is Status.SKIPPED]
-    given = [*filter(None, [mask]), *options.layout.files]
-    if any(plan.is_input(path) or (path.exists() and any(map(path.samefile, given))) for path in outputs + copies):
-        raise InputError("an output would land on an input, and inputs are never changed; choose another output")
-    if any(count > 1 for count in Counter(path.absolute() for path in outputs + copies).values()):
-        raise InputError("two outputs would have the same name; rename an input, its 'residual' folder or the report")
+    _check_outputs(plan, report)
     return plan
 
 
-def _start(sources: Sequence[Path], output: Path, options: Options) -> Plan:
-    root = next((source for source in sources if source.is_dir() and bids.is_data_set(source)), None)
-    root = None if options.shallow else root
+def _data_set(sources: Sequence[Source], options: Options) -> Path | None:
+    folders = [source.path for source in sources if source.path.is_dir() and source.only is None]
+    root = next(filter(bids.is_data_set, folders), None)
     if root and len(sources) > 1:
         raise InputError("a BIDS data set gives a data set; give it on its own")
     if options.participants and not root:
         raise InputError(f"`participant_label` needs a BIDS data set: a folder with {bids.DESCRIPTION} and sub-* in it")
-    if len(sources) == 1 and not sources[0].is_dir():
-        return Plan(output.parent, [places.of_one_file(sources[0], output, options)], one_file=True)
-    return Plan(output, places.of_many(sources, output, root, options), root=root)
+    return root
 
 
-def _select_bids(plan: Plan, root: Path, options: Options) -> None:
-    wanted = {f"sub-{label.removeprefix('sub-')}" for label in options.participants}
-    if missing := sorted(name for name in wanted if not (root / name).is_dir()):
-        raise InputError(f"the data set has no {', '.join(missing)}; check `participant_label`")
-    entries, plan.entries = plan.entries, []
-    for entry in entries:
-        top = entry.name.partition("/")[0]
-        is_subject, is_sidecar = top.startswith("sub-") and top != entry.name, entry.source.suffix in bids.SIDECARS
-        if (
-            (is_subject and wanted and top not in wanted)
-            or top == bids.DESCRIPTION
-            or (is_sidecar and not options.complete)
-        ):
-            continue
-        plan.entries.append(entry)
-        if not (is_subject and names.is_nifti(entry.source)):
-            entry.settle(Status.SKIPPED, "not a participant's NIfTI image")
-        elif entry.source.parent.name not in bids.MR_DATATYPES:
-            entry.settle(Status.SKIPPED, kinds.NOT_MR)
+def _top_files(root: Source, output: Path, provenance: Provenance, options: Options) -> list[Copy]:
+    files = bids.top_files(root.path, provenance, complete=options.complete)
+    address = root.address(root.path / bids.DESCRIPTION)
+    return [Copy(content, output / name, address, options.settings(provenance)) for name, content in files.items()]
 
 
-def _identify(entry: Entry, plan: Plan, denoiser: Denoiser, options: Options) -> None:
-    """Give the entry to a job. Each reader is imported only when needed, since that is much of a short run."""
-    path = entry.source
-    if reason := discover.reason_to_pass_over(path):
-        raise Skip(reason)
-    if names.is_volume_file(path):
-        from coil2coil.study.image_job import ImageJob
+def _jobs(survey: Survey, denoiser: Denoiser) -> tuple[list[Job], list[Copy]]:
+    """The jobs in the order of their series, and `Plan.renewals`."""
+    jobs: list[Job] = []
+    renewals: list[Copy] = []
+    if survey.dicoms:
+        from coil2coil.study.dicom_planning import dicom_jobs
 
-        plan.identifiers.update(
-            *map(bids.identifiers, bids.sidecars(path, ".json", plan.root)), discover.named_in(path)
+        picked = [source for source in survey.dicoms if survey.is_picked(source.entry)]
+        jobs += dicom_jobs(picked, survey.options, separately=denoiser.separately)
+    if survey.images or survey.raws:
+        from coil2coil.study.volume_planning import volume_jobs
+
+        more, renewals = volume_jobs(survey, denoiser)
+        jobs += more
+    return sorted(jobs, key=lambda job: job.entries[0].series or 0), renewals
+
+
+def _not_joined(jobs: Sequence[Job]) -> list[tuple[Entry, Caution]]:
+    """Where the user asks for files to be joined, those that are not."""
+    alone = [job for job in jobs if not job.is_joined]
+    if len(alone) == len(jobs) > 1:
+        raise InputError(
+            "no two inputs share a grid; leave out `together=True`, since resampling would change the noise"
         )
-        plan.images.append(ImageJob(entry, plan.root, options))
-        plan.jobs.append(plan.images[-1])
-        plan.followers.update(names.parts(path)[1:])
-    elif names.first_part(path) != path:
-        plan.followers.add(path)
-    elif names.is_dicom(path):
-        _identify_dicom(entry, plan, options)
-    elif readers.is_raw(path):
-        from coil2coil.study.raw_job import RawJob
-
-        plan.identifiers |= readers.identifiers(path)
-        plan.jobs.append(RawJob(entry, denoiser, options, named=plan.one_file))
-    else:
-        plan.identifiers |= bids.identifiers(path) if path.suffix == ".json" else set()
-        raise Skip(discover.reason_for_other(path))
+    return [(job.entries[0], Caution.NOT_JOINED) for job in alone if len(jobs) > 1]
 
 
-def _identify_dicom(entry: Entry, plan: Plan, options: Options) -> None:
-    from coil2coil.formats.dicom import identifiers, reading
-    from coil2coil.formats.dicom.instance import describe
-    from coil2coil.study.dicom_job import DicomJob
-
-    path, instance = entry.source, None
-    try:
-        header, load = reading.read(path, pixels=False), partial(reading.read, path)
-        instance = describe(header, load, reading.room(path), force=options.force, assume=options.assume_magnitude)
-        plan.identifiers |= identifiers.identifiers(header)
-    finally:
-        if not instance or instance.objection:
-            plan.identifiers |= identifiers.salvage(path)
-    if instance.series:
-        if instance.series not in plan.series:
-            plan.series[instance.series] = DicomJob(instance, None if plan.one_file else lambda p: not plan.is_input(p))
-            plan.jobs.append(plan.series[instance.series])
-        plan.series[instance.series].add(entry, instance)
-    if instance.objection:
-        entry.give_up(instance.objection)
+def _check_outputs(plan: Plan, report: Path | None) -> None:
+    copies = [file.entry.copy for file in plan.settled if plan.options.complete and file.status is Status.SKIPPED]
+    outputs = [*plan.outputs, *copies, *filter(None, [report])]
+    if any(map(plan.is_input, outputs)):
+        raise InputError(LANDS_ON_INPUT)
+    # Two images of one name and different formats share their sidecars, which are then written once.
+    sidecars = {path for job in plan.jobs for path in job.sidecar_paths}
+    counts = Counter(map(_as_the_system_compares, [*sidecars, *(path for path in outputs if path not in sidecars)]))
+    if any(count > 1 for count in counts.values()):
+        raise InputError("two outputs would have the same name; rename an input, its 'residual' folder or the report")
 
 
-def _link(plan: Plan, denoiser: Denoiser, options: Options) -> None:
-    """Bring together what belongs together: echoes, phases and sidecars."""
-    if plan.series:
-        from coil2coil.study.dicom_job import share_phases
-
-        share_phases(list(plan.series.values()))
-    if plan.images:
-        from coil2coil.study.carrying import add_companions
-        from coil2coil.study.pairing import pair
-
-        pair(plan.images, separately=denoiser.separately)
-        plan.followers |= add_companions(plan.images, denoiser.provenance, options)
-    plan.entries = [entry for entry in plan.entries if entry.source not in plan.followers]
-    plan.jobs = [job for job in plan.jobs if job.entries[0].source not in plan.followers]
-
-
-def _inode(path: Path) -> tuple[int, int]:
-    found = path.stat()
-    return found.st_dev, found.st_ino
+def _as_the_system_compares(path: Path) -> str:
+    """Windows and macOS take names that differ only in case for the same."""
+    name = str(path.absolute())
+    return unicodedata.normalize("NFC", name).casefold() if sys.platform in ("win32", "darwin") else name

@@ -1,49 +1,97 @@
 """Carrying out a plan."""
 
+import errno
+import filecmp
 from collections.abc import Iterator
-from itertools import chain
-from pathlib import Path
+from contextlib import suppress
+from dataclasses import replace
 
 from coil2coil.denoising.denoiser import Denoiser
 from coil2coil.errors import InputError
 from coil2coil.files import remove_partials
-from coil2coil.study.job import DISK_FULL, Entry, Status
-from coil2coil.study.options import Options
-from coil2coil.study.outputs import Standing, still_needed, with_content, writing
-from coil2coil.study.plan import Plan
+from coil2coil.study import discover, participants
+from coil2coil.study.copies import Copy
+from coil2coil.study.jobs.base import Observer
+from coil2coil.study.outcome import FILE_ERRORS, Caution, Entry, FileOutcome, Outcome, SeriesOutcome, Status
+from coil2coil.study.plan import LANDS_ON_INPUT, Plan
+from coil2coil.study.record import Records
 
 
-def run(plan: Plan, denoiser: Denoiser, options: Options) -> Iterator[Entry]:
-    """Settle every pending entry, yielding each in turn. A full disk fails all that are left."""
-    outputs = plan.outputs
-    for path, content in plan.top_files.items() if plan.pending else ():
-        _write_top_file(path, content, options)
-    work = (entry for job in plan.jobs if job.pending for entry in job.run(denoiser, options))
-    for entry in chain(work, _copies(plan, options)):
-        yield entry
-        if entry.reason == DISK_FULL:
-            break
-    for entry in plan.pending:
-        entry.settle(Status.FAILED, DISK_FULL)
-    if not options.dry_run:
-        remove_partials(outputs)  # last, since until then they may be those of an identical run at work
+def run(plan: Plan, denoiser: Denoiser, observer: Observer | None = None) -> Outcome:
+    """Run each job, and then make the copies. A full disk fails all that is left."""
+    records = Records()
+    if plan.jobs:
+        _write_top_files(plan, records)
+    files = {file.entry: file for file in plan.settled}
+    series: dict[int, SeriesOutcome] = {}
+    is_disk_full = False
+    for job in plan.jobs:
+        outcome = Outcome(tuple(map(_no_room, job.entries)), {}) if is_disk_full else job.run(denoiser, observer)
+        files.update((file.entry, file) for file in outcome.files)
+        series.update(outcome.series)
+        is_disk_full = outcome.is_disk_full
+    skipped = [entry for entry in plan.entries if files[entry].status is Status.SKIPPED]
+    stale = [(entry, Caution.STALE_OUTPUT) for entry in skipped if _has_stale_output(entry, plan)]
+    for entry in filter(_is_to_be_copied, skipped if plan.options.complete else []):
+        files[entry] = _no_room(entry) if is_disk_full else _copy(files[entry], plan, records)
+        is_disk_full = files[entry].is_disk_full
+    for renewal in plan.renewals:
+        with suppress(*FILE_ERRORS):  # its image is not in this run, so nothing is forced and nothing fails
+            renewal.write(records, replace(plan.options, overwrite=False))
+    if not plan.options.dry_run:
+        copies = [entry.copy for entry in skipped if plan.options.complete]
+        remove_partials([*plan.outputs, *copies])  # last, since until then they may be those of an identical run
+    return Outcome(tuple(files[entry] for entry in plan.entries), series, (*plan.cautions, *stale))
 
 
-def _copies(plan: Plan, options: Options) -> Iterator[Entry]:
-    if options.complete:
-        from coil2coil.study.carrying import copy_the_rest
-
-        yield from copy_the_rest(plan.entries, plan.followers, options)
+def _no_room(entry: Entry) -> FileOutcome:
+    return FileOutcome.from_error(entry, OSError(errno.ENOSPC, "No space left on device"))
 
 
-def _write_top_file(path: Path, content: bytes, options: Options) -> None:
-    output = with_content(path, content, Standing.FOREIGN)
+def _write_top_files(plan: Plan, records: Records) -> None:
+    for copy in plan.top_files:
+        try:
+            copy.write(records, plan.options)
+        except InputError:
+            raise InputError(
+                f"the output has another {copy.target.name}; use `overwrite=True`, or choose another output"
+            ) from None
+
+
+def _has_stale_output(entry: Entry, plan: Plan) -> bool:
+    """Whether a denoised image lies at the output's place of a file that the run skips for what it is."""
+    if entry.series in plan.left_out or not discover.is_ours(entry.target):
+        return False
+    with suppress(OSError):
+        return not filecmp.cmp(entry.source, entry.target, shallow=False)  # else it is a copy of our own output
+    return True
+
+
+def _is_to_be_copied(entry: Entry) -> bool:
+    """An index of DICOM files would name the wrong ones, so it stays behind."""
+    return entry.source.is_file() and entry.source.name.upper() != "DICOMDIR"
+
+
+def _copy(file: FileOutcome, plan: Plan, records: Records) -> FileOutcome:
     try:
-        needed = still_needed([output], overwrite=options.overwrite)
-    except InputError:
-        raise InputError(
-            f"the output has another {path.name}; use `overwrite=True`, or choose another output"
-        ) from None
-    with writing([] if options.dry_run else needed) as streams:
-        for stream in streams.values():
-            stream.write(content)
+        for copy in _copies(file.entry, plan):
+            if plan.is_input(copy.target):
+                raise InputError(LANDS_ON_INPUT)
+            copy.write(records, plan.options)
+    except FILE_ERRORS as error:
+        return FileOutcome.from_error(file.entry, error)
+    return replace(file, is_copied=True)
+
+
+def _copies(entry: Entry, plan: Plan) -> Iterator[Copy]:
+    """The file and those that go with it. A table keeps only the rows of the participants that the copy holds."""
+    wanted = participants.wanted_folders(plan.options)
+    if not (wanted and participants.is_table_of_participants(entry)):
+        yield Copy(entry.source, entry.copy, entry.address)
+    else:
+        listed: set[str] = set()
+        # Participants may be run side by side, so the table is written until no other has arrived meanwhile.
+        while listed != (present := wanted | {folder.name for folder in plan.output.glob("sub-*/")}):
+            yield Copy(participants.rows_of(entry.source, listed := present), entry.copy, entry.address)
+    for follower in plan.followers[entry]:
+        yield Copy(follower, entry.copy.parent / follower.relative_to(entry.source.parent), entry.address)

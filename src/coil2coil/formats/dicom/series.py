@@ -1,4 +1,4 @@
-"""One DICOM series as Series, and the derived objects from their Results. It knows no file."""
+"""A DICOM series, or several that are one run, as Series, and the derived objects from their Results."""
 
 import hashlib
 from collections import Counter, defaultdict
@@ -10,6 +10,7 @@ from functools import partial
 import numpy as np
 
 from coil2coil.errors import InputError, Skip
+from coil2coil.formats.classify.values import finding_from_values
 from coil2coil.formats.dicom import stacks
 from coil2coil.formats.dicom.derive import derive, difference, noise_steps
 from coil2coil.formats.dicom.instance import Instance, Slice
@@ -17,11 +18,9 @@ from coil2coil.formats.dicom.phases import Phases
 from coil2coil.formats.dicom.pixels import Pixels
 from coil2coil.formats.dicom.uids import Uids, series_uid
 from coil2coil.identity import digest
-from coil2coil.series import kinds
 from coil2coil.series.joining import Phase, with_phase
 from coil2coil.series.limits import check_size
 from coil2coil.series.series import Product, Provenance, Result, Series, Volume
-from coil2coil.series.values import reason_from_values
 
 COPY = "a copy of another file of its series"
 
@@ -35,26 +34,30 @@ class DicomSeries:
     """
 
     def __init__(self, instances: Sequence[Instance], phases: Phases | None = None) -> None:
-        """Of several copies of one instance, the first counts."""
+        """Instances of several series are denoised together where they share a grid. Of copies, the first counts."""
         self._held: dict[Instance, Pixels] = {}
-        for volume in stacks.volumes(one for instance in instances for one in instance.slices):
+        for volume in _volumes(instances):
             self._survey(volume)
         first: dict[str, Instance] = {}
         for instance in instances:
             if not instance.objection and first.setdefault(instance.digest, instance) is not instance:
                 instance.objection = Skip(COPY)
-        volumes = list(stacks.volumes(one for name in sorted(first) for one in first[name].slices))
+        volumes = list(_volumes([first[name] for name in sorted(first)]))
         self.has_repeats = stacks.has_repeats(volumes)
         self.changed: dict[Instance, set[int]] = defaultdict(set)  # the frames that are denoised
         self.groups = stacks.by_geometry(filter(self._admit, (s for volume in volumes for s in stacks.stacks(volume))))
         for instance in self.changed:
             instance.objection = None  # some other frames of it may have been left out
         self.phase_left_out = False
+        self.phase_hashes: dict[Instance, list[str]] = defaultdict(list)  # one for each slice whose phase is used
         self.phases = [self._phase(group, phases) if phases else None for group in self.groups]
-        self._content = digest(instances=sorted(first), phases=[found and found[1] for found in self.phases])
+        self.content = digest(  # of all that decides the pixels
+            instances={name: sorted(self.phase_hashes.get(instance, [])) for name, instance in first.items()},
+            order=sorted([stack[0].instance.digest for stack in group] for group in self.groups),
+        )
 
-    def uids(self, instance: Instance, product: Product, made: Provenance) -> Uids:
-        return Uids(series_uid(instance.series[:2], self._content, product, made), instance.digest)
+    def uids(self, instance: Instance, product: Product, provenance: Provenance) -> Uids:
+        return Uids(series_uid(instance.series[:2], self.content, product, provenance), instance.digest)
 
     def series(self, group: list[Stack]) -> Series:
         """The volumes of one of `groups`."""
@@ -70,9 +73,16 @@ class DicomSeries:
         )
 
     def process(
-        self, denoise: Callable[[Series], Iterable[Result]], made: Provenance, wanted: Iterable[Instance]
+        self,
+        denoise: Callable[[Series], Iterable[Result]],
+        provenance: Provenance,
+        wanted: Iterable[Instance],
+        observe: Callable[[Stack, Result], Result] = lambda stack, result: result,
     ) -> Iterator[tuple[Instance, Callable[[Product], bytes]]]:
-        """Each wanted instance as soon as all its frames are done, with a function that gives a derived file."""
+        """Each wanted instance as soon as all its frames are done, with a function that gives a derived file.
+
+        Every result passes through `observe`, which may take away a noise map that is not to be written.
+        """
         left = Counter(one.instance for group in self.groups for stack in group for one in stack)
         left = Counter({instance: left[instance] for instance in wanted})
         started: dict[Instance, tuple[Pixels, dict[Product, np.ndarray]]] = {}
@@ -80,8 +90,8 @@ class DicomSeries:
             if not any(left[one.instance] for stack in group for one in stack):
                 continue
             series = self.series(group)
-            for stack, result in zip(group, denoise(with_phase(series, phase[0]) if phase else series), strict=True):
-                held = self._hold(stack)
+            for stack, result in zip(group, denoise(with_phase(series, phase) if phase else series), strict=True):
+                result, held = observe(stack, result), self._hold(stack)
                 changes = np.abs(result.image) - np.abs(result.source) if phase else result.image - result.source
                 for number, one in enumerate(stack):
                     if not left[instance := one.instance]:
@@ -96,19 +106,31 @@ class DicomSeries:
                         stored[Product.NOISE][place] = noise_steps(result.noise[number], one.rescale[0])
                     left[instance] -= 1
                     if not left[instance]:
-                        yield instance, partial(self._derive, instance, *started.pop(instance), made)
+                        yield instance, partial(self._derive, instance, *started.pop(instance), provenance)
 
     def close(self) -> None:
         self._held = {}
 
     def _derive(
-        self, instance: Instance, pixels: Pixels, values: dict[Product, np.ndarray], made: Provenance, product: Product
+        self,
+        instance: Instance,
+        pixels: Pixels,
+        values: dict[Product, np.ndarray],
+        provenance: Provenance,
+        product: Product,
     ) -> bytes:
         stored = difference(pixels.stored, values[Product.DENOISED]) if product is Product.RESIDUAL else values[product]
-        return derive(pixels.dataset, stored, self.changed[instance], product, made, self.uids(instance, product, made))
+        return derive(
+            pixels.dataset,
+            stored,
+            self.changed[instance],
+            product,
+            provenance,
+            self.uids(instance, product, provenance),
+        )
 
-    def _phase(self, group: list[Stack], phases: Phases) -> tuple[Phase, str] | None:
-        """The group's phase and a hash of it, if every slice has just one and its scale is certain."""
+    def _phase(self, group: list[Stack], phases: Phases) -> Phase | None:
+        """The group's phase, if every slice has just one and its scale is certain."""
         found = [[phases.of(one) for one in stack] for stack in group]
         if not any(map(any, found)):
             return None
@@ -117,10 +139,16 @@ class DicomSeries:
                 angles = [[matches[0] for matches in stack] for stack in found]
                 read = StackReader(angles, lambda one: self._held.get(one) or Pixels.take(one.load()))
                 series = replace(self.series(group), read=read)
-                hashes = [hashlib.sha256(series.read(index).data).hexdigest() for index in range(len(group))]
+                hashes = [
+                    (one.instance, hashlib.sha256(plane.data).hexdigest())
+                    for index, stack in enumerate(group)
+                    for one, plane in zip(stack, series.read(index), strict=True)
+                ]
                 if phase := Phase.scaled(series):
                     read.forget()
-                    return phase, digest(volumes=hashes)
+                    for instance, plane_hash in hashes:
+                        self.phase_hashes[instance].append(plane_hash)
+                    return phase
         self.phase_left_out = True
         return None
 
@@ -151,13 +179,13 @@ class DicomSeries:
 
     def _admit(self, stack: Stack) -> bool:
         """Whether the stack's values are those of a magnitude image."""
-        reason = None if stack[0].said_magnitude else reason_from_values(self._real(stack))
+        finding = None if stack[0].said_magnitude else finding_from_values(self._real(stack))
         for one in stack:
-            if reason:
-                one.instance.objection = Skip(kinds.with_evidence(reason))
+            if finding:
+                one.instance.objection = Skip(str(finding))
             else:
                 self.changed[one.instance].add(one.frame)
-        return not reason
+        return not finding
 
     def _real(self, stack: Stack) -> np.ndarray:
         return _real_values(stack, self._hold(stack))
@@ -177,6 +205,15 @@ class StackReader:
 
     def forget(self) -> None:
         self._held = {}
+
+
+def _volumes(instances: Sequence[Instance]) -> Iterator[Stack]:
+    """No volume takes slices from two series."""
+    slices: dict[tuple[str, ...], list[Slice]] = defaultdict(list)
+    for instance in instances:
+        slices[instance.series] += instance.slices
+    for of_one_series in slices.values():
+        yield from stacks.volumes(of_one_series)
 
 
 def _real_values(stack: Stack, pixels: dict[Instance, Pixels]) -> np.ndarray:

@@ -51,23 +51,26 @@ def stacks(volume: list[Slice]) -> Iterator[list[Slice]]:
 
 
 def by_geometry(found: Iterable[list[Slice]]) -> list[list[list[Slice]]]:
-    """Stacks that lie in one place, in the order of their echoes and times."""
+    """Stacks that lie in one place, in the order of their series' numbers, their times and their echoes."""
 
-    def place(stack: list[Slice]) -> Hashable:
+    def order(stack: list[Slice]) -> tuple[object, ...]:
         first = stack[0]
-        lengths = (*first.position, *stack[-1].position, *first.spacing)
-        where = (tuple(round(x, 1) for x in lengths), tuple(round(x, 2) for x in first.orientation))
-        return len(stack), first.shape, first.labels[0], where if first.position else id(stack)
+        return first.instance.number or 0, first.instance.series, first.time, first.echo
 
     groups = defaultdict(list)
     for stack in found:
-        groups[place(stack)].append(stack)
+        groups[_place(stack)].append(stack)
     series = defaultdict(list)
     for key, group in groups.items():
         is_over_time = len(group) >= LONG_SERIES * len({stack[0].echo for stack in group})
-        for stack in sorted(group, key=lambda stack: (stack[0].time, stack[0].echo)):
+        for stack in sorted(group, key=order):
             series[key, stack[0].echo if is_over_time else ()].append(stack)
     return list(series.values())
+
+
+def grids(found: Iterable[list[Slice]]) -> frozenset[Hashable]:
+    """The places that these volumes fill. Two series can be denoised together if theirs are equal."""
+    return frozenset(_place(stack) for volume in found for stack in stacks(volume))
 
 
 def has_repeats(found: list[list[Slice]]) -> bool:
@@ -94,6 +97,14 @@ def voxel_steps(stack: list[Slice]) -> np.ndarray | None:
     through = np.subtract(stack[-1].position, first.position) / (len(stack) - 1) if stack[1:] else _normal(first)
     along_row, along_column = np.reshape(first.orientation, (2, 3))
     return LPS_TO_RAS @ np.column_stack([along_row * first.spacing[1], along_column * first.spacing[0], through])
+
+
+def _place(stack: list[Slice]) -> Hashable:
+    """Equal for stacks on one grid from one coil. A slice with no position shares its place with no other."""
+    first = stack[0]
+    lengths = (*first.position, *stack[-1].position, *first.spacing)
+    where = (tuple(round(x, 1) for x in lengths), tuple(round(x, 2) for x in first.orientation))
+    return len(stack), first.shape, first.labels[0], where if first.position else id(first)
 
 
 def _separate(slices: list[Slice]) -> Iterator[list[Slice]]:

@@ -1,0 +1,93 @@
+"""Recognising one run that a scanner exported as a series for each time point."""
+
+import re
+from collections import defaultdict
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import TypeVar
+
+from pydicom.dataset import Dataset
+
+from coil2coil.formats.dicom.reading import FrameAttributes, numbers, terms, tolerant
+from coil2coil.identity import digest
+
+SPLIT_TERM = "MFSPLIT"
+SPLIT_NUMBERS = 1000
+"""Siemens XA numbers the volumes of series 7 as 7001, 7002 and on."""
+FEWEST_TIME_POINTS = 3
+"""Two series of one protocol are as likely to be a repeat, or a scan before and after contrast."""
+LONGEST_INTERVAL = 300.0
+"""Seconds between time points. The slowest dynamic scans, those of the breast, take about two minutes for each."""
+LONGEST_NUMBER_STEP = 3
+"""A subtraction and a projection may be numbered between two time points."""
+SAME_IN_A_RUN = (
+    *("StudyInstanceUID", "FrameOfReferenceUID", "PatientID", "ProtocolName", "ScanningSequence", "SequenceName"),
+    *("PulseSequenceName", "ImageType", "Rows", "Columns"),
+)
+TIME_IN_DESCRIPTION = re.compile(r"(?i)(?<![a-z])(?:TT ?= ?[\d.]+ ?s|(?:ph(?:ase)?|dyn(?:amic)?)[ _#]?\d+)")
+"""Siemens adds the time to the centre of k-space, as in TT=218.8s, and GE the phase, as in Ph2."""
+SECONDS_PER_DAY = 86400
+
+Series = TypeVar("Series", bound=Hashable)
+
+
+@dataclass(frozen=True)
+class TimePoint:
+    """What an image's header says of the run that its series may be one time point of."""
+
+    run: str  # a hash of all that the series of one run have in common
+    number: int  # its SeriesNumber
+    time: float | None  # seconds since midnight
+    is_split: bool  # whether the scanner says that it cut a multi-frame series up
+
+
+def time_point(header: Dataset) -> TimePoint | None:
+    """None where the header could not show that its series is part of a run."""
+    with tolerant():
+        frame = FrameAttributes(header, 0)
+        is_split = SPLIT_TERM in terms(header.get("ImageType"))
+        number = numbers(header.get("SeriesNumber"))
+        date_and_time = str(frame.get("FrameContentSequence", "FrameAcquisitionDateTime") or "")
+        time = _seconds(date_and_time[8:] or str(header.get("AcquisitionTime") or ""))
+        if not number or not (is_split or time is not None):
+            return None
+        shared = {keyword: str(header.get(keyword)) for keyword in SAME_IN_A_RUN}
+        if is_split:
+            del shared["SequenceName"]  # which holds the b-value in diffusion scans
+        timing = [frame.numbers("MRTimingAndRelatedParametersSequence", one) for one in ("RepetitionTime", "FlipAngle")]
+        description = TIME_IN_DESCRIPTION.sub("", str(header.get("SeriesDescription") or ""))
+        return TimePoint(digest(**shared, timing=timing, description=description), int(number[0]), time, is_split)
+
+
+def runs(points: Mapping[Series, TimePoint]) -> list[list[Series]]:
+    """Sort series of one grid, each of a single time point, into runs. One that is part of none stands alone."""
+    alike = defaultdict(list)
+    for series in sorted(points, key=lambda series: points[series].number):
+        alike[points[series].run].append(series)
+    found = []
+    for members in alike.values():
+        chains = [[members[0]]]
+        for earlier, later in pairwise(members):
+            if not _follows(points[earlier], points[later]):
+                chains.append([])
+            chains[-1].append(later)
+        for chain in chains:
+            is_run = points[chain[0]].is_split or len(chain) >= FEWEST_TIME_POINTS
+            found += [chain] if is_run else [[series] for series in chain]
+    return found
+
+
+def _follows(earlier: TimePoint, later: TimePoint) -> bool:
+    step = later.number - earlier.number
+    if later.is_split:
+        return step == 1 or (step > 0 and earlier.number // SPLIT_NUMBERS == later.number // SPLIT_NUMBERS > 0)
+    if earlier.time is None or later.time is None:
+        return False
+    return 0 < step <= LONGEST_NUMBER_STEP and 0 < (later.time - earlier.time) % SECONDS_PER_DAY <= LONGEST_INTERVAL
+
+
+def _seconds(time: str) -> float | None:
+    """Of DICOM's HHMMSS.FFFFFF, which old files write with colons."""
+    parts = re.match(r"(\d\d):?(\d\d):?(\d\d(?:\.\d+)?)", time)
+    return 3600 * int(parts[1]) + 60 * int(parts[2]) + float(parts[3]) if parts else None

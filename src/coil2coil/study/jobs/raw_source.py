@@ -1,0 +1,44 @@
+"""A multi-coil raw file, which is reconstructed and written as NIfTI or cfl."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from coil2coil.denoising.denoiser import Denoiser
+from coil2coil.errors import InputError, Skip
+from coil2coil.formats import bids, names
+from coil2coil.raw.layout import Layout
+from coil2coil.raw.raw_file import RawFile
+from coil2coil.series.series import Product
+from coil2coil.study.jobs.volume_source import OpenVolumes, VolumeSource
+from coil2coil.study.outcome import Note
+
+
+@dataclass(frozen=True, eq=False)
+class RawSource(VolumeSource):
+    layout: Layout
+    keeps_phase: bool
+    was_named: bool  # one that was named on its own must hold raw data; in a folder, its ending has many other uses
+
+    @property
+    def sidecar_paths(self) -> Sequence[Path]:
+        return [bids.beside(self.entry.target, "_recon.json")]
+
+    @contextmanager
+    def open(self, denoiser: Denoiser) -> Iterator[OpenVolumes]:
+        is_complex = self.keeps_phase or names.is_cfl(self.entry.target) or denoiser.model.info.complex
+        file = RawFile(self.entry.source, self.layout, complex=is_complex, threads=denoiser.model.threads)
+        try:
+            with file.open() as series:
+                if not series.physics and Product.G_FACTOR in self.outputs:
+                    raise InputError("its coils do not tell the noise, so it has no g-factor; leave out `g_factor`")
+                notes = list(file.notes)
+                if series.affine is None:
+                    notes.append(Note.NO_ORIENTATION)
+                if not series.physics and Product.NOISE in self.outputs:
+                    notes.append(Note.NOISE_ESTIMATED)
+                content, sidecars = file.content(), {self.sidecar_paths[0]: file.sidecar(denoiser.provenance)}
+                yield OpenVolumes(file, series, content, content, sidecars, notes)
+        except Skip as skip:
+            raise InputError(str(skip)) if self.was_named else skip from None

@@ -1,0 +1,59 @@
+"""Which files of a BIDS data set a run takes, and keeping other participants out of a copy."""
+
+import re
+from collections.abc import Collection, Sequence
+from pathlib import Path, PurePosixPath
+
+from coil2coil.errors import InputError
+from coil2coil.formats import bids
+from coil2coil.study.options import Options
+from coil2coil.study.outcome import Entry
+
+PARTICIPANT = re.compile(r"(?<![A-Za-z0-9])sub-[A-Za-z0-9+]+")
+SHARED_FILES = re.compile(
+    r"(README|CHANGES|LICENSE|CITATION)[^/]*|\.bidsignore|[^/]*\.(json|bval|bvec|tsv|tsv\.gz)"
+    r"|phenotype/[^/]*\.(json|tsv)|stimuli/.*|derivatives/[^/]*/dataset_description\.json"
+)
+"""What the standard lets a data set hold for all its participants. Any other file may be about any one of them."""
+
+
+def wanted_folders(options: Options) -> set[str]:
+    return {f"sub-{label.removeprefix('sub-')}" for label in options.participants}
+
+
+def select(entries: Sequence[Entry], root: Path, options: Options) -> list[Entry]:
+    """The entries that the run looks at. Outside a complete copy, sidecars are found through their images."""
+    wanted = wanted_folders(options)
+    if missing := sorted(name for name in wanted if not (root / name).is_dir()):
+        raise InputError(f"the data set has no {', '.join(missing)}; check `participant_label`")
+    return [
+        entry
+        for entry in entries
+        if entry.name != bids.DESCRIPTION
+        and (options.complete or entry.source.suffix.lower() not in bids.SIDECARS)
+        and (not wanted or _is_only_about(entry.name, wanted))
+    ]
+
+
+def is_table_of_participants(entry: Entry) -> bool:
+    name = PurePosixPath(entry.name)
+    if name.suffix != ".tsv" or name.parent.name not in ("", "phenotype"):
+        return False
+    with entry.source.open("rb") as stream:
+        return bool(name.parent.name) or name.stem == "participants" or b"participant_id" in stream.readline()
+
+
+def rows_of(table: Path, participants: Collection[str]) -> bytes:
+    """A table's heading and the rows of these participants, whose first cell may lack the `sub-`."""
+    names = {name.encode() for name in participants}
+    lines = table.read_bytes().splitlines(keepends=True)
+    rows = [(line, [cell.strip() for cell in line.split(b"\t")]) for line in lines[1:]]
+    return b"".join([*lines[:1], *(line for line, cells in rows if names.intersection([b"sub-" + cells[0], *cells]))])
+
+
+def _is_only_about(name: str, wanted: set[str]) -> bool:
+    top, _, rest = name.partition("/")
+    if top.startswith("sub-") and rest:
+        return top in wanted
+    named = set(PARTICIPANT.findall(name))
+    return named <= wanted if named else bool(SHARED_FILES.fullmatch(name))
