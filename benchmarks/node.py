@@ -4,7 +4,8 @@
     python -m benchmarks.node --files 500 --side 256 --kills 0 --compare
 
 Four senders work at once, and send a series again until it is accepted. The node is killed at random moments. The run
-ends when the spool is empty, or fails after --minutes. With --compare, `denoise` is timed on the same files.
+ends when the spool is empty, or fails after --minutes. It also fails if an instance is lost, a UID has two contents or
+a series is partial. With --compare, `denoise` is timed on the same files.
 """
 
 import argparse
@@ -17,13 +18,13 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pydicom
 
-from benchmarks.study import write_study
+from benchmarks.study import SLICES_PER_SERIES, write_study
 
 PROGRAM = str(Path(sys.executable).with_name("coil2coil"))
 
@@ -108,13 +109,15 @@ def main() -> None:
             series[dataset.SeriesInstanceUID].add(dataset.SourceImageSequence[0].ReferencedSOPInstanceUID)
         lost = options.files - len(set().union(*series.values()))
         twice = sum(len(found) > 1 for found in contents.values())
+        sizes = [min(SLICES_PER_SERIES, options.files - first) for first in range(0, options.files, SLICES_PER_SERIES)]
+        partial = (Counter(map(len, series.values())) - Counter(sizes)).total()
         print(f"{options.files} instances, {options.kills} kills, {seconds:.0f} s, peak {megabytes:.0f} MB")
-        print(f"lost: {lost}; UIDs with two contents: {twice}; series: {len(series)}")
+        print(f"lost: {lost}; UIDs with two contents: {twice}; series: {len(series)}, of which partial: {partial}")
         if options.compare:
             start = time.monotonic()
             subprocess.run([PROGRAM, "denoise", work / "in", "-o", work / "out", "--quiet"], check=True)
             print(f"throughput: {(time.monotonic() - start) / seconds:.0%} of denoise's")
-    sys.exit(bool(lost or twice))
+    sys.exit(bool(lost or twice or partial))
 
 
 if __name__ == "__main__":

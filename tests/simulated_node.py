@@ -27,11 +27,12 @@ class Killed(BaseException):
 
 
 @cache
-def instance(series, index):
+def instance(series, index, **attributes):
     """The UID and the bytes of one slice of a series. Its InstanceNumber is `index`."""
     dataset = classic(
         stored((1, 16, 16), 100 * series + index)[0], 3 * index, SeriesNumber=series, InstanceNumber=index
     )
+    dataset.update(attributes)
     dataset.ProtocolName = str(series)  # which a derived image keeps
     dataset.file_meta = pydicom.FileMetaDataset(item(TransferSyntaxUID=uid.ExplicitVRLittleEndian))
     dataset.save_as(content := BytesIO(), enforce_file_format=True)

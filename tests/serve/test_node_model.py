@@ -24,6 +24,7 @@ from coil2coil.serve.intake import StoreStatus
 
 N_SLICES = 3
 kills = st.one_of(st.just(inf), st.just(inf), st.integers(0, 12), st.integers(0, 40))
+senders = st.tuples(st.integers(1, 2), st.sampled_from(["gives up", "goes on", "mixes"]), st.integers(1, 6))
 
 
 @dataclass
@@ -44,9 +45,16 @@ class NodeMachine(RuleBasedStateMachine):
         self.sim, self.senders = None, []
         self.acknowledged, self.last_arrival, self.too_slow = set(), {}, set()
 
-    @initialize(n_bytes=st.sampled_from([2**30, 30_000, 16_000]))
-    def start(self, n_bytes):
+    @initialize(
+        n_bytes=st.sampled_from([2**30, 30_000, 16_000]),
+        room=st.sampled_from([inf, 0, 2]),
+        never_takes=st.sets(st.tuples(st.sampled_from([1, 2, 11]), st.integers(0, N_SLICES - 1)), max_size=3),
+        first=senders,
+    )
+    def start(self, n_bytes, room, never_takes, first):
         self.sim = SimulatedNode(Path(self.folder.name), n_bytes)
+        self.sim.archive.room, self.sim.archive.never_takes = room, never_takes
+        self.a_sender_begins(first)
 
     @property
     def connected(self):
@@ -78,8 +86,9 @@ class NodeMachine(RuleBasedStateMachine):
             sender.transfer = None
 
     @precondition(lambda self: len(self.senders) < 4)
-    @rule(n_series=st.integers(1, 2), manner=st.sampled_from(["gives up", "goes on", "mixes"]), n=st.integers(1, 6))
-    def a_sender_begins(self, n_series, manner, n):
+    @rule(drawn=senders)
+    def a_sender_begins(self, drawn):
+        n_series, manner, n = drawn
         first = 10 * len(self.senders) + 1
         everything = [(series, index) for series in range(first, first + n_series) for index in range(N_SLICES)]
         if manner == "mixes":
@@ -115,21 +124,16 @@ class NodeMachine(RuleBasedStateMachine):
         self.connect(sender, sender.owed if only_the_rest and sender.owed else sender.everything)
         self.send_some(sender, n, kill)
 
-    @rule(seconds=st.sampled_from([1, SETTLE, SETTLE, 4 * SETTLE, IDLE]), kill=kills)
-    def time_passes(self, seconds, kill):
+    @rule(pauses=st.sampled_from([[1], [SETTLE], [SETTLE] * 4, [IDLE, 60]]), kill=kills)
+    def time_passes(self, pauses, kill):
         for series, _ in (source for sender in self.connected for source in sender.to_try):
-            if self.sim.now + seconds - self.last_arrival.get(series, inf) >= IDLE:
+            if self.sim.now + sum(pauses) - self.last_arrival.get(series, inf) >= IDLE:
                 self.too_slow.add(series)  # past the stated limit, so it may arrive in parts
-        self.attempt(lambda: self.sim.wait(seconds), kill)
+        self.attempt(lambda: self.sim.wait(*pauses), kill)
 
     @rule(is_up=st.booleans(), room=st.sampled_from([0, 2, inf]))
     def the_archive_changes(self, is_up, room):
         self.sim.archive.is_up, self.sim.archive.room = is_up, room
-
-    @precondition(lambda self: self.acknowledged)
-    @rule(choice=st.integers(0, 23))
-    def the_archive_takes_against_an_instance(self, choice):
-        self.sim.archive.never_takes.add(sorted(self.acknowledged)[choice % len(self.acknowledged)])
 
     @precondition(lambda self: self.refused_outputs())
     @rule()
@@ -169,8 +173,11 @@ class NodeMachine(RuleBasedStateMachine):
 
     def check_the_end(self):
         sim, archive = self.sim, self.sim.archive
+        self.time_passes([SETTLE] * 2, inf)
         for sender in self.connected:
             self.send_some(sender, len(sender.to_try), inf)
+        self.time_passes([SETTLE] * 3, inf)
+        self.a_full_or_absent_archive_sets_nothing_aside()
         archive.is_up, archive.room = True, inf
         sim.wait(IDLE, 60, 60)
         assert not sim.status.n_series_to_denoise
@@ -193,7 +200,7 @@ class NodeMachine(RuleBasedStateMachine):
 def test_each_series_arrives_whole_or_is_reported():
     """COIL2COIL_EXAMPLES=1000 makes a longer search."""
     chosen = settings(
-        max_examples=int(os.environ.get("COIL2COIL_EXAMPLES", 30)),
+        max_examples=int(os.environ.get("COIL2COIL_EXAMPLES", 50)),
         stateful_step_count=20,
         derandomize=True,
         database=None,

@@ -100,7 +100,7 @@ def _terms(meta: Any, key: str) -> list[str]:
     Clients join them with DICOM's backslashes, with commas, or as Python prints a list. A term may hold a space, as
     "PHASE MAP" does, so spaces divide a string only if one follows an image type's first value.
     """
-    terms = []
+    terms: list[str] = []
     for value in map(str.upper, _listed(meta, key)):
         is_spaced = re.match(r"\s*(ORIGINAL|DERIVED|MIXED) +\w", value)
         terms += value.split() if is_spaced else re.split(r"[\\,;|'\"\[\]]", value)

@@ -66,6 +66,7 @@ class Delivery:
         finally:
             self.destination.release()
         self._judge(this_round)
+        self._seen &= set(self.spool.batches())  # one that a retry brings back counts as new
         has_gone_well = this_round.n_stored or not (this_round.refused or this_round.is_unreachable)
         self._pause = FIRST_PAUSE_SECONDS if has_gone_well else max(FIRST_PAUSE_SECONDS, 2 * self._pause)
         self._pause = min(self._pause, LONGEST_PAUSE_SECONDS)

@@ -51,7 +51,7 @@ class Destination:
         if not (self._is_connected or self._connect()):
             return Answer(Outcome.UNREACHABLE, "the destination cannot be reached or refuses us")
         try:
-            dataset = dcmread(path)
+            dataset: Dataset = dcmread(path)
             contexts = [
                 one for one in self._association.accepted_contexts if one.abstract_syntax == dataset.SOPClassUID
             ]

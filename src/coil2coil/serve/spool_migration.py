@@ -4,6 +4,7 @@ Version 1, of release 0.6.0 and before, has no version file. It notes that a ser
 done/STUDY-SERIES, which holds the time of the series' folder, or "begun". All else is laid out as in version 2.
 """
 
+import json
 import shutil
 from pathlib import Path
 
@@ -27,10 +28,12 @@ def migrate(root: Path) -> None:
     """Each step can be repeated, so a kill during the migration does no harm."""
     if (root / VERSION_FILE).exists():
         return
+    failed = {root / json.loads(path.read_bytes())["back_to"] for path in root.glob("failed/[!.]*.json")}
     for note in list(root.glob("done/[!.]*-*")):
         series, state = SeriesFolder(root.joinpath("in", *note.name.split("-"))), note.read_text()
         if series.path.exists() and state != "begun":
-            History(root, series).note_earlier_release()
+            if series.path not in failed:
+                History(root, series).note_earlier_release()
             if state == str(series.path.stat().st_mtime_ns):
                 series.mark(Marker.DENOISED)
     shutil.rmtree(root / "done", ignore_errors=True)
