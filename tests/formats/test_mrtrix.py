@@ -71,9 +71,9 @@ def test_scaled_integers_are_denoised_as_real_values(tmp_path, convert, keep):
     assert header(tmp_path / "out.mif")["intensity_scale"] == (0.5 if keep else 1)
 
 
-def test_a_complex_image_stays_complex(tmp_path, convert):
+def test_a_complex_image_stays_complex_and_may_lose_its_compression(tmp_path, convert):
     image = (SERIES[..., 0] * np.exp(0.5j)).astype(np.complex64)
-    denoise(convert("in.mif", array=image), tmp_path / "out.mif", "--strength", 0)
+    denoise(convert("in.mif.gz", array=image), tmp_path / "out.mif", "--strength", 0)
     mrtrix("mrconvert", tmp_path / "out.mif", tmp_path / "out.nii")
     np.testing.assert_allclose(voxels(tmp_path / "out.nii"), image, rtol=1e-6)
 

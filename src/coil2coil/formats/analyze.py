@@ -13,11 +13,8 @@ from coil2coil.errors import InputError
 from coil2coil.formats import nifti, whole
 from coil2coil.formats.data_files import source_files
 from coil2coil.formats.volume_file import Form, rounded
-from coil2coil.formats.whole import stored_mark
 from coil2coil.series.kinds import Kind
 from coil2coil.series.series import Product
-
-__all__ = ["File", "stored_mark"]
 
 
 class File(whole.WrittenInKind):

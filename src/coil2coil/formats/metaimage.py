@@ -13,10 +13,7 @@ from coil2coil.errors import InputError, Skip
 from coil2coil.formats import arrays, names, whole
 from coil2coil.formats.data_files import MAX_HEADER_BYTES, check_data_files
 from coil2coil.formats.volume_file import Form, rounded
-from coil2coil.formats.whole import stored_mark
 from coil2coil.series.kinds import Kind
-
-__all__ = ["File", "stored_mark"]
 
 FIELD = re.compile(rb"(?m)^[ \t]*([^=:\r\n]*?)[ \t]*[=:][ \t]*([^\r\n]*)")
 LAST_KEY, MARK_KEY = b"ElementDataFile", b"coil2coil"

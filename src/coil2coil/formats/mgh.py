@@ -15,7 +15,7 @@ import numpy as np
 from nibabel.freesurfer.mghformat import DATA_OFFSET, MGHHeader, header_dtype
 
 from coil2coil.errors import InputError
-from coil2coil.formats import compression, whole
+from coil2coil.formats import compression, nifti, whole
 from coil2coil.formats.volume_file import Form, rounded
 
 SCAN_PARAMETER_BYTES = 20
@@ -32,7 +32,7 @@ class File(whole.WrittenInKind):
         header = MGHHeader(self._start[: header_dtype.itemsize])
         self.shape, self.affine = tuple(map(int, header.get_data_shape())), header.get_affine()
         self.has_position = np.frombuffer(self._start, header_dtype, 1)["goodRASFlag"].item() > 0
-        self.is_ours, self._dtype = bool(stored_mark(self.path)), header.get_data_dtype()
+        self.is_ours, self._dtype = _ends_in_mark(self.path), header.get_data_dtype()
 
     def load(self) -> np.ndarray:
         with compression.open_inflated(self.path) as stream:
@@ -40,7 +40,7 @@ class File(whole.WrittenInKind):
             voxels = stream.read(prod(self.shape) * self._dtype.itemsize)
             self._tail = stream.read(MAX_TAG_BYTES)
             if stream.read(1):
-                raise InputError("the file holds more than its header describes, so it is damaged; convert it again")
+                raise InputError(nifti.TOO_LONG)
         return np.frombuffer(voxels, self._dtype).reshape(self.shape, order="F")
 
     def save(self, path: Path, streams: Sequence[BinaryIO], array: np.ndarray, form: Form) -> None:
@@ -63,9 +63,7 @@ class File(whole.WrittenInKind):
         yield self._tail.ljust(SCAN_PARAMETER_BYTES, b"\0")
 
 
-def stored_mark(path: Path) -> str:
-    """The last mark, since the history of an image that was denoised twice holds two."""
+def _ends_in_mark(path: Path) -> bool:
     with path.open("rb") as stream:
         stream.seek(max(0, path.stat().st_size - MARK_SEARCH_BYTES))
-        marks = whole.MARK.findall(stream.read())
-    return marks[-1].decode() if marks else ""
+        return nifti.MARK in stream.read()

@@ -15,7 +15,7 @@ from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
-from coil2coil.errors import InputError, parsing
+from coil2coil.errors import InputError
 from coil2coil.formats import compression, names, nifti, whole
 from coil2coil.formats.volume_file import Form, rounded
 from coil2coil.series.kinds import Finding, Kind
@@ -128,15 +128,6 @@ class File(whole.WrittenInKind):
             stream.write(_encoded([*fields, Field(MARK_KEY, form.mark)]))
             for part in np.flip(array, backwards).transpose(order):
                 stream.write(rounded(part, dtype, *scaling).tobytes())
-
-
-def stored_mark(path: Path) -> str:
-    try:
-        with parsing(whole.DAMAGED):
-            header = Header(path)
-    except (InputError, OSError):
-        return ""
-    return "".join(header.values(MARK_KEY)) if compression.has_size(path, header.offset + header.n_bytes) else ""
 
 
 def _encoded(fields: Sequence[Field]) -> bytes:

@@ -13,10 +13,7 @@ from coil2coil.errors import InputError
 from coil2coil.formats import names, whole
 from coil2coil.formats.data_files import check_data_files, source_files
 from coil2coil.formats.volume_file import Form, rounded
-from coil2coil.formats.whole import stored_mark
 from coil2coil.series.kinds import Kind
-
-__all__ = ["File", "stored_mark"]
 
 RAS, LAS, LPS = (1, 1, 1), (-1, 1, 1), (-1, -1, 1)
 SIGNS_TO_RAS = {"right-anterior-superior": RAS, "ras": RAS, "rast": RAS, "left-anterior-superior": LAS}

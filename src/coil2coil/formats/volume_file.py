@@ -57,11 +57,6 @@ def open_file(path: Path) -> VolumeFile:
     return _module(path).File(path)
 
 
-def stored_mark(path: Path) -> str:
-    """The `Form.mark` of one of our outputs. Empty for any other file, and for one that is not whole."""
-    return _module(path).stored_mark(path)
-
-
 def rounded(values: np.ndarray, dtype: np.dtype, slope: float = 1, intercept: float = 0) -> np.ndarray:
     """Real values as stored ones. Integers are rounded and clipped, and never wrap."""
     if dtype.kind not in "iu":

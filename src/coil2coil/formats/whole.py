@@ -1,7 +1,6 @@
 """Formats that are read and written a whole image at a time."""
 
 import hashlib
-import re
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
@@ -21,9 +20,6 @@ from coil2coil.series.limits import check_size
 from coil2coil.series.series import Series
 
 DAMAGED = "the file is truncated or damaged, or not what its name says; copy or convert it again"
-MARK = re.compile(rb"coil2coil [\w.]+ \w{8} \w{20}")
-SEARCHED_BYTES = 2**20
-"""The length of a header in which a mark is looked for. A NRRD's gradient table comes before it."""
 
 
 class WholeFile(VolumeFile):
@@ -98,10 +94,3 @@ class WrittenAsNifti(WholeFile):
         header["pixdim"][4] = self.seconds_per_volume
         header = nifti.derived_header(header, replace(form, keep_dtype=False))
         return nifti.volume_writer(streams[0], header, gzip=names.is_gzip_name(path))
-
-
-def stored_mark(path: Path) -> str:
-    """The mark in a header that is not compressed."""
-    with path.open("rb") as stream:
-        found = MARK.search(stream.read(SEARCHED_BYTES))
-    return found[0].decode() if found else ""

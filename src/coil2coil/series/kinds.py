@@ -38,18 +38,3 @@ OURS = "already denoised by coil2coil; `force=True` denoises it again"
 def denoised_by_vendor(evidence: str) -> str:
     """The reason for skipping an image that the scanner's own network has denoised."""
     return f"already denoised by the scanner's network, going by {evidence}; `force=True` denoises it again"
-
-
-# For callers that have yet to move to `Kind`.
-PHASE, NOT_MR = Kind.PHASE, Kind.NOT_MR
-
-
-def with_evidence(reason: str) -> str:
-    return reason
-
-
-VENDOR_TERMS = {"DRB", "DRG", "DRS"}
-
-
-def reason_from_type(terms: list[str]) -> str | None:
-    return __import__("importlib").import_module("coil2coil.formats.classify.vendors").kind_from_type(terms)

@@ -1,17 +1,9 @@
 """The scale of a phase image, from its values."""
 
-from importlib import import_module
-
 import numpy as np
 
 FULL_TURNS = (2 * np.pi, 360, 4096, 8192, 2000 * np.pi)
 """One turn in the units that phase is stored in: radians, degrees, 12 or 13 bits, and milliradians."""
-
-
-def reason_from_values(volume: np.ndarray) -> str | None:
-    """For callers that have yet to move to `formats.classify.values`."""
-    finding = import_module("coil2coil.formats.classify.values").finding_from_values(volume)
-    return str(finding) if finding else None
 
 
 def full_turn(low: float, high: float, planes: np.ndarray) -> float | None:

@@ -66,7 +66,6 @@ class Instance:
     slices: list[Slice] = field(default_factory=list)
     phases: list[Slice] = field(default_factory=list)  # its frames that hold angles
     digest: str = ""  # of its pixels and all that places them, once they have been read
-    is_dynamic: bool = False  # diffusion, fMRI or other echo-planar imaging, by its own account
     has_burned_in_text: bool = False
 
 
@@ -108,7 +107,6 @@ def _fill(instance: Instance, dataset: Dataset, room: float, force: bool, assume
     pixels.check_frame_count(dataset, room)
     if reason := kinds.reason_from_header(dataset, force=force):
         raise Skip(reason)
-    instance.is_dynamic = "EP" in terms(dataset.get("ScanningSequence"))
     slices = []
     for index in range(n_frames):
         frame = FrameAttributes(dataset, index)
@@ -127,7 +125,6 @@ def _fill(instance: Instance, dataset: Dataset, room: float, force: bool, assume
                 instance.phases += _tiles(whole, dataset) if mosaic.is_tiled(dataset) else [whole]
         else:
             slices += _tiles(whole, dataset) if mosaic.is_tiled(dataset) else [whole]
-            instance.is_dynamic |= bool({"DIFFUSION", "FMRI"}.intersection(found)) or any(_b_value(frame))
     if not slices:
         raise Skip(reason)
     pixels.check_encoding(dataset.file_meta.TransferSyntaxUID)
