@@ -13,4 +13,9 @@ def full_turn(low: float, high: float, planes: np.ndarray) -> float | None:
         n_wraps = sum(np.count_nonzero(np.abs(np.diff(planes, axis=axis)) > 0.9 * span) for axis in (-1, -2))
     if n_wraps < 10 or not span > 0:
         return None
-    return next((turn for turn in FULL_TURNS if 0.99 < span / turn < 1.001), span)
+    return standard_turn(span) or span
+
+
+def standard_turn(span: float) -> float | None:
+    """The one of `FULL_TURNS` that values with this range fill, if any."""
+    return next((turn for turn in FULL_TURNS if 0.99 < span / turn < 1.001), None)

@@ -8,7 +8,7 @@ import numpy as np
 from coil2coil.series.geometry import spread
 from coil2coil.series.inside import inside
 from coil2coil.series.kinds import Finding, Kind
-from coil2coil.series.values import FULL_TURNS
+from coil2coil.series.values import standard_turn
 
 N_SLICES = 8
 """A volume is judged by this many slices."""
@@ -130,8 +130,7 @@ def _is_smooth_phase(image: _Scaled, is_full_turn: bool, limits: SmoothPhaseLimi
 
 
 def _spans_full_turn(volume: np.ndarray) -> bool:
-    span = float(np.nanmax(volume)) - float(np.nanmin(volume))
-    return any(0.99 < span / turn < 1.001 for turn in FULL_TURNS)
+    return standard_turn(float(np.nanmax(volume)) - float(np.nanmin(volume))) is not None
 
 
 def _patch_means(planes: np.ndarray, side: int) -> np.ndarray:
