@@ -109,3 +109,14 @@ def test_packing_keeps_each_value_whatever_lies_beside_it(bits):
     np.testing.assert_allclose(unpacked[:-2], values[:-2], rtol=2.0**-bits)
     np.testing.assert_allclose(unpacked[-2:], values[-2:], rtol=2.0**-15)
     assert np.array_equal(unpacked[: len(whole)], whole)
+
+
+def test_a_phase_file_is_named_as_one_and_is_not_measured(tmp_path):
+    y = np.linspace(0, 12, 48)[:, None]
+    image = phantom() * np.exp(1j * y) + np.random.default_rng(0).normal(0, 30, (3, 4, 48, 80)).view(complex)
+    save_nifti(tmp_path / "in/s_part-mag_T2starw.nii", np.abs(image).astype(np.float32).T)
+    save_nifti(tmp_path / "in/s_part-phase_T2starw.nii", np.angle(image).astype(np.float32).T)
+    summary = denoise(tmp_path / "in", tmp_path / "out", "--report", tmp_path / "r.html", "--json").summary
+    magnitude, phase = re.findall(r'href="#series-\d">(.*?)<', (tmp_path / "r.html").read_text())
+    assert phase == f"{magnitude}, phase"
+    assert summary["series"][1]["snr"] is None and "shows_anatomy" not in summary["series"][1]

@@ -83,7 +83,9 @@ def written(tmp_path_factory):
     awkward[0, 3, 3:8] = np.nan, np.inf, -np.inf, 0, np.finfo(np.float32).max
     save_nifti(folder / "in/a.nii", series.T)
     save_nifti(folder / "in/b.nii", awkward.T)
-    save_series(folder / "in/c", stored(shape), RescaleSlope=2.5, RescaleIntercept=0)
+    for echo_time, sigma in (10, 30), (20, 50):  # DICOM has a noise map for each volume
+        echo = np.rint(phantom(shape, sigma, echo_time)).astype(np.uint16)
+        save_series(folder / f"in/c/{echo_time}", echo, EchoTime=echo_time, RescaleSlope=2.5, RescaleIntercept=0)
     arguments = folder / "in", folder / "out", "--strength", 0.333, "--noise-map", "--residual"
     denoise(*arguments)
     summary = denoise(*arguments, "--report", folder / "report.html", "--json").summary
@@ -91,8 +93,9 @@ def written(tmp_path_factory):
     def load(place, name):
         if name.endswith(".nii"):
             return voxels(folder / place / name).T.reshape(-1, *shape)
-        slices = [read(folder / place / name / f"{n}.dcm") for n in range(shape[0])]
-        return np.array([[one.pixel_array * float(one.RescaleSlope) + float(one.RescaleIntercept) for one in slices]])
+        slices = map(read, sorted((folder / place / name).glob("*/*.dcm")))
+        real = [one.pixel_array * float(one.RescaleSlope) + float(one.RescaleIntercept) for one in slices]
+        return np.reshape(real, (-1, *shape))
 
     places = {"before": "in", "after": "out", "residual": "out/residual", "noise": "out/noise"}
     files = [{key: load(place, name) for key, place in places.items()} for name in ("a.nii", "b.nii", "c")]
@@ -135,14 +138,16 @@ def open_series(page, reference):
 
 def test_every_number_on_the_page_is_that_of_the_written_files(page, written):
     page.open(written.page)
-    assert page.text("#counts") == "Files: 5 already done" and "strength 0.333" in page.text("header")
+    assert page.text("#counts") == "Files: 8 already done" and "strength 0.333" in page.text("header")
     for reference, files, facts in zip(("#1", "#2", "7"), written.files, written.summary["series"], strict=True):
         open_series(page, reference)
         files = files | {"noise": np.broadcast_to(files["noise"], files["before"].shape)}
         is_dicom = reference == "7"
         noise_step = 2.5 / 16 if is_dicom else 0  # half a step of its stored noise map
 
-        # Each voxel, as the pictures and the plot get it.
+        # Each voxel, as the pictures and the plot get it. A volume's noise map is unpacked when it is first shown.
+        page.press("ArrowRight")
+        page.press("ArrowLeft")
         held = page.value("""state.view.volumes.map(volume => Object.values(values(state.view, volume)).map(read =>
             Array.from({length: 3 * 48 * 40}, (_, n) => String(read([n % 40, (n / 40 | 0) % 48, n / 1920 | 0])))))""")
         before, after, residual, noise = np.array(held, float).reshape(-1, 4, 3, 48, 40).swapaxes(0, 1)
@@ -165,14 +170,17 @@ def test_every_number_on_the_page_is_that_of_the_written_files(page, written):
 
         # The index, the line above the pictures and the JSON, against the true tissue of the phantom.
         tissue = (phantom((3, 48, 40)) > 0) & (files["noise"] > 0)
-        signal, removed, sigma = (files[name][tissue].astype(float) for name in ("after", "residual", "noise"))
-        share = (2 / 0.333 - 1) * np.mean(removed**2) / np.mean(sigma**2)
+        signal, removed, sigma = (
+            np.ma.array(files[name], mask=~tissue, dtype=float) for name in ("after", "residual", "noise")
+        )
+        signal, power, variance, sigma = (one.mean((1, 2, 3)).data for one in (signal, removed**2, sigma**2, sigma))
+        share = (2 / 0.333 - 1) * np.median(power / variance)
         snr, percent = page.texts("tr[aria-current] td")[3:5]
         assert (snr, percent) == (f"{facts['snr']:.0f}", f"{facts['noise_removed']:.0%}")
-        assert facts["snr"] == pytest.approx(signal.mean() / sigma.mean(), rel=0.03)
+        assert facts["snr"] == pytest.approx(np.median(signal / sigma), rel=0.03)
         assert facts["noise_removed"] == pytest.approx(min(share, 0.555), abs=0.03)
         assert re.findall(r"\d[\d.]*%?", page.text("#facts")) == [snr, percent, f"{facts['removed_percent']:.3g}%"]
-        assert facts["removed_percent"] == pytest.approx(100 * np.sqrt(np.mean(removed**2)) / signal.mean(), rel=0.05)
+        assert facts["removed_percent"] == pytest.approx(100 * np.median(np.sqrt(power) / signal), rel=0.05)
 
 
 def test_clipped_tissue_is_as_bright_after_as_before(page, written):
@@ -343,7 +351,8 @@ def test_the_index_puts_failed_and_flagged_series_first_sorts_and_keeps_text_as_
     assert page.is_in_sight("tbody tr:nth-child(15)") and page.is_in_sight(MAIN)
     assert re.search(r"3 files denoised\n1 file failed: .*damaged", page.text("tbody td:last-child"))
     assert "4 files skipped: a phase image" in page.text("tbody")
-    assert MARKUP in page.text("tbody") and page.value("document.title") == "coil2coil: what was removed"
+    assert [label for label in page.texts("td:nth-child(2)") if MARKUP in label] == [MARKUP, f"{MARKUP}, phase"]
+    assert page.value("document.title") == "coil2coil: what was removed"
     page.click("th button")
     assert page.texts("tbody td:first-child") == [*map(str, range(7, 33)), "#4"]
 

@@ -64,7 +64,7 @@ def print_summary(
         return
     groups = [[row] for row in rows] if verbose else _folded(rows)
     _print_table(groups, verbose=verbose)
-    _print_notes(rows, verbose=verbose)
+    _print_notes(rows, scrub, verbose=verbose)
     sys.stdout.flush()  # so that a log of both streams has them in this order
     _print_warnings(summary, scrub)
     _print_failures([row for row in rows if row.status == "failed"], verbose=verbose)
@@ -178,12 +178,12 @@ def _first_and_more(files: list[str]) -> str:
     return files[0] if len(files) == 1 else f"{files[0]} and {len(files) - 1} more"
 
 
-def _print_notes(rows: list[_Row], *, verbose: bool) -> None:
+def _print_notes(rows: list[_Row], scrub: Callable[[str], str], *, verbose: bool) -> None:
     """Each note once, with the series that it is about."""
     about = defaultdict(list)
     for row in rows:
         facts = row.measures
-        notes = list(facts.get("notes", []))
+        notes = [scrub_quotes(note, scrub) for note in facts.get("notes", [])]
         if facts.get("not_finite_voxels"):
             notes.append(f"{facts['not_finite_voxels']} NaN or infinite voxels were left as they were")
         if facts.get("almost_unchanged"):
@@ -205,7 +205,7 @@ def _print_notes(rows: list[_Row], *, verbose: bool) -> None:
 
 def _print_warnings(summary: dict[str, Any], scrub: Callable[[str], str]) -> None:
     about = defaultdict(list)
-    for warning in summary.get("warnings", []):
+    for warning in summary["warnings"]:
         about[scrub_quotes(warning["warning"], scrub)].append(scrub(warning["input"]))
     for text, files in about.items():
         print(f"warning  {_first_and_more(files)}: {text}", file=sys.stderr)

@@ -17,7 +17,7 @@ MEASURED_VOXELS = 2**20
 SHOWN_VOXELS = 24_000_000
 """Of a longer series, a report shows only evenly spread volumes."""
 ALMOST_UNCHANGED = 0.1
-"""Removing less than this share of the noise's variance lowers its standard deviation by 5%, which no one can see."""
+"""Removing less than this share of the noise's variance lowers its standard deviation by 5% at most."""
 
 
 @dataclass(frozen=True)
