@@ -2,7 +2,7 @@ import json
 
 import numpy as np
 import pytest
-from exports import contents, denoise, phantom, refusal, save_nifti
+from exports import contents, denoise, network, phantom, refusal, save_nifti
 
 import coil2coil
 
@@ -88,3 +88,51 @@ def test_a_broken_sidecar_fails_only_its_image(data_set, tmp_path):
     result = denoise(data_set, tmp_path / "out", "--json", code=1)
     assert "not valid JSON" in result.reasons["sub-01/func/sub-01_task-rest_bold.nii.gz"]
     assert result.summary["counts"]["denoised"] == 3
+
+
+@pytest.mark.parametrize("order", [("--include", "--exclude"), ("--exclude", "--include")])
+def test_a_field_map_is_intended_for_an_image_of_another_run(data_set, tmp_path, order):
+    with network():
+        for option in order:
+            denoise(data_set, tmp_path / "out", option, "bold")
+        denoise(data_set, tmp_path / "whole")
+        assert not denoise(data_set, tmp_path / "out", "--json").summary["counts"]["denoised"]
+    assert contents(tmp_path / "out") == contents(tmp_path / "whole")
+
+
+def test_labels_may_come_before_the_data_set(data_set, tmp_path):
+    with network():
+        denoise("--participant-label=01", tmp_path / "out", "02", data_set)
+    assert sorted(path.name for path in tmp_path.glob("out/sub-*")) == ["sub-01", "sub-02"]
+
+
+def test_a_complete_copy_of_some_participants_holds_nothing_of_the_others(data_set, tmp_path):
+    kept = ["README", "stimuli/face.png", "sourcedata/sub-01/1.txt", "derivatives/x/sub-01.html"]
+    others = [
+        "sourcedata/sub-02/1.txt",
+        "sourcedata/Doe/1.txt",
+        "derivatives/x/sub-010.html",
+        "code/key.txt",
+        "key.xlsx",
+    ]
+    for name in [*kept, *others, "participants.tsv", "phenotype/mood.tsv"]:
+        (data_set / name).parent.mkdir(parents=True, exist_ok=True)
+        (data_set / name).write_bytes(b"participant_id\tage\r\nsub-01\t31\r\nsub-02\t47\r\nsub-03\t58\r\n")
+    with network():
+        denoise(data_set, tmp_path / "out", "--complete", "--participant-label", "01")
+        first = contents(tmp_path / "out")
+        denoise(data_set, tmp_path / "out", "--complete", "--participant-label", "02")
+    assert first.keys() >= set(kept)
+    assert not [name for name in first if name in others or "sub-02" in name]
+    assert first["participants.tsv"] == first["phenotype/mood.tsv"] == b"participant_id\tage\r\nsub-01\t31\r\n"
+    assert (tmp_path / "out/participants.tsv").read_bytes().endswith(b"sub-01\t31\r\nsub-02\t47\r\n")
+
+
+def test_sidecars_count_in_any_case(tmp_path):
+    for name in ("S5", "DWI"):
+        save_nifti(tmp_path / f"in/{name}.nii").rename(tmp_path / f"in/{name}.NII")
+    (tmp_path / "in/S5.JSON").write_text('{"ImageType": ["DERIVED", "PRIMARY", "ADC"]}')
+    (tmp_path / "in/DWI.Bval").write_text("0")
+    with network():
+        denoise(tmp_path / "in", tmp_path / "out")
+    assert set(contents(tmp_path / "out")) == {"DWI.NII", "DWI.Bval"}

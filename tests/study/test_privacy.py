@@ -1,5 +1,7 @@
+import re
+
 import pytest
-from exports import classic, denoise, read, save, save_nifti, save_series, stored
+from exports import classic, denoise, network, read, save, save_nifti, save_series, stored
 from pydicom import uid
 from scans import run
 
@@ -51,6 +53,8 @@ def test_a_report_names_no_file_or_folder(tmp_path):
         ("Mark^Ann", "landmarks annex", "landmarks annex"),
         ("Mark^Ann", "annmark jmark2 scanMark AnnScan", "*** ***2 scan*** ***Scan"),
         ("1", "1.dcm", "1.dcm"),
+        ("ProstateX-0218", "dyn_TT=218.8s 218ms 218_scan 0218.1.dcm", "dyn_TT=218.8s 218ms ***_scan ***.1.dcm"),
+        ("0218", "TT=218.8s TE=0.218s 218", "TT=218.8s TE=0.218s ***"),
     ],
 )
 def test_the_identifier_goes_and_innocent_words_stay(identifier, text, expected):
@@ -98,3 +102,18 @@ def test_the_json_is_an_index_that_a_script_can_follow(tmp_path):
         assert (file["source_uid"], file["output_uid"]) == (source.SOPInstanceUID, output.SOPInstanceUID)
     (series,) = summary["series"]
     assert (series["source_uid"], series["output_uid"]) == (source.SeriesInstanceUID, output.SeriesInstanceUID)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-be", "utf-32", "cp1252"])
+@pytest.mark.parametrize("name", ['"Müller^Jo"', '{"Alphabetic": "Müller^Jo"}', '"Müller^Jo", broken'])
+def test_a_sidecar_in_any_encoding_does_not_give_its_patient_away(tmp_path, encoding, name):
+    save_nifti(tmp_path / "in/Müller.nii", stored((1, 16, 16)).T)
+    text = f'{{"SeriesDescription": "t1 Müller", "PatientName": {name}}}'
+    (tmp_path / "in/Müller.json").write_bytes(text.encode(encoding))
+    with network():
+        result = denoise(
+            tmp_path / "in", tmp_path / "out", "-v", "--report", tmp_path / "r.html", code="broken" in name
+        )
+    everything = result.out + result.err + (tmp_path / "r.html").read_text(encoding="utf-8")
+    assert "***" in everything
+    assert not re.search(r"M\W?\w{1,5}ller", everything)

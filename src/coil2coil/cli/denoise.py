@@ -113,6 +113,7 @@ def denoise(
         complete=complete,
         dry_run=dry_run,
         together=together,
+        combine_coils=True,
         include=include or [],
         exclude=exclude or [],
         participants=participants,

@@ -20,6 +20,7 @@ class Options:
     complete: bool = False
     dry_run: bool = False
     together: bool = False  # joins all inputs that share a grid
+    combine_coils: bool = False  # per-coil magnitudes and phases give one NIfTI image; a server keeps them as they came
     names_are_reused: bool = False  # as in a watched folder, where an output goes beside what is in its place
     include: Sequence[str] = ()
     exclude: Sequence[str] = ()

@@ -2,7 +2,6 @@
 
 import errno
 import filecmp
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 
@@ -73,25 +72,29 @@ def _is_to_be_copied(entry: Entry) -> bool:
 
 
 def _copy(file: FileOutcome, plan: Plan, records: Records) -> FileOutcome:
+    """Copy a skipped file, and those that go with it."""
+    entry = file.entry
+    targets = {path: entry.copy.parent / path.relative_to(entry.source.parent) for path in plan.followers[entry]}
     try:
-        for copy in _copies(file.entry, plan):
-            if plan.is_input(copy.target):
+        for source, target in ({entry.source: entry.copy} | targets).items():
+            if plan.is_input(target):
                 raise InputError(LANDS_ON_INPUT)
-            copy.write(records, plan.options)
+            if plan.options.participants and participants.is_table_of_participants(entry):
+                _copy_rows(entry, plan, records)
+            else:
+                Copy(source, target, entry.address).write(records, plan.options)
     except FILE_ERRORS as error:
-        return FileOutcome.from_error(file.entry, error)
+        return FileOutcome.from_error(entry, error)
     return replace(file, is_copied=True)
 
 
-def _copies(entry: Entry, plan: Plan) -> Iterator[Copy]:
-    """The file and those that go with it. A table keeps only the rows of the participants that the copy holds."""
-    wanted = participants.wanted_folders(plan.options)
-    if not (wanted and participants.is_table_of_participants(entry)):
-        yield Copy(entry.source, entry.copy, entry.address)
-    else:
-        listed: set[str] = set()
-        # Participants may be run side by side, so the table is written until no other has arrived meanwhile.
-        while listed != (present := wanted | {folder.name for folder in plan.output.glob("sub-*/")}):
-            yield Copy(participants.rows_of(entry.source, listed := present), entry.copy, entry.address)
-    for follower in plan.followers[entry]:
-        yield Copy(follower, entry.copy.parent / follower.relative_to(entry.source.parent), entry.address)
+def _copy_rows(table: Entry, plan: Plan, records: Records) -> None:
+    """Copy the rows of the participants that the output holds.
+
+    Participants may be run side by side, so the table is written again if another run has got in between.
+    """
+    wanted, listed = participants.wanted_folders(plan.options), set[str]()
+    while listed != (present := wanted | {folder.name for folder in plan.output.glob("sub-*/")}):
+        with suppress(FileExistsError):
+            Copy(participants.rows_of(table.source, present), table.copy, table.address).write(records, plan.options)
+            listed = present

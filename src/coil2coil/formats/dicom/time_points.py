@@ -3,12 +3,14 @@
 import re
 from collections import defaultdict
 from collections.abc import Hashable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import TypeVar
 
 from pydicom.dataset import Dataset
 
+from coil2coil.errors import InputError
 from coil2coil.formats.dicom.reading import FrameAttributes, numbers, terms, tolerant
 from coil2coil.identity import digest
 
@@ -19,6 +21,8 @@ FEWEST_TIME_POINTS = 3
 """Two series of one protocol are as likely to be a repeat, or a scan before and after contrast."""
 LONGEST_INTERVAL = 300.0
 """Seconds between time points. The slowest dynamic scans, those of the breast, take about two minutes for each."""
+LONGEST_UNMARKED_INTERVAL = 60.0
+"""The same where only their times say that they are one run. Slower scans may be a test and its retests."""
 LONGEST_NUMBER_STEP = 3
 """A subtraction and a projection may be numbered between two time points."""
 SAME_IN_A_RUN = (
@@ -27,6 +31,7 @@ SAME_IN_A_RUN = (
 )
 TIME_IN_DESCRIPTION = re.compile(r"(?i)(?<![a-z])(?:TT ?= ?[\d.]+ ?s|(?:ph(?:ase)?|dyn(?:amic)?)[ _#]?\d+)")
 """Siemens adds the time to the centre of k-space, as in TT=218.8s, and GE the phase, as in Ph2."""
+DYNAMIC_IN_DESCRIPTION = re.compile(rf"{TIME_IN_DESCRIPTION.pattern}|(?<![a-z])(?:dyn|dce|dsc|perf)")
 SECONDS_PER_DAY = 86400
 
 Series = TypeVar("Series", bound=Hashable)
@@ -39,25 +44,27 @@ class TimePoint:
     run: str  # a hash of all that the series of one run have in common
     number: int  # its SeriesNumber
     time: float | None  # seconds since midnight
+    counter: tuple[float, ...]  # its temporal position, or else its AcquisitionNumber
+    is_dynamic: bool  # by its description
     is_split: bool  # whether the scanner says that it cut a multi-frame series up
 
 
 def time_point(header: Dataset) -> TimePoint | None:
-    """None where the header could not show that its series is part of a run."""
-    with tolerant():
-        frame = FrameAttributes(header, 0)
-        is_split = SPLIT_TERM in terms(header.get("ImageType"))
-        number = numbers(header.get("SeriesNumber"))
-        date_and_time = str(frame.get("FrameContentSequence", "FrameAcquisitionDateTime") or "")
-        time = _seconds(date_and_time[8:] or str(header.get("AcquisitionTime") or ""))
-        if not number or not (is_split or time is not None):
-            return None
-        shared = {keyword: str(header.get(keyword)) for keyword in SAME_IN_A_RUN}
-        if is_split:
-            del shared["SequenceName"]  # which holds the b-value in diffusion scans
-        timing = [frame.numbers("MRTimingAndRelatedParametersSequence", one) for one in ("RepetitionTime", "FlipAngle")]
-        description = TIME_IN_DESCRIPTION.sub("", str(header.get("SeriesDescription") or ""))
-        return TimePoint(digest(**shared, timing=timing, description=description), int(number[0]), time, is_split)
+    """None if the header has no series number or cannot be parsed, which leaves its series on its own."""
+    with suppress(InputError), tolerant():
+        if number := numbers(header.get("SeriesNumber")):
+            frame, description = FrameAttributes(header, 0), str(header.get("SeriesDescription") or "")
+            is_split = SPLIT_TERM in terms(header.get("ImageType"))
+            date_and_time = str(frame.get("FrameContentSequence", "FrameAcquisitionDateTime") or "")
+            return TimePoint(
+                run=_run(frame, TIME_IN_DESCRIPTION.sub("", description), is_split),
+                number=int(number[0]),
+                time=_seconds(date_and_time[8:] or str(header.get("AcquisitionTime") or "")),
+                counter=numbers(header.get("TemporalPositionIdentifier")) or numbers(header.get("AcquisitionNumber")),
+                is_dynamic=bool(DYNAMIC_IN_DESCRIPTION.search(description)),
+                is_split=is_split,
+            )
+    return None
 
 
 def runs(points: Mapping[Series, TimePoint]) -> list[list[Series]]:
@@ -78,13 +85,26 @@ def runs(points: Mapping[Series, TimePoint]) -> list[list[Series]]:
     return found
 
 
+def _run(frame: FrameAttributes, description: str, is_split: bool) -> str:
+    shared = {keyword: str(frame.dataset.get(keyword)) for keyword in SAME_IN_A_RUN}
+    if is_split:
+        del shared["SequenceName"]  # which holds the b-value in diffusion scans
+    timing = [frame.numbers("MRTimingAndRelatedParametersSequence", one) for one in ("RepetitionTime", "FlipAngle")]
+    return digest(**shared, timing=timing, description=description)
+
+
 def _follows(earlier: TimePoint, later: TimePoint) -> bool:
     step = later.number - earlier.number
     if later.is_split:
         return step == 1 or (step > 0 and earlier.number // SPLIT_NUMBERS == later.number // SPLIT_NUMBERS > 0)
-    if earlier.time is None or later.time is None:
+    if not 0 < step <= LONGEST_NUMBER_STEP:
         return False
-    return 0 < step <= LONGEST_NUMBER_STEP and 0 < (later.time - earlier.time) % SECONDS_PER_DAY <= LONGEST_INTERVAL
+    is_marked = later.is_dynamic or later.counter > earlier.counter
+    if earlier.time is None or later.time is None or earlier.time == later.time:  # anonymisers remove or level them
+        return is_marked
+    return (later.time - earlier.time) % SECONDS_PER_DAY <= (
+        LONGEST_INTERVAL if is_marked else LONGEST_UNMARKED_INTERVAL
+    )
 
 
 def _seconds(time: str) -> float | None:
