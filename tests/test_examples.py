@@ -36,6 +36,7 @@ def test_nipype(tmp_path):
     assert is_denoised(tmp_path / "work/preprocess/denoise/t1_denoised.nii.gz")
 
 
+@pytest.mark.posix
 def test_the_tasks_of_an_array_fill_one_data_set(tmp_path):
     for label in "ab":
         save_nifti(tmp_path / f"in/sub-{label}/anat/sub-{label}_T1w.nii")

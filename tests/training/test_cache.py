@@ -4,12 +4,14 @@ import subprocess
 import sys
 import time
 import tracemalloc
+from pathlib import Path
 
 import numpy as np
 import pytest
 from scans import accelerated, mrd_xml, phantom, run, write_fastmri
 
 from coil2coil.errors import InputError
+from coil2coil.raw import source
 from coil2coil.raw.calibration import calibrate
 from coil2coil.raw.readers import read_scan
 from coil2coil.training import cache, upkeep
@@ -42,7 +44,7 @@ def test_work_is_done_once_and_again_for_a_changed_input(site, monkeypatch):
         return [scan.key for scan in cache.prepare([site], site / "cache", workers=1).scans]
 
     before, reads = keys(), []
-    monkeypatch.setattr(cache, "read_scan", lambda path, layout: reads.append(path.name) or read_scan(path, layout))
+    monkeypatch.setattr(source, "read_scan", lambda path, layout: reads.append(path.name) or read_scan(path, layout))
     shutil.copy(site / "fast.npy", site / "same.npy")
     assert (keys(), reads) == (before, [])
 
@@ -68,9 +70,9 @@ def test_bad_files_are_named_and_skipped(site, tmp_path):
     np.save(site / "single.npy", phantom(1).kspace)
     np.save(site / "twins.npy", phantom(2).kspace[[0, 0, 1]])
     prepared = cache.prepare([site], tmp_path / "cache", workers=1)
-    reasons = {path.name: reason for path, reason in prepared.skipped}
+    reasons = {Path(name).name: reason for name, reason in prepared.skipped}
     assert (len(prepared.scans), len(reasons)) == (2, 3)
-    assert any(path.name == "fast.npy" and "as kspace" in note for path, note in prepared.notes)
+    assert any(name.endswith("fast.npy") and "as kspace" in note for name, note in prepared.notes)
     assert "truncated" in reasons["cut.npy"]
     assert "one coil" in reasons["single.npy"]
     assert "copies" in reasons["twins.npy"]
@@ -136,7 +138,7 @@ def test_clearing_waits_for_a_run_and_spares_the_users_files(site):
         cache.prepare([site], site, workers=1)
         assert "is using" in run("cache", site, "--clear", fails=True)
         upkeep.trim(site, 0)
-        assert "holds the images of 2 raw files" in run("cache", site)
+        assert "holds the images of 2 scans" in run("cache", site)
     (site / f".{'a' * 32}.killed").mkdir()
     run("cache", site, "--clear")
     assert set(site.rglob("*")) == before | {site / ("0" * 32)}

@@ -12,7 +12,7 @@ from coil2coil.denoising.model import BUNDLED_MODEL
 from coil2coil.denoising.stack import denoise_stack
 from coil2coil.errors import InputError
 from coil2coil.training import recipe as recipes
-from coil2coil.training import rehearsal
+from coil2coil.training import replay
 from coil2coil.training import run as runs
 from coil2coil.training.export import load_network
 from coil2coil.training.loop import Course
@@ -81,13 +81,13 @@ def test_a_stopped_run_ends_as_an_unbroken_one(train, tmp_path):
 
 
 def test_fine_tuning_keeps_what_the_site_does_not_teach(train, monkeypatch):
-    """Flat tissue, which the site lacks, with and without the rehearsal."""
+    """Flat tissue, which the site lacks, with and without the replay."""
     noisy = (1 + 0.1 * np.random.default_rng(0).normal(size=(64, 64))).astype(np.float32)
     gains = itertools.count()
     monkeypatch.setattr(runs.Validation, "gain", lambda *_: next(gains))
     drifts = []
-    for weight in rehearsal.WEIGHT, 0:
-        monkeypatch.setattr(rehearsal, "WEIGHT", weight)
+    for weight in replay.WEIGHT, 0:
+        monkeypatch.setattr(replay, "WEIGHT", weight)
         model = train(f"{weight}.onnx", epochs=0.6, batch_size=4, learning_rate=2e-3).model
         drifts.append(np.std(coil2coil.denoise(noisy, model=model) - coil2coil.denoise(noisy)))
     assert drifts[0] < 0.7 * drifts[1]
@@ -138,7 +138,7 @@ def test_an_unreadable_file_is_named_and_skipped(site, cache, tmp_path, caplog):
 
 def test_one_coil_is_refused(tmp_path):
     np.save(tmp_path / "one.npy", phantom().images[:1])
-    assert "coil" in run("train", tmp_path / "one.npy", "-o", tmp_path / "out" / "m.onnx", fails=True)
+    assert "it has one coil" in run("train", tmp_path / "one.npy", "-o", tmp_path / "out" / "m.onnx", fails=True)
     assert not (tmp_path / "out").exists()
 
 

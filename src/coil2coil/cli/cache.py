@@ -22,4 +22,4 @@ def cache(
     sizes = upkeep.entries(folder).values()
     if clear:
         upkeep.clear(folder)
-    print(f"{'Removed' if clear else 'It holds'} the images of {len(sizes)} raw files, {sum(sizes):.2f} GB.")
+    print(f"{'Removed' if clear else 'It holds'} the images of {len(sizes)} scans, {sum(sizes):.2f} GB.")

@@ -6,13 +6,21 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from coil2coil.cli.raw_options import Axes, Domain, LineOrder, Mask, Variable, make_layout
+from coil2coil.cli.raw_options import Mask, with_layout_options
 from coil2coil.cli.wording import respell
+from coil2coil.raw.layout import Layout
 
 
+@with_layout_options
 def train(
-    raw: Annotated[list[Path], Argument(help="Multi-coil raw files, or folders of them.")],
+    scans: Annotated[
+        list[Path],
+        Argument(metavar="SCANS...", help="Raw files, per-coil images or repeated scans, or folders of them."),
+    ],
     output: Annotated[Path, Option("--output", "-o", metavar="MODEL.onnx", help="The model file to write.")],
+    repeats: Annotated[
+        bool, Option("--repeats", help="Learn from scans that were acquired twice or more. Needs no raw data.")
+    ] = False,
     minutes: Annotated[float | None, Option(help="Time to train for, after preparation.  [default: 10]")] = None,
     epochs: Annotated[int | None, Option(help="Passes over the data. With --minutes, the first limit ends it.")] = None,
     method: Annotated[
@@ -25,7 +33,9 @@ def train(
     start: Annotated[
         str | None,
         Option(
-            "--from", metavar="MODEL|scratch", help="What to start from.  [default: for c2c-null the bundled model]"
+            "--from",
+            metavar="MODEL|scratch",
+            help="What to start from.  [default: for c2c-null and repeats the bundled model]",
         ),
     ] = None,
     network: Annotated[
@@ -43,21 +53,20 @@ def train(
         Path | None, Option(help="Folder for prepared scans.  [default: coil2coil-cache beside the model]")
     ] = None,
     cache_gb: Annotated[float, Option(help="How much of the cache is kept after the run; 0 keeps nothing.")] = 10,
-    variable: Variable = None,
-    axes: Axes = None,
-    domain: Domain = None,
-    line_order: LineOrder = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace an existing model file.")] = False,
+    *,
+    layout: Layout,
 ) -> None:
-    """Learn a denoiser from multi-coil raw data. The same command resumes a killed run."""
+    """Learn a denoiser from multi-coil data or from repeats. The same command resumes a killed run."""
     from coil2coil.cli.progress import progress_bar
     from coil2coil.training import api, upkeep
 
     logging.getLogger("coil2coil").addFilter(respell)
     with progress_bar() as progress:
         result = api.train(
-            raw,
+            scans,
             output,
+            repeats=repeats,
             method=method,
             start=start,
             network=network,
@@ -70,7 +79,7 @@ def train(
             batch_size=batch_size,
             device=device,
             mask=mask,
-            layout=make_layout(variable, axes, domain, line_order),
+            layout=layout,
             cache=cache,
             cache_gb=cache_gb,
             overwrite=overwrite,

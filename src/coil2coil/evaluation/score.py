@@ -26,6 +26,11 @@ class Score:
     n_voxels: int
     at_least: bool = False  # the error that is left is too small to measure, so the true gain may be higher
 
+    @property
+    def averages(self) -> float:
+        """How many averages of the scan would have as small an error as the denoised image."""
+        return 10 ** (self.gain_db / 10)
+
 
 def n_draws(n_voxels: int) -> int:
     return min(math.ceil(_ENOUGH_VOXELS / max(n_voxels, 1)), _MOST_DRAWS)
@@ -87,18 +92,29 @@ class Trial:
             output = np.abs(denoise(input)) if with_phase and not complex else denoise(input)
             error = np.abs(output - label).astype(float) ** 2 - np.abs(noise).astype(float) ** 2 / A**2 - variance
             sums += np.where(mask, [error, variance], 0)
-        if not np.isfinite(sums).all():
-            raise InputError("the denoiser returned NaN or infinity; the model is broken")
-        for axis in (2, 3):
-            sums = np.add.reduceat(sums, range(0, sums.shape[axis], _BLOCK), axis)
-        error, variance = sums[:, sums[1] > 0]
-        if len(error) < 2:
-            raise InputError("too little usable tissue to score; see coil2coil inspect")
-        ratio = error.sum() / variance.sum()
-        scatter = math.sqrt(np.sum((error - ratio * variance) ** 2) * len(error) / (len(error) - 1)) / variance.sum()
-        uncertainty = math.hypot(scatter, self.level_error)
-        measurable = max(ratio, uncertainty)
-        gain = 10 * math.log10((1 + A**2) / measurable)
-        return Score(
-            gain, float(10 / math.log(10) * uncertainty / measurable), self.n_voxels, bool(ratio < uncertainty)
-        )
+        return score_of_sums(sums, self.n_voxels, input_variance=1 + A**2, level_error=self.level_error)
+
+
+def score_of_sums(sums: np.ndarray, n_voxels: int, *, input_variance: float = 1.0, level_error: float = 0.0) -> Score:
+    """The gain and its standard error, from the scatter of the ratio Σ error / Σ variance over blocks of voxels.
+
+    Args:
+        sums: (2, n_slices, rows, columns): unbiased estimates of each voxel's squared error and of its noise variance,
+            with zeros outside the mask.
+        n_voxels: How many voxels count.
+        input_variance: The noise variance of the denoiser's input, as a multiple of the one in `sums`.
+        level_error: The relative standard error of that variance, beyond what the scatter shows.
+    """
+    if not np.isfinite(sums).all():
+        raise InputError("the denoiser returned NaN or infinity; the model is broken")
+    for axis in (2, 3):
+        sums = np.add.reduceat(sums, range(0, sums.shape[axis], _BLOCK), axis)
+    error, variance = sums[:, sums[1] > 0]
+    if len(error) < 2:
+        raise InputError("too little usable tissue to score; see coil2coil inspect")
+    ratio = error.sum() / variance.sum()
+    scatter = math.sqrt(np.sum((error - ratio * variance) ** 2) * len(error) / (len(error) - 1)) / variance.sum()
+    uncertainty = math.hypot(scatter, level_error)
+    measurable = max(ratio, uncertainty)
+    gain = 10 * math.log10(input_variance / measurable)
+    return Score(gain, float(10 / math.log(10) * uncertainty / measurable), n_voxels, bool(ratio < uncertainty))

@@ -11,23 +11,27 @@ import numpy as np
 from coil2coil.formats import cfl, names, nifti
 from coil2coil.formats.volume_file import Append, Form
 from coil2coil.identity import digest
-from coil2coil.raw.fingerprint import content_hash, parts
+from coil2coil.raw.fingerprint import content_hash
 from coil2coil.raw.grid import scan_header
 from coil2coil.raw.layout import Layout
-from coil2coil.raw.readers import read_scan
 from coil2coil.raw.reconstruction import Reconstruction
+from coil2coil.raw.source import ScanSource
 from coil2coil.series.series import Provenance, Series
 
 
 class RawFile(nifti.File):
     """It is read only on opening, since some fill the memory."""
 
-    def __init__(self, path: Path, layout: Layout, *, complex: bool, threads: int | None = None) -> None:
+    def __init__(
+        self, path: Path, layout: Layout, *, complex: bool, threads: int | None = None, source: ScanSource | None = None
+    ) -> None:
+        """`source` gives the scan, where that is not the one file at `path`."""
         self.path, self.layout, self.is_complex, self.threads = path, layout, complex, threads
+        self.source = source or ScanSource.of_file(path, layout)
 
     def content(self) -> str:
         """The combination of the coils depends on a noise scan, which may lie in another file."""
-        layout, files = self.layout, content_hash([*parts(self.path), *self.layout.files])
+        layout, files = self.layout, content_hash(list(self.source.files))
         stated: dict[str, object] = {"variable": layout.variable, "axes": layout.axes, "domain": layout.domain}
         if layout.voxel_size is not None:
             stated["voxel_size"] = layout.voxel_size
@@ -35,7 +39,7 @@ class RawFile(nifti.File):
 
     @contextmanager
     def open(self) -> Iterator[Series]:
-        scan = read_scan(self.path, self.layout)
+        scan = self.source.read()
         self.header = scan_header(scan, np.complex64 if self.is_complex else np.float32)
         self.shape = self.header.get_data_shape()
         self._noise = scan.noise and [f"{abs(value):.4g}" for value in scan.noise.covariance.flat]

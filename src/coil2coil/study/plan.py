@@ -84,6 +84,11 @@ def make_plan(
     given_files = [file for path in given for file in (discover.walk([path]) if path.is_dir() else source_files(path))]
     survey = Survey(options, root, given_files, one_file=one_file)
     survey.read(participants.select(entries, root, options) if root else entries, track)
+    has_phase = any(series.is_phase for series in survey.series) or any(one.instance.phases for one in survey.dicoms)
+    if options.combine_coils and has_phase and not (denoiser.separately or one_file):
+        from coil2coil.study.coil_planning import combine_coils
+
+        combine_coils(survey)
     jobs, renewals = _jobs(survey, denoiser)
     in_jobs = {entry for job in jobs for entry in job.entries}
     for image in survey.images:

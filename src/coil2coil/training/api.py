@@ -1,15 +1,15 @@
 """Training from Python. Importing this needs no PyTorch; calling it does."""
 
 import logging
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from coil2coil.errors import InputError
 from coil2coil.raw.layout import Layout
-from coil2coil.raw.readers import shown
+from coil2coil.raw.source import as_list
 from coil2coil.training import upkeep
 from coil2coil.training.cache import Prepared, Team, prepare
 
@@ -20,9 +20,10 @@ log = logging.getLogger("coil2coil")
 
 
 def train(
-    raw: Path | str | Iterable[Path | str],
+    raw: Any,
     output: Path | str,
     *,
+    repeats: bool = False,
     method: str | None = None,
     start: Path | str | None = None,
     network: str | None = None,
@@ -41,7 +42,10 @@ def train(
     overwrite: bool = False,
     progress: Callable[[str, float], None] | None = None,
 ) -> "TrainingResult":
-    """Train a denoiser on multi-coil raw files, or folders of them, and write it to the ONNX file `output`.
+    """Train a denoiser, and write it to the ONNX file `output`.
+
+    `raw` is a file, a folder or a `Scan`, or a list of those. They hold multi-coil data or, with `repeats`, scans that
+    were acquired twice or more; those may also be images of any kind that `denoise` takes but Datasets.
 
     The options are those of `coil2coil train`; `start` is the model to start from. `progress` is called with a line
     about what is going on and the share of that which is done. Skipped files, and what was inferred about bare arrays,
@@ -49,11 +53,15 @@ def train(
     """
     if not all(map(find_spec, ("torch", "lightning_fabric", "matplotlib", "onnx", "safetensors"))):
         raise InputError('training needs the train extra; in the coil2coil folder, run: pip install ".[train]"')
-    from coil2coil.training.recipe import Recipe
+    from coil2coil.training.recipe import REPEATS_METHOD, Recipe
     from coil2coil.training.run import run
 
-    paths = [raw] if isinstance(raw, str | Path) else list(raw)
-    output = Path(output)
+    if repeats and (method not in (None, REPEATS_METHOD) or preset or complex):
+        raise InputError(
+            "`repeats=True` is a method of its own, for magnitudes; leave out `method`, `preset` and `complex`"
+        )
+    method = REPEATS_METHOD if repeats else method
+    sources, output = as_list(raw), Path(output)
     folder = Path(cache) if cache else output.parent / upkeep.DEFAULT_NAME
     say = progress or (lambda *_: None)
 
@@ -71,13 +79,19 @@ def train(
         if team.rank == 0:
             leaving.enter_context(upkeep.in_use(folder))
         prepared = prepare(
-            paths, folder, mask=mask, layout=layout, team=team, progress=lambda n, of: say("preparing", n / of)
+            sources,
+            folder,
+            repeats=method == REPEATS_METHOD,
+            mask=mask,
+            layout=layout,
+            team=team,
+            progress=lambda n, of: say("preparing", n / of),
         )
         if team.rank == 0:
-            for path, note in prepared.notes:
-                log.warning("%s: %s", shown(path), note)
-            for path, reason in prepared.skipped:
-                log.warning("skipped %s: %s", shown(path), reason)
+            for name, note in prepared.notes:
+                log.warning("%s: %s", name, note)
+            for name, reason in prepared.skipped:
+                log.warning("skipped %s: %s", name, reason)
         return prepared
 
     with ExitStack() as leaving:

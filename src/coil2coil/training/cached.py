@@ -28,6 +28,7 @@ class CachedScan:
     voxel_size: tuple[float, float, float] | None  # (slice, row, col) mm; None if unknown or the slices are unrelated
     acceleration: int
     usable: tuple[int, ...]  # each slice's number of voxels in the mask
+    noise_ratio: float = 0.0  # of a repeat, which is stored as one coil's images: `RepeatPair.noise_ratio`
 
     @property
     def key(self) -> str:
@@ -57,6 +58,14 @@ class CachedScan:
         """A simulated slice's all-coil magnitude (rows, cols), with other noise."""
         return self._truth("second", index)
 
+    def reference(self, index: int) -> np.ndarray:
+        """A repeat's reference (rows, cols): the mean of the other repeats."""
+        return self._read("reference", _TRUTH, self.shape[2:], index)
+
+    def floor(self, index: int) -> np.ndarray:
+        """The noise floor in a repeat's reference (rows, cols)."""
+        return self._read("floor", _TRUTH, self.shape[2:], index)
+
     def _truth(self, name: str, index: int) -> np.ndarray | None:
         present = _file(self.folder, self.volume, name).exists()
         return self._read(name, _TRUTH, self.shape[2:], index) if present else None
@@ -79,8 +88,8 @@ def write_volume(folder: Path, volume: int, slices: Iterable[CoilSlice]) -> dict
     return {"shape": (len(usable), *slice.images.shape), "acceleration": slice.acceleration, "usable": usable}
 
 
-def write_truth(folder: Path, name: str, stack: np.ndarray) -> None:
-    stack.astype(_TRUTH).tofile(_file(folder, 0, name))
+def write_truth(folder: Path, name: str, stack: np.ndarray, volume: int = 0) -> None:
+    stack.astype(_TRUTH).tofile(_file(folder, volume, name))
 
 
 def write_index(folder: Path, volumes: list[dict[str, Any]], voxel_size: tuple[float, ...] | None) -> None:
@@ -96,7 +105,16 @@ def read_entry(folder: Path) -> list[CachedScan]:
     index = json.loads((folder / "index.json").read_text())
     size = index["voxel_size"] and tuple(index["voxel_size"])
     return [
-        CachedScan(folder, folder.name, number, tuple(v["shape"]), size, v["acceleration"], tuple(v["usable"]))
+        CachedScan(
+            folder,
+            folder.name,
+            number,
+            tuple(v["shape"]),
+            size,
+            v["acceleration"],
+            tuple(v["usable"]),
+            v.get("noise_ratio", 0.0),
+        )
         for number, v in enumerate(index["volumes"])
         if any(v["usable"])
     ]

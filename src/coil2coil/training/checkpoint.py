@@ -43,10 +43,14 @@ class State:
     """The weights with the highest held-out gain so far."""
     optimiser: torch.optim.Optimizer
     history: History
+    average: Network | None = None
+    """A moving average of the weights, where the run keeps one."""
 
     def save(self, path: Path, run: dict[str, Any]) -> None:
         """`run` names, in plain values, the data and settings that the state belongs to."""
         parts = {"network": self.network.state_dict(), "best": self.best.state_dict()}
+        if self.average:
+            parts["average"] = self.average.state_dict()
         parts |= {str(index): state for index, state in self.optimiser.state_dict()["state"].items()}
         tensors = {f"{part}/{name}": t.cpu().contiguous() for part, held in parts.items() for name, t in held.items()}
         about = {"format_version": FORMAT_VERSION, "run": run, "history": asdict(self.history)}
@@ -57,15 +61,23 @@ class State:
         about = read_about(path)
         if not (about["run"] == run if "run" in about else about.get("identity") == _format_1_identity(run)):
             raise InputError(f"{path} is from a run with other data or settings; repeat that command, or delete it")
-        parts: dict[str, dict[str, torch.Tensor]] = {}
-        for key, tensor in safetensors.torch.load(path.read_bytes()).items():
-            part, name = key.split("/")
-            parts.setdefault(part, {})[name] = tensor.clone()
+        parts = read_tensors(path)
         self.network.load_state_dict(parts.pop("network"))
         self.best.load_state_dict(parts.pop("best"))
+        if self.average:
+            self.average.load_state_dict(parts.pop("average"))
         moments = {int(index): state for index, state in parts.items()}
         self.optimiser.load_state_dict({**self.optimiser.state_dict(), "state": moments})
         self.history = History(**about["history"])
+
+
+def read_tensors(path: Path) -> dict[str, dict[str, torch.Tensor]]:
+    """The weights of "network", "best" and perhaps "average", and the optimiser's state for each numbered parameter."""
+    parts: dict[str, dict[str, torch.Tensor]] = {}
+    for key, tensor in safetensors.torch.load(path.read_bytes()).items():
+        part, name = key.split("/")
+        parts.setdefault(part, {})[name] = tensor.clone()
+    return parts
 
 
 def read_about(path: Path) -> dict[str, Any]:

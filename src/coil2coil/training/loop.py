@@ -42,6 +42,8 @@ class Course:
     steps: float = float("inf")
     seconds: float = float("inf")
     validations: int = 8
+    average_steps: int = 0
+    """If not 0, what is validated is an exponential moving average of the weights, with this time constant."""
     checkpoint_seconds: float = 10.0
     max_gradient: float | None = 1.0
     bfloat16: bool = False
@@ -61,12 +63,20 @@ def fit(
     """Train `network` in place, resuming from the course's checkpoint where there is one."""
     network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
     module, stepper = fabric.setup(network, optimiser)
-    state = State(network, copy.deepcopy(network), optimiser, History())
+    state = State(
+        network, copy.deepcopy(network), optimiser, History(), copy.deepcopy(network) if course.average_steps else None
+    )
     if course.checkpoint.exists():
         state.restore(course.checkpoint, course.run)
     with closing(prefetched(course.batches, state.history.step)) as batches:
         _train(fabric, module, stepper, state, course, batches, progress)
     return state
+
+
+def _follow(average: Network, network: Network, share: float) -> None:
+    """Move the average's weights this share of the way to the network's. Counters are copied."""
+    for own, new in zip(average.state_dict().values(), network.state_dict().values(), strict=True):
+        own.copy_(own.lerp(new, share) if own.is_floating_point() else new)
 
 
 def _train(
@@ -78,12 +88,12 @@ def _train(
     batches: Iterator[Example],
     progress: Callable[[float, History], None],
 ) -> None:
-    network, history = state.network, state.history
+    network, history, validated = state.network, state.history, state.average or state.network
 
     def validate() -> None:
-        gain = fabric.broadcast(course.validate(network) if fabric.is_global_zero else 0.0)
+        gain = fabric.broadcast(course.validate(validated) if fabric.is_global_zero else 0.0)
         if all(gain > earlier for _, earlier in history.gains):
-            state.best.load_state_dict(network.state_dict())
+            state.best.load_state_dict(validated.state_dict())
         history.gains.append((history.step, gain))
 
     if not history.gains:
@@ -106,6 +116,8 @@ def _train(
             raise InputError("training diverged; lower `learning_rate`, and check the scans with `coil2coil inspect`")
         stepper.step()
         losses.append(loss.item())
+        if state.average:
+            _follow(state.average, network, 1 / min(course.average_steps, 1 + history.step / 4))
 
         # All processes follow the first one's clock, so that they stop together.
         history.step += 1

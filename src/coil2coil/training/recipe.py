@@ -18,7 +18,9 @@ from coil2coil.training.methods import build_method
 from coil2coil.training.networks import Network, build_network, network_name
 from coil2coil.training.soap import Soap
 
-DEFAULT_METHOD = "c2c-null"
+DEFAULT_METHOD, REPEATS_METHOD = "c2c-null", "repeats"
+OUR_METHODS = (DEFAULT_METHOD, REPEATS_METHOD)
+"""These fine-tune the bundled model unasked, with replay, and draw on neighbouring slices."""
 _SMALL = {"layers": 8, "features": 32, "batch_norm": False, "smooth_skip": True}
 _FOLDED = _SMALL | {"layers": 7, "features": 48, "fold": 2}
 NETWORK_CHOICES: dict[str, tuple[str, dict[str, Any]]] = {
@@ -91,15 +93,15 @@ class Recipe:
         return self.method or ("c2c" if self.is_paper else DEFAULT_METHOD)
 
     @property
-    def rehearses(self) -> bool:
-        return self.start_file is not None and self.method_name == DEFAULT_METHOD and not self.complex
+    def replays(self) -> bool:
+        return self.start_file is not None and self.method_name in OUR_METHODS and not self.complex
 
     @property
     def start_file(self) -> Path | None:
-        """The model to fine-tune. Only the default method and network start from the bundled one unasked."""
+        """The model to fine-tune. Only our methods and the default network start from the bundled one unasked."""
         if self.start is not None:
             return None if self.start == "scratch" else model_path(self.start)
-        is_default = self.method_name == DEFAULT_METHOD and not (self.preset or self.network or self.complex)
+        is_default = self.method_name in OUR_METHODS and not (self.preset or self.network or self.complex)
         return BUNDLED_MODEL if is_default else None
 
 
@@ -149,7 +151,7 @@ def starting_point(recipe: Recipe, has_neighbours: bool) -> Start:
     if name not in method.networks:
         suited = ", ".join(choice for choice, (kind, _) in NETWORK_CHOICES.items() if kind in method.networks)
         raise InputError(f"the method {recipe.method_name} cannot train {recipe.network}; choose from {suited}")
-    if name == "unet" and has_neighbours and recipe.method_name == DEFAULT_METHOD and not recipe.is_paper:
+    if name == "unet" and has_neighbours and recipe.method_name in OUR_METHODS and not recipe.is_paper:
         config = {**config, "neighbours": 3}
     with torch.random.fork_rng([]):
         torch.manual_seed(recipe.seed)

@@ -1,9 +1,9 @@
-"""One training run, from raw files to a model file."""
+"""One training run, from scans to a model file."""
 
 import copy
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
 
@@ -12,24 +12,28 @@ import numpy as np
 from coil2coil import __version__
 from coil2coil.denoising.model import BUNDLED_MODEL
 from coil2coil.denoising.neighbours import reach
-from coil2coil.errors import InputError
+from coil2coil.errors import InputError, parsing
 from coil2coil.files import atomic_write
 from coil2coil.training import recipe as recipes
 from coil2coil.training.batches import Batches
 from coil2coil.training.cache import Prepared, Team
-from coil2coil.training.checkpoint import bundled_start
+from coil2coil.training.checkpoint import bundled_start, read_tensors
 from coil2coil.training.cluster import launch, team
 from coil2coil.training.export import export
 from coil2coil.training.loop import Course, fit
 from coil2coil.training.methods import build_method
 from coil2coil.training.networks import Network
 from coil2coil.training.plot import plot_history
-from coil2coil.training.rehearsal import with_rehearsal
-from coil2coil.training.split import split
-from coil2coil.training.validation import Validation
+from coil2coil.training.replay import with_replay
+from coil2coil.training.split import split, split_repeats
+from coil2coil.training.validation import RepeatValidation, Validation
 
 DEFAULT_MINUTES = 10
 PAPER_EPOCHS = 100
+REPEATS_AVERAGE_STEPS = 100
+"""Repeats give the same pairs in every epoch, so a long run learns their noise by heart, and its best weights come
+early, while the learning rate is still high. They are therefore validated twice as often, and averaged over this many
+steps, which does for them what lowering the rate does for the last ones."""
 
 Progress = Callable[[str, float], None]
 """Takes a line about what is going on, and the share of that which is done."""
@@ -90,17 +94,21 @@ def run(
     scans = sorted(prepare(team(fabric)).scans, key=lambda scan: scan.key)
     for scan in scans:
         method.check(scan)
-    parts = split(scans, np.random.default_rng(recipe.seed))
+    has_repeats = recipe.method_name == recipes.REPEATS_METHOD
+    parts = (split_repeats if has_repeats else split)(scans, np.random.default_rng(recipe.seed))
     start = recipes.starting_point(recipe, any(s.n_slices > 1 and reach(s.voxel_size, 1) for s in scans))
-    teacher = copy.deepcopy(start.network) if recipe.rehearses and start.normalisation == "scale" else None
     earlier = bundled_start(checkpoint) if recipe.start_file == BUNDLED_MODEL and checkpoint.exists() else None
     if earlier and earlier != start.fields():
-        start, teacher = recipes.Start.from_fields(earlier), None
+        # The model that the run began from is gone. Its best weights so far have kept that model's behaviour.
+        start = recipes.Start.from_fields(earlier)
+        with parsing(f"{checkpoint} is from a run with other data or settings; repeat that command, or delete it"):
+            start.network.load_state_dict(read_tensors(checkpoint)["best"])
+    teacher = copy.deepcopy(start.network) if recipe.replays and start.normalisation == "scale" else None
     batching = recipes.batching(recipe, start)
     batches = Batches(
         parts.training, method.suit(start.network), batching, recipe.seed, fabric.global_rank, fabric.world_size
     )
-    validation = cache(lambda: Validation(parts.held_out))
+    validation = cache(lambda: (RepeatValidation if has_repeats else Validation)(parts.held_out))
     course = Course(
         batches=batches,
         loss=method.loss,
@@ -117,9 +125,11 @@ def run(
         seconds=seconds,
         max_gradient=recipe.max_gradient,
     )
+    if has_repeats:
+        course = replace(course, validations=2 * course.validations, average_steps=REPEATS_AVERAGE_STEPS)
     if teacher:
         size = math.ceil(recipe.batch_size / 2)
-        course = with_rehearsal(course, teacher, parts.training, size, [recipe.seed, fabric.global_rank])
+        course = with_replay(course, teacher, parts.training, size, [recipe.seed, fabric.global_rank])
     say = progress if fabric.is_global_zero else lambda *_: None
     state = fit(
         fabric,
@@ -132,9 +142,9 @@ def run(
     )
 
     history = state.history
-    fine_tuned = recipe.start_file is not None
-    step, gain = max(history.gains, key=lambda entry: entry[1]) if fine_tuned else history.gains[-1]
-    network: Network = state.best if fine_tuned else state.network
+    takes_best = recipe.start_file is not None or has_repeats
+    step, gain = max(history.gains, key=lambda entry: entry[1]) if takes_best else history.gains[-1]
+    network: Network = state.best if takes_best else state.network
     if fabric.is_global_zero:
         card = {
             "made_by": f"coil2coil {__version__}",

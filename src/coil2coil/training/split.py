@@ -1,7 +1,7 @@
 """Setting data aside for validation."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -30,6 +30,24 @@ class Split:
 
 def _with_tissue(scan: CachedScan) -> tuple[int, ...]:
     return tuple(index for index, n_voxels in enumerate(scan.usable) if n_voxels)
+
+
+def split_repeats(scans: Sequence[CachedScan], rng: np.random.Generator) -> Split:
+    """Hold out whole sets of repeats if there are many, and else the same slices or band of every repeat of each.
+
+    A site's few sets mostly differ in their protocol, so one that was held out whole would say little of the others.
+    """
+    sources = sorted({scan.source for scan in scans})
+    if len(sources) > MOST_HELD_OUT:
+        return split(scans, rng)
+    training, held_out, kinds = [], [], set()
+    for source in sources:
+        repeats = [scan for scan in scans if scan.source == source]
+        own = split(repeats, rng)
+        training += own.training
+        held_out += [replace(own.held_out[0], scan=scan) for scan in repeats[: MOST_HELD_OUT // len(sources)]]
+        kinds.add(own.by)
+    return Split(training, held_out, " and ".join(sorted(kinds)))
 
 
 def split(scans: Sequence[CachedScan], rng: np.random.Generator) -> Split:

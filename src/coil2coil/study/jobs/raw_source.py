@@ -10,6 +10,7 @@ from coil2coil.errors import InputError, Skip
 from coil2coil.formats import bids, names
 from coil2coil.raw.layout import Layout
 from coil2coil.raw.raw_file import RawFile
+from coil2coil.raw.source import ScanSource
 from coil2coil.series.series import Product
 from coil2coil.study.jobs.volume_source import OpenVolumes, VolumeSource
 from coil2coil.study.outcome import Note
@@ -20,6 +21,7 @@ class RawSource(VolumeSource):
     layout: Layout
     keeps_phase: bool
     was_named: bool  # one that was named on its own must hold raw data; in a folder, its ending has many other uses
+    coil_images: ScanSource | None = None  # where the scan is a set of per-coil images, and not the entry's own file
 
     @property
     def sidecar_paths(self) -> Sequence[Path]:
@@ -28,7 +30,9 @@ class RawSource(VolumeSource):
     @contextmanager
     def open(self, denoiser: Denoiser) -> Iterator[OpenVolumes]:
         is_complex = self.keeps_phase or names.is_cfl(self.entry.target) or denoiser.model.info.complex
-        file = RawFile(self.entry.source, self.layout, complex=is_complex, threads=denoiser.model.threads)
+        file = RawFile(
+            self.entry.source, self.layout, complex=is_complex, threads=denoiser.model.threads, source=self.coil_images
+        )
         try:
             with file.open() as series:
                 if not series.physics and Product.G_FACTOR in self.outputs:

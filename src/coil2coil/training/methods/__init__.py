@@ -11,11 +11,13 @@ from coil2coil.training.methods.n2n_cs import N2NCS
 from coil2coil.training.methods.n2same import N2Same
 from coil2coil.training.methods.n2self import N2Self
 from coil2coil.training.methods.n2v import N2V
+from coil2coil.training.methods.repeats import Repeats
 from coil2coil.training.methods.ssdn import SSDN
 
 METHODS: dict[str, type[Method]] = {
     "c2c-null": C2CNull,
     "c2c": C2C,
+    "repeats": Repeats,
     "n2cl": N2CL,
     "n2n": N2N,
     "n2v": N2V,

@@ -32,7 +32,7 @@ def _drift(output: torch.Tensor, wanted: torch.Tensor) -> torch.Tensor:
     return torch.mean((output - wanted) ** 2 + LOST * lost**2 + INVENTED * invented**2)
 
 
-def with_rehearsal(course: Course, teacher: Network, parts: Sequence[Part], size: int, seed: list[int]) -> Course:
+def with_replay(course: Course, teacher: Network, parts: Sequence[Part], size: int, seed: list[int]) -> Course:
     """Each batch gains `size` generated patches, whose label is what `teacher` makes of them."""
     drills = lru_cache(2 * POOL)(lambda number: drill(parts, np.random.default_rng([*seed, 3, number])))
     teacher.eval().requires_grad_(False).to(memory_format=torch.channels_last)  # type: ignore[call-overload]

@@ -1,0 +1,67 @@
+"""What `evaluate` scores: each multi-coil scan, or each group of repeats, among the user's files and scans."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from coil2coil.errors import InputError
+from coil2coil.evaluation.repeats.finding import RepeatGroup, find_repeats
+from coil2coil.evaluation.repeats.trial import RepeatTrial, prepare_trials
+from coil2coil.evaluation.trials import ScanTrial
+from coil2coil.raw.finding import find_scans
+from coil2coil.raw.layout import Layout
+from coil2coil.raw.reconstruction import Reconstruction
+from coil2coil.raw.source import ScanSource
+
+
+@dataclass(frozen=True)
+class PreparedCase:
+    """A case that has been read.
+
+    Attributes:
+        trials: Each scores any number of denoisers on the same noise.
+        notes: What was inferred or found on reading.
+        doubts: What was left out, or may make the score less certain.
+    """
+
+    trials: Sequence[ScanTrial | RepeatTrial]
+    notes: Sequence[str]
+    doubts: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str  # for messages; it holds no identifier of the patient
+    path: Path | None  # its first file
+    prepare: Callable[[], PreparedCase]
+
+
+def find_cases(
+    sources: Sequence[Any], layout: Layout, *, repeats: bool, mask: str | Path, volume: int, seed: int
+) -> tuple[list[Case], list[tuple[str, str]]]:
+    """The cases, none of which is read yet, and the name and reason of whatever belongs to none."""
+    if not repeats:
+        scans = find_scans(sources, layout)
+        prepare = partial(_prepare_scan, mask=mask, volume=volume, seed=seed)
+        return [Case(source.name, source.path, partial(prepare, source)) for source in scans.sources], scans.skipped
+    if volume:
+        raise InputError("`repeats=True` scores every repeat; leave out `volume`")
+    found = find_repeats(sources, layout)
+    cases = [Case(one.name, next(iter(one.files), None), partial(_prepare_repeats, one, mask)) for one in found.groups]
+    return cases, found.skipped
+
+
+def _prepare_scan(source: ScanSource, *, mask: str | Path, volume: int, seed: int) -> PreparedCase:
+    scan = source.read()
+    reconstruction, notes = Reconstruction(scan), list(scan.notes)
+    doubts = reconstruction.findings.notes
+    if scan.n_volumes > 1:
+        notes.append(f"scoring volume {volume} of {scan.n_volumes}")
+    return PreparedCase([ScanTrial(reconstruction, mask, volume=volume, seed=seed)], notes, doubts)
+
+
+def _prepare_repeats(group: RepeatGroup, mask: str | Path) -> PreparedCase:
+    trials, left_out = prepare_trials(group, mask)
+    return PreparedCase(trials, [trial.describe() for trial in trials], left_out)

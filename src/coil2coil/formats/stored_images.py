@@ -1,0 +1,185 @@
+"""Listing the magnitude images in files and folders, with what their headers say of how they were acquired."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from coil2coil.errors import InputError
+from coil2coil.formats import bids, names
+from coil2coil.formats.classify.sidecars import finding_from_words, reason_from_vendor
+from coil2coil.formats.data_files import source_files
+from coil2coil.formats.json_sidecar import read_sidecar
+from coil2coil.formats.volume_file import open_file
+from coil2coil.identity import digest
+from coil2coil.privacy import scrubber
+from coil2coil.series.series import Series, Volume
+
+if TYPE_CHECKING:
+    from coil2coil.formats.dicom.instance import Instance
+
+PROTOCOL_FIELDS = (
+    *("EchoTime", "RepetitionTime", "InversionTime", "FlipAngle", "PixelBandwidth", "NumberOfAverages"),
+    *("ScanningSequence", "SequenceName", "ImageType", "ContrastBolusAgent", "InPlanePhaseEncodingDirection"),
+    *("ParallelReductionFactorInPlane", "PhaseEncodingDirection", "CoilString", "PatientID"),
+)
+"""What decides an image's contrast and noise, as DICOM keywords and as the fields of a BIDS sidecar."""
+
+
+@dataclass(frozen=True)
+class StoredImage:
+    """A volume file, or the volumes of a DICOM series that share one geometry.
+
+    Attributes:
+        name: For messages. It holds no identifier that the header gives for the patient.
+        files: Where it is stored.
+        series: Its volumes, which are read on demand.
+        protocol: A hash that is equal for images of one person that were acquired alike.
+    """
+
+    name: str
+    files: tuple[Path, ...]
+    series: Series
+    protocol: str
+
+
+def files_below(paths: Iterable[Path]) -> list[Path]:
+    """The files themselves, and those below the folders, each once. Hidden ones are left out."""
+    found: list[Path] = []
+    for path in paths:
+        if not path.exists():
+            raise InputError(f"{path}: no such file or folder; check the path")
+        below = (p for p in sorted(path.rglob("*")) if not any(n.startswith(".") for n in p.relative_to(path).parts))
+        found += filter(Path.is_file, below) if path.is_dir() else [path]
+    return list(dict.fromkeys(found))
+
+
+def list_images(files: Iterable[Path]) -> tuple[list[StoredImage], list[tuple[str, str]]]:
+    """The magnitude images among `files`, and the name and reason of each image file that cannot be used."""
+    files, finder, images, skipped = list(files), SidecarFinder(), [], []
+    for path in filter(names.is_volume_file, files):
+        try:
+            images.append(_volume_file(path, finder))
+        except InputError as error:
+            skipped.append((shown_image(path), str(error)))
+    instances = read_headers(files)
+    for paths in by_series(instances):
+        found = list(_dicom_series({path: instances[path] for path in paths}))
+        objections = [instances[path].objection for path in paths if instances[path].objection]
+        images += found
+        if objections and not found:
+            skipped.append((shown_image(paths[0]), str(objections[0])))
+    return images, skipped
+
+
+def read_headers(files: Iterable[Path]) -> dict[Path, "Instance"]:
+    """The DICOM objects among `files`. One whose header cannot be parsed belongs to no series, and is left out."""
+    instances = {}
+    for path in filter(names.is_dicom, files):
+        from coil2coil.formats.dicom import reading
+        from coil2coil.formats.dicom.instance import describe
+
+        with suppress(InputError):
+            instances[path] = describe(
+                reading.read(path, pixels=False), partial(reading.read, path), reading.room(path)
+            )
+    return instances
+
+
+def by_series(instances: Mapping[Path, "Instance"]) -> list[list[Path]]:
+    """The files of each DICOM series, in the order of the series' numbers."""
+    files = defaultdict(list)
+    for path, instance in instances.items():
+        files[instance.series].append(path)
+    return sorted(files.values(), key=lambda paths: instances[paths[0]].number or 0)
+
+
+class SidecarFinder:
+    """Finds a volume file's sidecars, with those that it inherits in a BIDS data set. It lists each folder once."""
+
+    def __init__(self) -> None:
+        self._neighbours = cache(bids.Neighbours)
+
+    def paths(self, image: Path, ending: str) -> list[Path]:
+        """The most general first."""
+        image = image.absolute()
+        root = next((folder for folder in image.parents if (folder / bids.DESCRIPTION).is_file()), None)
+        return self._neighbours(root).sidecars(image, ending)
+
+    def fields(self, image: Path) -> dict[str, Any]:
+        """The JSON fields that are in force."""
+        return {key: value for path in self.paths(image, ".json") for key, value in read_sidecar(path).fields().items()}
+
+
+def open_on_demand(path: Path) -> Series:
+    """A volume file's series, which keeps no file open and no voxel in memory."""
+
+    def read(index: int) -> np.ndarray:
+        with open_file(path).open() as series:
+            return series.read(index)
+
+    with open_file(path).open() as series:
+        return replace(series, read=read)
+
+
+def shown_image(path: Path) -> str:
+    """An image file's path without the patient's identifiers, since exports are often named after them."""
+    return _scrubber(path)(str(path))
+
+
+def _scrubber(path: Path) -> Callable[[str], str]:
+    if names.is_volume_file(path):
+        sidecar = bids.beside(path, ".json")
+        return scrubber(read_sidecar(sidecar).identifiers if sidecar.is_file() else ())
+    from coil2coil.formats.dicom.identifiers import salvage
+
+    return scrubber(salvage(path))
+
+
+def _volume_file(path: Path, finder: SidecarFinder) -> StoredImage:
+    file, fields = open_file(path), finder.fields(path)
+    sidecars = [(bids.beside(path, ".json"), fields)]
+    if file.is_ours:
+        raise InputError("already denoised by coil2coil; give the original")
+    finding = None if file.is_complex else finding_from_words(path, sidecars)
+    if reason := file.objection or finding or reason_from_vendor(path, sidecars):
+        raise InputError(str(reason).partition("; `")[0])
+    series = open_on_demand(path)
+    if tables := finder.paths(path, ".bval"):
+        b_values = _b_values(tables[-1], len(series.volumes))
+        series = replace(series, volumes=[Volume(b_value=b_value) for b_value in b_values])
+    entities = bids.entities(path.name) if path.name.startswith("sub-") else {}
+    protocol = digest(
+        entities={key: value for key, value in entities.items() if key != "run"},
+        fields=[fields.get(key) for key in PROTOCOL_FIELDS],
+    )
+    return StoredImage(shown_image(path), tuple(source_files(path)), series, protocol)
+
+
+def _b_values(table: Path, n_volumes: int) -> list[float]:
+    with suppress(ValueError):
+        if len(b_values := [float(word) for word in table.read_text().replace(",", " ").split()]) == n_volumes:
+            return b_values
+    raise InputError(f"its .bval file does not give {n_volumes} numbers; mend that file")
+
+
+def _dicom_series(instances: Mapping[Path, "Instance"]) -> Iterator[StoredImage]:
+    from coil2coil.formats.dicom.reading import tolerant
+    from coil2coil.formats.dicom.series import DicomSeries
+
+    paths, dicom = {instance: path for path, instance in instances.items()}, DicomSeries(list(instances.values()))
+    dicom.close()
+    for group in dicom.groups:
+        files, first = tuple(dict.fromkeys(paths[one.instance] for stack in group for one in stack)), group[0][0]
+        with tolerant():
+            header = first.instance.load()
+            header.pop("PerFrameFunctionalGroupsSequence", None)  # Enhanced MR has its protocol in the shared groups
+            fields = [str(element.value) for element in header.iterall() if element.keyword in PROTOCOL_FIELDS]
+        protocol = digest(fields=fields, patient=first.instance.patient, coil=first.labels[0])
+        name = _scrubber(files[0])(f"{files[0].parent} (series {first.instance.number})")
+        yield StoredImage(name, files, dicom.series(group), protocol)

@@ -1,0 +1,56 @@
+"""Where a scan comes from, as a value that can be sent to another process and read there."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from coil2coil.errors import InputError
+from coil2coil.raw.fingerprint import parts
+from coil2coil.raw.layout import Layout
+from coil2coil.raw.readers import read_scan, shown
+from coil2coil.raw.scan import Scan
+
+
+@dataclass(frozen=True)
+class ScanSource:
+    """A scan that may not have been read yet.
+
+    Attributes:
+        name: For messages. It holds no identifier of the patient.
+        files: All the files that decide it. A scan in memory has none.
+        read: Opens it.
+    """
+
+    name: str
+    files: tuple[Path, ...]
+    read: Callable[[], Scan]
+
+    @classmethod
+    def of_file(cls, path: Path, layout: Layout) -> "ScanSource":
+        return cls(shown(path), (*parts(path), *layout.files), partial(read_scan, path, layout))
+
+    @classmethod
+    def in_memory(cls, scan: Scan, number: int) -> "ScanSource":
+        return cls(f"scan {number}", (), lambda: scan)
+
+    @property
+    def path(self) -> Path | None:
+        return self.files[0] if self.files else None
+
+
+@contextmanager
+def named(name: str) -> Iterator[None]:
+    """Put a scan's name before the message of any InputError."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from error
+
+
+def as_list(sources: Any) -> list[Any]:
+    """One source or several, as a list. A text or an image is one source, although it can be iterated."""
+    is_one = isinstance(sources, str) or hasattr(sources, "shape") or hasattr(sources, "GetSize")
+    return [sources] if is_one or not isinstance(sources, Iterable) else list(sources)
