@@ -32,8 +32,8 @@ def instance(series, index, **attributes):
     dataset = classic(
         stored((1, 16, 16), 100 * series + index)[0], 3 * index, SeriesNumber=series, InstanceNumber=index
     )
-    dataset.update(attributes)
     dataset.ProtocolName = str(series)  # which a derived image keeps
+    dataset.update(attributes)
     dataset.file_meta = pydicom.FileMetaDataset(item(TransferSyntaxUID=uid.ExplicitVRLittleEndian))
     dataset.save_as(content := BytesIO(), enforce_file_format=True)
     return dataset.SOPInstanceUID, content.getvalue()

@@ -1,14 +1,16 @@
 """The MRD server, held to the published byte layout with no help from the ismrmrd package."""
 
 import json
+import signal
 import socket
 import struct
+import subprocess
 from xml.etree import ElementTree
 
 import numpy as np
 import pytest
 import scans
-from exports import denoise, stored, voxels
+from exports import COMMAND, denoise, stored, voxels
 from servers import serving
 
 import coil2coil
@@ -118,3 +120,18 @@ def test_an_image_type_in_one_string_is_read_as_its_list(port, join, last, is_de
     source = stored((1, 16, 16))[0]
     ((_, meta, pixels),), _ = exchange(port, image(source, 0, meta=meta) + CLOSE)
     assert (meta["ImageType"], not np.array_equal(pixels, source)) == (image_type, is_denoised)
+
+
+@pytest.mark.posix
+def test_the_server_is_told_the_noise_level_and_stops_on_ctrl_c():
+    source, words = stored((1, 32, 32))[0], ["serve", "mrd", "--port", "0", "--noise-level", "0.01", "--keep-floor"]
+    with subprocess.Popen([*COMMAND[:-1], *words], stderr=subprocess.PIPE, text=True) as server:
+        try:
+            port = int(server.stderr.readline().rpartition(":")[2])
+            ((_, meta, pixels),), _ = exchange(port, image(source, 0) + CLOSE)
+            server.send_signal(signal.SIGINT)
+            assert server.wait(120) == 0
+        finally:
+            server.kill()
+    assert np.std(pixels.astype(float) - source) < 4  # of a true level of 40
+    assert "0.01" in meta["Coil2Coil"] and "floor" in meta["Coil2Coil"]

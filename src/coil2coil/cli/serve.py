@@ -25,6 +25,9 @@ if TYPE_CHECKING:
 serve = Typer(no_args_is_help=True, rich_markup_mode=None, help="Run unattended: a DICOM node, a folder or MRD.")
 Model = Annotated[str | None, Option(metavar="FILE", help="A model file, in place of the bundled one.")]
 Strength = Annotated[float | None, Option(help="From 0 to 1, the default.")]
+NoiseLevel = Annotated[str | None, Option(metavar="NUMBER|FILE", help="The noise's standard deviation, or its map.")]
+NoiseScan = Annotated[str | None, Option(metavar="FILE", help="Measure the noise level in this scan without RF.")]
+KeepFloor = Annotated[bool | None, Option("--keep-floor", help="Leave the Rician noise floor in the images.")]
 Threads = Annotated[int | None, Option(min=1, help="Processor threads for the network.")]
 SpoolFolder = Annotated[Path, Option("--spool", metavar="DIR", help="The node's spool.")]
 STOP_SIGNALS = ("SIGINT", "SIGTERM", "SIGBREAK")  # the last exists on Windows, whose service wrappers send it
@@ -53,6 +56,9 @@ def dicom(
     tls_ca: Annotated[str | None, Option(metavar="FILE", help="The authority of the peers' certificates.")] = None,
     model: Model = None,
     strength: Strength = None,
+    noise_level: NoiseLevel = None,
+    noise_scan: NoiseScan = None,
+    keep_floor: KeepFloor = None,
     threads: Threads = None,
 ) -> None:
     """Take MR series over DICOM, and send each one on denoised."""
@@ -74,6 +80,9 @@ def folder(
     exclude: Annotated[list[str] | None, Option(metavar="SERIES", help="As for denoise.")] = None,
     model: Model = None,
     strength: Strength = None,
+    noise_level: NoiseLevel = None,
+    noise_scan: NoiseScan = None,
+    keep_floor: KeepFloor = None,
     threads: Threads = None,
 ) -> None:
     """Denoise what arrives in a folder."""
@@ -82,7 +91,8 @@ def folder(
         from coil2coil.study.options import Options
 
         options = Options(include=include or [], exclude=exclude or [])
-        watch(source, output, _denoiser(model, strength, threads), options, settle, stop)
+        denoiser = _denoiser(model, strength, noise_level, noise_scan, keep_floor, threads)
+        watch(source, output, denoiser, options, settle, stop)
 
 
 @serve.command()
@@ -92,13 +102,17 @@ def mrd(
     max_session: Annotated[float, Option(min=0, help="MiB that one client may send.")] = 8192,
     model: Model = None,
     strength: Strength = None,
+    noise_level: NoiseLevel = None,
+    noise_scan: NoiseScan = None,
+    keep_floor: KeepFloor = None,
     threads: Threads = None,
 ) -> None:
     """Speak the MRD streaming protocol: images or readouts in, denoised images out."""
     with _service("ismrmrd") as stop:
         from coil2coil.serve import mrd
 
-        mrd.serve(bind, port, _denoiser(model, strength, threads), max_session * 2**20, stop)
+        denoiser = _denoiser(model, strength, noise_level, noise_scan, keep_floor, threads)
+        mrd.serve(bind, port, denoiser, max_session * 2**20, stop)
 
 
 @serve.command()
@@ -142,11 +156,24 @@ def _spool(path: Path) -> "Spool":
     return Spool(path)
 
 
-def _denoiser(model: str | None, strength: float | None, threads: int | None) -> "Denoiser":
+def _denoiser(
+    model: str | None,
+    strength: float | None,
+    noise_level: str | None,
+    noise_scan: str | None,
+    keep_floor: bool | None,
+    threads: int | None,
+) -> "Denoiser":
     from coil2coil.denoising.denoiser import Denoiser
     from coil2coil.denoising.model import load_model
+    from coil2coil.study.given_images import read_noise_level
 
-    return Denoiser(load_model(model, threads=threads), 1 if strength is None else strength)
+    return Denoiser(
+        load_model(model, threads=threads),
+        1 if strength is None else strength,
+        noise_level=read_noise_level(noise_level, noise_scan),
+        keep_floor=bool(keep_floor),
+    )
 
 
 @contextmanager

@@ -7,6 +7,7 @@ while is longer as long as the association that brought it is open. Nothing here
 import logging
 import re
 import secrets
+from contextlib import suppress
 from dataclasses import dataclass, field
 from enum import IntEnum
 from io import BytesIO
@@ -17,6 +18,7 @@ from pydicom.dataset import Dataset
 from coil2coil.errors import InputError, Skip
 from coil2coil.formats.dicom import reading
 from coil2coil.formats.dicom.instance import Instance, describe
+from coil2coil.formats.dicom.time_points import SPLIT_NUMBERS, time_point
 from coil2coil.serve.room import output_size
 from coil2coil.serve.series_folder import PHASE, Marker, SeriesFolder, hashed
 from coil2coil.serve.spool import Spool
@@ -91,7 +93,7 @@ class Intake:
         is_skipped = isinstance(instance.objection, Skip)  # our own output too, so that a routing loop ends
         if is_skipped and not instance.phases:
             return StoreStatus.SUCCESS
-        series, name = self._folder(instance, is_phase=is_skipped), hashed(instance.uid or content.hex())
+        series, name = self._folder(header, instance, is_phase=is_skipped), hashed(instance.uid or content.hex())
         n_output_bytes = 0 if instance.objection else output_size(header, len(content))
         with self.spool.lock:
             transfer.is_interleaved |= series != transfer.previous and bool(transfer.series_uids.get(series))
@@ -109,10 +111,10 @@ class Intake:
     def note_cut_off(self, transfer: Transfer, uid: str, start: bytes) -> None:
         """The transfer ended within an object, after `start`. If that holds the header, its series waits for it."""
         transfer.is_broken = True
-        _, instance = _describe(start)
+        header, instance = _describe(start)
         if instance.slices and PIXEL_DATA_TAG in start:
             with self.spool.lock:
-                self._note_missing(transfer, self._folder(instance, is_phase=False), hashed(uid))
+                self._note_missing(transfer, self._folder(header, instance, is_phase=False), hashed(uid))
 
     def activity(self, series: SeriesFolder) -> Activity:
         """A series from before this start counts as new, since nothing could arrive while the node was down."""
@@ -148,9 +150,9 @@ class Intake:
         quiet = self.spool.clock() - last_arrival
         return quiet >= self.idle or (quiet >= self.settle and self._open.isdisjoint(folder.transfers()))
 
-    def _folder(self, instance: Instance, *, is_phase: bool) -> SeriesFolder:
+    def _folder(self, header: Dataset, instance: Instance, *, is_phase: bool) -> SeriesFolder:
         study, *_, patient = instance.series
-        name = PHASE if is_phase else hashed(instance.series)
+        name = PHASE if is_phase else hashed(_split_run(header) or instance.series)
         return SeriesFolder(self.spool.root / "in" / hashed((study, patient)) / name)
 
     def _store(self, transfer: Transfer, series: SeriesFolder, name: str, content: bytes, n_output_bytes: int) -> bool:
@@ -241,6 +243,14 @@ class Intake:
                 series.mark(Marker.EARLIER, transfer.id)
                 series.forget_transfer(broken)
                 transfer.series_uids.setdefault(series, "")
+
+
+def _split_run(header: Dataset) -> tuple[str, int] | None:
+    """What names a run that the scanner has cut into a series for each time point. These share one folder."""
+    with suppress(InputError):
+        if (point := time_point(header)) and point.is_split:
+            return point.run, point.number // SPLIT_NUMBERS
+    return None
 
 
 def _describe(content: bytes) -> tuple[Dataset, Instance]:

@@ -12,6 +12,7 @@ import msgspec
 from coil2coil.denoising.denoiser import Denoiser
 from coil2coil.denoising.model import load_model
 from coil2coil.errors import InputError
+from coil2coil.study.given_images import read_noise_level
 from coil2coil.study.options import Options
 
 Title = Annotated[str, msgspec.Meta(pattern=r"^(?! *$)[ -\[\]-~]{1,16}$")]
@@ -21,14 +22,20 @@ LINGER_PER_SETTLE = 5
 """By default a denoised series stays for this many times the settling time, so that a late instance can join it."""
 
 
-class Rule(msgspec.Struct, forbid_unknown_fields=True, frozen=True):
-    """The first rule whose `series` matches a number or description decides. An empty list matches any."""
+class Rule(msgspec.Struct, forbid_unknown_fields=True, frozen=True, rename="kebab"):
+    """The first rule whose `series` matches a number or description decides. An empty list matches any.
+
+    What a rule leaves as None is taken from the node's settings.
+    """
 
     series: tuple[str | int, ...] = ()
     skip: bool = False
     model: str | None = None
     strength: Annotated[float, msgspec.Meta(ge=0, le=1)] | None = None
     separately: bool = False
+    noise_level: float | str | None = None  # a number, or the path of a map
+    noise_scan: str | None = None
+    keep_floor: bool | None = None
 
     def matches(self, number: int | None, description: str) -> bool:
         return not Options(include=list(map(str, self.series))).reason_to_leave_out(number, description)
@@ -55,6 +62,9 @@ class NodeSettings(msgspec.Struct, forbid_unknown_fields=True, frozen=True, rena
     tls_out: bool = False
     model: str | None = None
     strength: Annotated[float, msgspec.Meta(ge=0, le=1)] = 1
+    noise_level: float | str | None = None
+    noise_scan: str | None = None
+    keep_floor: bool = False
     threads: Annotated[int, msgspec.Meta(ge=1)] | None = None
     rules: tuple[Rule, ...] = ()
 
@@ -77,10 +87,16 @@ class NodeSettings(msgspec.Struct, forbid_unknown_fields=True, frozen=True, rena
     def denoisers(self) -> list[tuple[Rule, Denoiser | None]]:
         """Each rule with its denoiser, or None if it skips. A last rule, which matches any series, has the defaults."""
         load = cache(partial(load_model, threads=self.threads))
+        common_level = read_noise_level(self.noise_level, self.noise_scan)
 
         def denoiser(rule: Rule) -> Denoiser:
-            strength = self.strength if rule.strength is None else rule.strength
-            return Denoiser(load(rule.model or self.model), strength, rule.separately)
+            return Denoiser(
+                load(rule.model or self.model),
+                self.strength if rule.strength is None else rule.strength,
+                rule.separately,
+                noise_level=read_noise_level(rule.noise_level, rule.noise_scan) or common_level,
+                keep_floor=self.keep_floor if rule.keep_floor is None else rule.keep_floor,
+            )
 
         return [(rule, None if rule.skip else denoiser(rule)) for rule in (*self.rules, Rule())]
 
