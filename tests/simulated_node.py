@@ -1,6 +1,7 @@
 """A DICOM node without sockets or threads: its real spool and denoiser, a clock that tests move, and a mock archive."""
 
 import os
+import time
 from collections import defaultdict
 from contextlib import ExitStack, contextmanager
 from functools import cache
@@ -73,7 +74,7 @@ class Archive:
 
 class SimulatedNode:
     def __init__(self, root, n_bytes=2**30, **settings):
-        self.root, self.now, self.archive = root, 1.8e9, Archive()
+        self.root, self.now, self.archive = root, round(time.time()), Archive()
         self.settings = NodeSettings(
             str(root), ("SCANNER",), "PACS@127.0.0.1:1", settle=SETTLE, idle=IDLE, max_spool=n_bytes / 2**20, **settings
         )

@@ -1,5 +1,6 @@
 """When a series counts as whole, and what the spool does when it is full or the node is killed."""
 
+import errno
 import itertools
 import shutil
 from contextlib import ExitStack, suppress
@@ -231,3 +232,26 @@ def test_the_files_that_desktops_leave_in_folders_do_no_harm(start):
     sim.restart()
     sim.wait(SETTLE)
     assert (sim.archive.series(), reasons(sim)) == ([plain(1)], [])
+
+
+@pytest.mark.parametrize(
+    ("error", "reported"),
+    [(KeyError("Quixote"), ["an unexpected KeyError"]), (OSError(errno.ENOSPC, "No space left on device"), [])],
+)
+def test_an_error_in_one_series_holds_up_no_other_and_a_full_disk_is_waited_out(start, error, reported):
+    sim, denoise = start(), node.denoise_series
+    sim.send(1, range(3))
+    (odd,) = sim.spool.series()
+    sim.now += 1
+    sim.send(2, range(3))
+
+    def failing(series, *arguments):
+        if series == odd:
+            raise error
+        return denoise(series, *arguments)
+
+    with mock.patch.object(node, "denoise_series", failing), suppress(OSError):
+        sim.wait(SETTLE)
+    assert sim.status.n_series_to_denoise + len(reported) == 1
+    sim.wait()
+    assert (sorted(sim.archive.series()), reasons(sim)) == ([plain(2)] if reported else [plain(1), plain(2)], reported)

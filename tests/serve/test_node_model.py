@@ -1,7 +1,9 @@
 """Slow senders, a refusing archive, a full spool and kills, in any order: each series arrives whole or is reported."""
 
+import itertools
 import os
 import tempfile
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from math import inf
 from pathlib import Path
@@ -41,7 +43,10 @@ class Sender:
 class NodeMachine(RuleBasedStateMachine):
     def __init__(self):
         super().__init__()
-        self.folder = tempfile.TemporaryDirectory()
+        self.cleanup, numbers = ExitStack(), itertools.count()
+        self.root = Path(self.cleanup.enter_context(tempfile.TemporaryDirectory()))
+        # Random names would order the series that are queued in one instant.
+        self.cleanup.enter_context(mock.patch("secrets.token_hex", lambda n: f"{next(numbers):0{2 * n}x}"))
         self.sim, self.senders = None, []
         self.acknowledged, self.last_arrival, self.too_slow = set(), {}, set()
 
@@ -52,7 +57,7 @@ class NodeMachine(RuleBasedStateMachine):
         first=senders,
     )
     def start(self, n_bytes, room, never_takes, first):
-        self.sim = SimulatedNode(Path(self.folder.name), n_bytes)
+        self.sim = SimulatedNode(self.root, n_bytes)
         self.sim.archive.room, self.sim.archive.never_takes = room, never_takes
         self.a_sender_begins(first)
 
@@ -164,12 +169,10 @@ class NodeMachine(RuleBasedStateMachine):
         assert self.sources_in(self.refused_outputs()) <= self.sim.archive.never_takes
 
     def teardown(self):
-        with self.folder:
+        with self.cleanup:
             if self.sim:
-                try:
-                    self.check_the_end()
-                finally:
-                    self.sim.stop()
+                self.cleanup.callback(self.sim.stop)
+                self.check_the_end()
 
     def check_the_end(self):
         sim, archive = self.sim, self.sim.archive

@@ -1,6 +1,5 @@
 """The servers give what `denoise` gives with the same settings."""
 
-
 import numpy as np
 import pytest
 from exports import denoise, read, save_nifti

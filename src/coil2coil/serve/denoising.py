@@ -1,14 +1,13 @@
-"""Denoising one series of the spool, as `denoise` would and by the first rule that matches it."""
+"""Denoising one series of the spool, as `denoise` would."""
 
 import errno
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from coil2coil.denoising.denoiser import Denoiser
-from coil2coil.errors import InputError
 from coil2coil.serve.series_folder import SeriesFolder
 from coil2coil.study.options import Options
-from coil2coil.study.outcome import Status, is_disk_full
+from coil2coil.study.outcome import Status
 from coil2coil.study.plan import make_plan
 from coil2coil.study.run import run
 
@@ -22,14 +21,7 @@ class Denoised:
 def denoise_series(series: SeriesFolder, denoiser: Denoiser, scratch: Path) -> Denoised:
     """Write the outputs below `scratch`, under their sources' names. A full disk raises OSError."""
     sources = [folder.path for folder in (series, series.phase) if folder.path.exists()]
-    try:
-        outcome = run(make_plan(sources, scratch, denoiser, Options()), denoiser)
-    except Exception as error:  # one series must not stop the others
-        if is_disk_full(error):
-            raise
-        return Denoised(
-            reasons=[str(error) if isinstance(error, InputError) else f"an unexpected {type(error).__name__}"]
-        )
+    outcome = run(make_plan(sources, scratch, denoiser, Options()), denoiser)
     if outcome.is_disk_full:
         raise OSError(errno.ENOSPC, "the disk is full")
     own = (file for file in outcome.files if file.entry.source.parent == series.path)

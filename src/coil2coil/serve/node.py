@@ -22,6 +22,7 @@ from coil2coil.serve.series_folder import Marker, SeriesFolder, instances_in
 from coil2coil.serve.settings import NodeSettings
 from coil2coil.serve.spool import Clock, Spool
 from coil2coil.serve.stopping import wait_for
+from coil2coil.study.outcome import FILE_ERRORS, explain, is_disk_full
 
 TICK_SECONDS, LONGEST_PAUSE_SECONDS = 0.25, 60
 """The time between looks at the spool. After an error it doubles, up to the second."""
@@ -61,8 +62,11 @@ class Node:
         for series in settled:
             try:
                 self._process(series)
-            except Exception as error:  # such as a full disk, on which a smaller series may still fit
-                errors.append(error)
+            except Exception as error:  # one series must not stop the others
+                if is_disk_full(error):
+                    errors.append(error)  # it is tried again later, and a smaller one may still fit
+                else:
+                    self._set_aside(series, _reason(error))
         if errors:
             raise errors[0]
 
@@ -148,6 +152,11 @@ class Node:
         return next(denoiser for rule, denoiser in self.rules if rule.matches(number, description))
 
 
+def _reason(error: Exception) -> str:
+    """The text of an error that is not ours may quote a header."""
+    return explain(error) if isinstance(error, FILE_ERRORS) else f"an unexpected {type(error).__name__}"
+
+
 def _repeat(step: Callable[[], None], stop: threading.Event) -> None:
     pause = TICK_SECONDS
     while not stop.wait(pause):
@@ -155,5 +164,5 @@ def _repeat(step: Callable[[], None], stop: threading.Event) -> None:
             step()
             pause = TICK_SECONDS
         except Exception as error:  # its text may quote a header
-            log.error("%s; will try again", getattr(error, "strerror", None) or type(error).__name__)
+            log.error("%s; will try again", getattr(error, "strerror", None) or _reason(error))
             pause = min(2 * pause, LONGEST_PAUSE_SECONDS)
