@@ -6,7 +6,7 @@ import pydicom
 import pytest
 import torch
 from exports import denoise as command
-from exports import halve, network, phantom, save_nifti, save_series, voxels
+from exports import halve, network, phantom, save_nifti, save_series, stored, voxels
 from scans import fft
 
 from coil2coil import InputError, denoise
@@ -41,6 +41,7 @@ def test_named_axes_give_the_result_of_the_usual_order(order):
         (NOISY, {"noise_level": 1, "noise_scan": NOISY}, "give one of them"),
         (NOISY, {"noise_level": -1}, "positive"),
         (NOISY, {"together": True}, "a list"),
+        ([NOISY, NOISY[1:]], {}, "one by one"),
         ([NOISY, NOISY[1:]], {"together": True}, "one size"),
     ],
 )
@@ -116,3 +117,12 @@ def test_a_list_denoised_together_gives_what_one_series_gives(tmp_path):
     command(save_nifti(tmp_path / "in.nii", np.stack(volumes, -1), AFFINE), tmp_path / "out.nii")
     results = denoise([nibabel.Nifti1Image(volume, AFFINE) for volume in volumes], together=True)
     np.testing.assert_allclose(np.stack([one.dataobj for one in results], -1), voxels(tmp_path / "out.nii"), atol=0.01)
+
+
+def test_datasets_denoised_together_give_what_their_files_give(tmp_path):
+    for number in range(3):
+        save_series(tmp_path / "in" / str(number), stored(seed=number), SeriesNumber=number + 1)
+    command(tmp_path / "in", tmp_path / "out", "--together")
+    sources, expected = ([*map(pydicom.dcmread, sorted(tmp_path.glob(f"{side}/*/*.dcm")))] for side in ("in", "out"))
+    results = denoise(sources, together=True)
+    np.testing.assert_array_equal([one.pixel_array for one in results], [one.pixel_array for one in expected])

@@ -61,6 +61,17 @@ def test_zero_filled_and_masked_repeats_are_kept_whole():
     assert np.isfinite(matched.pairs[0].reference).all()
 
 
+def test_a_slice_that_one_repeat_lacks_does_not_disturb_the_others():
+    truth = anatomy((6, 64, 64))
+    volumes = [acquire(truth, seed) for seed in range(2)]
+    volumes[1][2] = 0
+    (matched,), _ = match_repeats(volumes, VOXEL)
+    pair = matched.pairs[0]
+    assert not pair.mask[2].any()
+    assert matched.motion_voxels < 0.2
+    assert (pair.reference - truth)[pair.mask].std() < 10.5
+
+
 @pytest.mark.parametrize("n_repeats", [2, 4])
 def test_the_gain_is_the_true_one(n_repeats):
     truths = [anatomy(shift=(0, 0.5 * n, 0)) for n in range(n_repeats)]

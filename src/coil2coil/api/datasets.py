@@ -17,13 +17,13 @@ from coil2coil.series.series import Product, Series
 
 
 def denoise_datasets(
-    datasets: Sequence[Dataset], denoiser: Denoiser, *, noise_map: bool, assume_magnitude: bool
+    datasets: Sequence[Dataset], denoiser: Denoiser, *, together: bool, noise_map: bool, assume_magnitude: bool
 ) -> list[list[Dataset]]:
     """The derived Datasets in the same order, and with `noise_map` a second list. Phase images stay as they are."""
     instances = _describe(datasets, assume_magnitude)
     phases, by_series = Phases(instances), defaultdict(list)
     for instance in instances:
-        by_series[instance.series].append(instance)
+        by_series[() if together else instance.series].append(instance)
     opened = [DicomSeries(members, phases) for members in by_series.values()]
     has_phase = any(any(series.phases) or series.phase_left_out for series in opened)
     for index, instance in enumerate(instances):

@@ -51,6 +51,7 @@ def denoise(
         keep_floor: Leave the Rician noise floor in, for a fit that models it.
         separately: Denoise the volumes of a series one by one.
         together: `image` is a list of images on one grid, which are denoised as one series and returned as a list.
+            Of Datasets, all series that share a grid are.
         assume_magnitude: Take the input for an image, whatever its values or its DICOM attributes suggest.
         complex: Return a `Scan`'s complex image, and not its magnitude.
         noise_map: Return a pair: the result, and the local standard deviation of the noise.
@@ -71,12 +72,14 @@ def denoise(
     if together and separately:
         raise InputError("`together=True` and `separately=True` contradict each other; leave one out")
     is_scan, is_dicom = is_instance(image, "coil2coil", "Scan"), _are_datasets(image)
-    if (is_scan or is_dicom) and (axes is not None or voxel_size is not None or together):
-        raise InputError("Datasets and scans have their own geometry; leave out `axes`, `voxel_size` and `together`")
+    if (is_scan or is_dicom) and (axes is not None or voxel_size is not None):
+        raise InputError("Datasets and scans have their own geometry; leave out `axes` and `voxel_size`")
     if complex and not is_scan:
         raise InputError("`complex=True` is for a Scan; a complex image gives a complex result without it")
     if together and not (isinstance(image, list | tuple) and image):
         raise InputError("`together=True` takes a list of images on one grid")
+    if isinstance(image, list | tuple) and not (together or is_dicom) and any(hasattr(one, "shape") for one in image):
+        raise InputError("this is a list of images; denoise them one by one, or as one series with `together=True`")
 
     images = (
         [] if is_scan or is_dicom else [open_image(one, voxel_size, axes) for one in (image if together else [image])]
@@ -93,7 +96,9 @@ def denoise(
     if is_dicom:
         from coil2coil.api.datasets import denoise_datasets
 
-        products = denoise_datasets(_listed(image), denoiser, noise_map=noise_map, assume_magnitude=assume_magnitude)
+        products = denoise_datasets(
+            _listed(image), denoiser, together=together, noise_map=noise_map, assume_magnitude=assume_magnitude
+        )
         results = [datasets if isinstance(image, Sequence) else datasets[0] for datasets in products]
         return tuple(results) if noise_map else results[0]
     if is_scan:

@@ -144,11 +144,14 @@ def match_repeats(
 
 def _fixed(volume: np.ndarray) -> _Aligned:
     valid = np.stack([inside(plane) for plane in volume])
-    # Lone zeros are rounded noise. Only regions of them are masked, and a shift rings beside those.
+    # Lone zeros are rounded noise. Regions of them take the nearest value, since a shift would ring beside a step.
     masked = ndimage.binary_opening(~valid, np.ones((1, 2, 2))) | (~valid & (volume != 0))
     clear = ~ndimage.binary_dilation(masked, np.ones((1, 3, 3)))
     limit = np.abs(volume[valid]).max(initial=0)  # takes the sting out of fill values, and keeps saturated ones
-    return _Aligned(volume, np.clip(np.nan_to_num(volume), -limit, limit), 1.0, Motion.none(), clear, clear)
+    image = np.clip(np.nan_to_num(volume), -limit, limit)
+    if (empty := masked & (image == 0)).any() and not empty.all():
+        image = image[tuple(ndimage.distance_transform_edt(empty, return_distances=False, return_indices=True))]
+    return _Aligned(volume, image, 1.0, Motion.none(), clear, clear)
 
 
 def _tissue(image: np.ndarray, valid: np.ndarray, sigma: float = 0.0) -> np.ndarray:
@@ -175,7 +178,8 @@ def _align(fixed: _Aligned, volume: np.ndarray, tissue: np.ndarray, *, across_sl
         return None
     scale = offset_and_scale(fixed.image, "scale")[1]  # the fit works in single precision
     rough = own.image / np.float32(own.image[shared].mean() / fixed.image[shared].mean() * scale)
-    motion = estimate_motion(fixed.image / scale, rough, ndimage.binary_dilation(shared), across_slices=across_slices)
+    with_edges = ndimage.binary_dilation(shared) & own.valid & fixed.valid
+    motion = estimate_motion(fixed.image / scale, rough, with_edges, across_slices=across_slices)
     image, valid = motion.undo(own.image), fixed.valid & motion.undo(own.valid)
     if (shared := tissue & valid).sum() < THRESHOLDS.least_usable_share * tissue.sum():
         return None
