@@ -6,7 +6,7 @@ from exports import denoise, network, save_nifti, save_series, stored, voxels
 
 from coil2coil.cli.denoise_summary import print_summary
 from coil2coil.evaluation.phantom import head_phantom
-from coil2coil.study.display import format_snr
+from coil2coil.study.display import format_share, format_snr
 
 SMALL = stored((1, 48, 40))
 
@@ -42,7 +42,7 @@ def test_a_study_is_one_table_in_the_order_of_its_numbers_with_like_rows_and_err
         ["30", "denoised", "1", "t2_tse_sag"],
         ["#1", "denoised", "1", "0.nii"],
     ]
-    assert len(result.out.splitlines()) == 9
+    assert len(result.out.splitlines()) == 10 and "note on series 5-16: a series of volumes" in result.out
     assert re.fullmatch(r"failed  4/0.dcm and 24 more: .*damaged.* \(series 4\)\n", result.err)
 
 
@@ -68,8 +68,9 @@ def test_the_table_and_the_json_say_how_much_was_done_also_of_a_finished_run(tmp
     assert ("almost unchanged" in printed) == series["almost_unchanged"] == is_slight
 
 
-def test_an_snr_that_means_no_noise_was_found_shows_no_digits():
+def test_estimates_past_what_can_be_true_show_no_digits():
     assert list(map(format_snr, (None, 2.46, 14.4, 31326.6))) == ["", "2.5", "14", ">1000"]
+    assert list(map(format_share, (None, 0, 0.504, 1))) == ["", "0%", "50%", ">95%"]
 
 
 def printed(capsys, *all_series, warnings=()):

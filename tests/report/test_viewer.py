@@ -355,6 +355,9 @@ def test_the_index_puts_failed_and_flagged_series_first_sorts_and_keeps_text_as_
     assert page.value("document.title") == "coil2coil: what was removed"
     page.click("th button")
     assert page.texts("tbody td:first-child") == [*map(str, range(7, 33)), "#4"]
+    page.click("th:nth-child(4) button")
+    snrs = page.texts("tbody td:nth-child(4)")
+    assert snrs[-1] == "" and snrs[:-1] == sorted(snrs[:-1], key=lambda text: float(text.lstrip(">")))
 
 
 def test_the_plot_names_its_voxel_and_has_the_axis_of_its_series(page, study):

@@ -5,6 +5,8 @@ from typing import Any
 
 HIGHEST_SNR = 1000
 """Scanners do not reach this. A higher estimate says only that no noise was found, so its digits are not shown."""
+HIGHEST_SHARE = 0.95
+"""The estimate of the noise removed stops at 100%, which no denoiser reaches."""
 
 
 def in_order(all_series: list[dict[str, Any]]) -> list[dict[str, Any]]:
@@ -33,7 +35,9 @@ def format_snr(snr: float | None) -> str:
 
 
 def format_share(share: float | None) -> str:
-    return "" if share is None else f"{share:.0%}"
+    if share is None:
+        return ""
+    return f">{HIGHEST_SHARE:.0%}" if share > HIGHEST_SHARE else f"{share:.0%}"
 
 
 def format_status(status: str) -> str:
