@@ -133,6 +133,7 @@ def test_a_changed_nifti_file_replaces_its_output_and_a_repacked_one_is_done(tmp
     assert (tmp_path / "out.nii").read_bytes() == (tmp_path / "clean.nii").read_bytes()
 
 
+@pytest.mark.posix
 def test_a_folder_is_done_once_and_under_its_own_name(tmp_path):
     for name in "bcd":
         save_nifti(tmp_path / f"in/{name}/t1.nii", SLICES.T)
@@ -149,6 +150,7 @@ def test_a_file_whose_residual_fails_leaves_no_output(tmp_path):
 
 
 @pytest.mark.parametrize("nameless", [True, False])
+@pytest.mark.linux
 def test_an_identical_run_that_gets_there_first_is_no_failure(tmp_path, nameless):
     """The other run starts and ends while this one is in the network."""
     save_nifti(save_series(tmp_path / "in", SLICES) / "t1.nii", SLICES.T)

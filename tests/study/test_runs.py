@@ -79,6 +79,7 @@ def test_any_other_file_is_replaced_only_when_asked(study, tmp_path, name, chang
     assert output.read_bytes() != before
 
 
+@pytest.mark.posix
 def test_no_output_lands_on_an_input(study, tmp_path):
     image = study / "a/t1.nii.gz"
     (tmp_path / "link").symlink_to(study)
@@ -112,6 +113,7 @@ def test_a_bad_file_does_not_stop_the_rest_or_leave_its_neighbours_joined(study,
     assert [len(stack) for stack, _ in calls] == [4, 1, 2]
 
 
+@pytest.mark.posix
 def test_clutter_is_passed_over(study, out):
     (study / "._t1.nii").write_bytes(b"\0\5\26\7")
     save_nifti(study / ".git/annex.nii")
@@ -125,6 +127,7 @@ def test_clutter_is_passed_over(study, out):
     assert "not a Siemens twix file" in reasons["meas.dat"]
 
 
+@pytest.mark.linux
 def test_after_a_kill_nothing_is_half_written_and_the_same_command_finishes(study, out, tmp_path):
     kill_on_the_fourth_file = (
         "import os, itertools; link, count = os.link, itertools.count()\n"
@@ -150,6 +153,7 @@ def test_after_a_kill_nothing_is_half_written_and_the_same_command_finishes(stud
     assert len({read(path).SeriesInstanceUID for path in out.glob("a/t2/*.dcm")}) == 1
 
 
+@pytest.mark.posix
 def test_a_write_that_the_system_cuts_short_leaves_nothing(study, out):
     limit = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (3000, 3000))\n"
     command = [sys.executable, "-B", "-c", limit + COMMAND[2], "denoise", study, "-o", out]

@@ -1,8 +1,10 @@
 """BIDS: entities, inherited sidecars, and the names and description of a derivative."""
 
 import json
+import os
 import re
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -42,7 +44,8 @@ class Neighbours:
     def __init__(self, root: Path | None) -> None:
         """`root` is the top of the data set, within which images inherit sidecars."""
         self.root = root
-        self._listings: dict[Path, dict[str, dict[str, Path]]] = {}
+        self._names = cache(os.listdir)
+        self._with_ending = cache(self._find)
 
     def own(self, image: Path, ending: str) -> Path | None:
         """The file that has the image's name and this ending."""
@@ -82,15 +85,10 @@ class Neighbours:
                     return path
         return None
 
-    def _with_ending(self, folder: Path, ending: str) -> dict[str, Path]:
+    def _find(self, folder: Path, ending: str) -> dict[str, Path]:
         """The folder's files that have this ending, by the rest of their names."""
-        if folder not in self._listings:
-            self._listings[folder] = {"": {path.name: path for path in sorted(folder.iterdir())}}
-        listing = self._listings[folder]
-        if ending not in listing:
-            named = [(name, path) for name, path in listing[""].items() if name.lower().endswith(ending)]
-            listing[ending] = {name[: -len(ending)]: path for name, path in named if not name.startswith("._")}
-        return listing[ending]
+        names = (name for name in self._names(folder) if name.lower().endswith(ending) and not name.startswith("._"))
+        return {name[: -len(ending)]: folder / name for name in sorted(names)}
 
 
 def beside(image: Path, ending: str) -> Path:

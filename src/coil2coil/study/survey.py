@@ -19,6 +19,7 @@ from coil2coil.study.outcome import FILE_ERRORS, Entry, FileOutcome, SeriesInfo,
 from coil2coil.study.record import input_stamp
 
 if TYPE_CHECKING:
+    from coil2coil.formats.dicom.time_points import TimePoint
     from coil2coil.study.jobs.dicom import DicomSource
     from coil2coil.study.jobs.image_source import ImageSource
     from coil2coil.study.jobs.raw_source import RawSource
@@ -49,6 +50,7 @@ class Survey:
         self._sidecar = cache(read_sidecar)
         self._mrd_files = cache(_stamp_of_mrd_files)
         self._dicom_series: dict[tuple[str, ...], int] = {}
+        self._time_points: dict[tuple[str, ...], TimePoint | None] = {}
 
     def read(self, entries: Sequence[Entry], track: Callable[[list[Entry]], Iterable[Entry]]) -> None:
         self.inputs.update(entry.source for entry in entries)
@@ -210,7 +212,9 @@ class Survey:
             entry = self._assign(entry, series, instance.uid or None)
         self._refuse_given(path)
         if instance.slices or instance.phases:
-            self.dicoms.append(DicomSource(entry, instance, stamp, time_point(header)))
+            if instance.series not in self._time_points:
+                self._time_points[instance.series] = time_point(header)
+            self.dicoms.append(DicomSource(entry, instance, stamp, self._time_points[instance.series]))
         if instance.objection:
             raise instance.objection
 

@@ -32,7 +32,7 @@ class DicomSource:
     entry: Entry
     instance: Instance
     stamp: str | None
-    time_point: TimePoint | None
+    time_point: TimePoint | None  # of its series
 
     @property
     def record_key(self) -> str:
