@@ -23,6 +23,20 @@ def test_the_facts_are_true_and_name_no_patient(tmp_path):
     assert "--overwrite" in run("inspect", path, "--picture", tmp_path / "look.png", fails=True)
 
 
+@pytest.mark.parametrize(("n_coils", "step"), [(1, 1), (3, 2), (8, 3)])
+def test_the_picture_and_the_snr_are_those_of_denoise(tmp_path, n_coils, step):
+    case = phantom(n_coils, snr=40)
+    np.save(tmp_path / "scan.npy", accelerated(case.kspace, step))
+    facts = json.loads(run("inspect", tmp_path / "scan.npy", "--json", "--picture", tmp_path / "look.png"))
+    summary = json.loads(run("denoise", tmp_path / "scan.npy", "-o", tmp_path / "out.nii", "--json"))
+    assert facts["snr"] == pytest.approx(summary["series"][0]["snr"], abs=0.06)
+    picture = matplotlib.image.imread(tmp_path / "look.png")[..., 0]
+    for row in range(min(n_coils, 2)):  # the reconstruction, and below it the first coil
+        panel = picture[30 + 292 * row :, 3:][:256:4, :256:4]
+        truth = np.abs(case.clean[0]) if row else case.truth
+        assert np.corrcoef(panel.ravel(), truth.ravel())[0, 1] > 0.97
+
+
 def test_it_says_why_a_scan_cannot_train(tmp_path):
     np.save(tmp_path / "scan.npy", accelerated(phantom(3).kspace, 2))
     text = run("inspect", tmp_path / "scan.npy")

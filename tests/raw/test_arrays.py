@@ -17,7 +17,7 @@ from scans import (
     write_cfl,
     write_fastmri,
 )
-from scipy import io
+from scipy import io, ndimage
 
 from coil2coil.errors import InputError
 from coil2coil.raw.calibration import calibrate
@@ -181,3 +181,62 @@ def test_echoes_are_not_taken_for_coils_beside_axes_of_length_one(tmp_path):
 def test_a_large_array_is_read_in_pieces(tmp_path, monkeypatch, order):
     monkeypatch.setattr("coil2coil.raw.readers.arrays._PIECE_BYTES", 20_000)
     assert np.array_equal(read_scan(save(tmp_path, CASE.kspace.copy(order))).read(0, 0).kspace, CASE.kspace)
+
+
+def test_matlab_structs_and_cells(tmp_path):
+    array, expected = np.moveaxis(CASE.kspace, 0, -1), written(save(tmp_path, CASE.kspace))
+    cells = np.empty(2, object)
+    cells[:] = "note", {"data": array}
+    io.savemat(tmp_path / "one.mat", {"scan": {"header": {"te": 4.0, "name": "x"}, "raw": {"kspace": array}}})
+    io.savemat(tmp_path / "two.mat", {"scan": {"maps": CASE.maps}, "runs": cells})
+    with h5py.File(tmp_path / "new.mat", "w", userblock_size=512) as file:
+        file["scan/kspace"] = np.ascontiguousarray(array.T).view([("real", "f4"), ("imag", "f4")])
+    assert np.allclose(written(tmp_path / "one.mat"), expected)
+    with pytest.raises(InputError, match=r"scan\.maps .*runs\{2\}\.data"):
+        read_scan(tmp_path / "two.mat")
+    assert np.allclose(written(tmp_path / "two.mat", Layout("runs{2}.data")), expected)
+    assert np.allclose(written(tmp_path / "new.mat", Layout("scan.kspace")), expected)
+
+
+@pytest.mark.parametrize("name", ["pairs.npy", "pairs.npz", "pairs.h5", "old.mat", "new.mat"])
+def test_real_and_imaginary_parts_on_the_last_axis(tmp_path, name):
+    pairs = np.stack([CASE.kspace.real, CASE.kspace.imag], -1)
+    np.save(tmp_path / "pairs.npy", pairs)
+    np.savez(tmp_path / "pairs.npz", kspace=pairs, mask=np.ones((64, 48)))
+    io.savemat(tmp_path / "old.mat", {"kspace": pairs.astype(float)})
+    with h5py.File(tmp_path / "pairs.h5", "w") as plain, h5py.File(tmp_path / "new.mat", "w") as matlab:
+        plain["kspace"], matlab["kspace"] = pairs, pairs.T
+    assert np.array_equal(read_scan(tmp_path / name).read(0, 0).kspace, CASE.kspace)
+
+
+def test_two_magnitude_images_are_no_real_and_imaginary_parts(tmp_path):
+    with pytest.raises(InputError, match="pairs of magnitudes"):
+        read_scan(save(tmp_path, np.abs(CASE.images[:2]).transpose(1, 2, 0)))
+
+
+@pytest.mark.parametrize("axes", [None, ("coil", "x", "y"), ("slice", "coil", "x", "y"), ("coil", "x", "y", "z")])
+def test_axes_of_length_one_need_no_name(tmp_path, axes):
+    path = save(tmp_path, CASE.kspace.reshape(1, 1, 6, 64, 1, 48, 1))
+    assert np.array_equal(read_scan(path, Layout(axes=axes)).read(0, 0).kspace, CASE.kspace)
+
+
+def test_slices_taken_for_coils_are_refused_with_the_guess(tmp_path):
+    rng = np.random.default_rng(0)
+    slices = phantom(1, 96, 96).clean * (1 + ndimage.gaussian_filter(rng.normal(0, 1.5, (5, 96, 96)), (0, 1, 1)))
+    with pytest.raises(InputError, match=r'guessed to be coil,x,y.*different images.*"slice", "x", "y"'):
+        written(save(tmp_path, fft(slices)))
+
+
+SPOKES = np.outer(np.exp(1j * np.pi * np.arange(40) / 40), np.arange(-48, 48) / 2)
+SPIRAL = np.outer(np.exp(2j * np.pi * np.arange(16) / 16), 24 * (t := np.linspace(0, 1, 300)) * np.exp(4j * np.pi * t))
+
+
+@pytest.mark.parametrize("trajectory", [SPOKES, SPOKES.T, SPOKES[:, 48:], SPIRAL, np.tile(SPOKES.ravel(), (1, 2))])
+def test_non_cartesian_arrays_are_named(tmp_path, trajectory):
+    rows, cols = (
+        np.exp(-2j * np.pi * np.multiply.outer(k, np.arange(n) / n - 0.5))
+        for k, n in ((trajectory.real, 64), (trajectory.imag, 48))
+    )
+    samples = np.stack([((rows @ image) * cols).sum(-1) for image in CASE.images])
+    with pytest.raises(InputError, match=r"non-Cartesian.*grid it first"):
+        read_scan(save(tmp_path, samples))

@@ -2,6 +2,7 @@
 
 import contextlib
 
+import h5py
 import numpy as np
 import pytest
 from scans import lines, mrd_xml, oversampled, phantom, twix_readout, write_cfl, write_fastmri, write_mrd, write_twix
@@ -69,6 +70,26 @@ def test_other_vendors_are_sent_to_their_converters(tmp_path, name, vendor):
     (tmp_path / name).write_bytes(b"x" * 500)
     assert is_raw(tmp_path / name)
     with pytest.raises(InputError, match=f"{vendor}_to_ismrmrd"):
+        read_scan(tmp_path / name)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "what"),
+    [
+        ("anonymous.dat", bytes(110) + b"GE_MED_NMR" + bytes(999), "GE P-file"),
+        ("anonymous.h5", "DownloadData.xml", "GE ScanArchive"),
+        ("scan.mrd", b"yardl\1\0\0\0" + bytes(99), "MRD 2"),
+        ("scan.mrd", b'{"yardl":{"version":1}}', "MRD 2"),
+        ("scan.h5", "Mrd/$schema", "MRD 2"),
+    ],
+)
+def test_other_formats_are_known_under_any_name(tmp_path, name, content, what):
+    if isinstance(content, bytes):
+        (tmp_path / name).write_bytes(content)
+    else:
+        with h5py.File(tmp_path / name, "w") as file:
+            file[content] = "text"
+    with pytest.raises(InputError, match=f"{what}.*_to_ismrmrd"):
         read_scan(tmp_path / name)
 
 

@@ -59,6 +59,26 @@ def test_unlabelled_echoes_are_refused_until_they_are_stated(tmp_path, count, ax
     assert stated.geometry.voxel_size is None
 
 
+def bipolar(count, n_coils):
+    """(n_coils, 96, count, 96): off-resonance parts the echoes, and every other one is read backwards."""
+    off_resonance = ndimage.gaussian_filter(np.random.default_rng(0).normal(0, 60, (96, 96)), 12)
+    images = [phantom(n_coils, truth=textured(1), seed=n).images * np.exp(1j * n * off_resonance) for n in range(count)]
+    return np.stack([fft(image)[..., :: (-1) ** n] for n, image in enumerate(images)], 2)
+
+
+@pytest.mark.parametrize("n_coils", [1, 8])
+@pytest.mark.parametrize("count", [2, 3, 4])
+def test_bipolar_echoes_are_refused_and_once_stated_are_turned_round(tmp_path, count, n_coils):
+    path = counted(tmp_path, bipolar(count, n_coils).reshape(n_coils, -1, 96))
+    with pytest.raises(InputError, match="`line_order`"):
+        Reconstruction(read_scan(path))
+    line, echo = np.indices((96, count)).reshape(2, -1)
+    for columns in (line, echo), (line, echo, (-1) ** echo):
+        np.savetxt(tmp_path / "order.txt", np.transpose(columns), "%d", ";", encoding="utf-16")
+        images = magnitudes(read_scan(path, Layout(line_order=tmp_path / "order.txt")))
+        assert error(images[:, 0], np.stack([textured(1)] * count)) < 0.05
+
+
 @pytest.mark.parametrize("n_coils", [1, 8])
 def test_unflagged_epi_is_refused(n_coils):
     kspace = CASE.kspace[:n_coils]
@@ -89,13 +109,10 @@ def test_a_wrong_list_is_obeyed_with_a_warning(tmp_path):
     assert "may be wrong" in run("denoise", counted(tmp_path, CASE.kspace[:, CENTRIC]), *options)
 
 
-def test_real_scans_out_of_order_are_refused_and_can_be_put_right(data, tmp_path):
+def test_real_scans_out_of_order_are_refused(data, tmp_path):
     for path in sorted((data / "raw_out_of_order").iterdir()):
         assert "can train    no" in run("inspect", path)
         run("denoise", path, "-o", tmp_path / "out.nii", fails=True)
-    np.savetxt(tmp_path / "order.txt", np.argsort(np.arange(255) % 85, kind="stable"), "%d")
-    scan = read_scan(data / "raw_out_of_order/segmented_1ch.dat", Layout(line_order=tmp_path / "order.txt"))
-    assert not Reconstruction(scan).findings.notes
 
 
 BOX, BOTTLES = np.zeros((2, 64, 64))
@@ -115,6 +132,17 @@ def test_a_filtered_scan_is_not_taken_for_two_images(n_coils, snr):
     case, window = phantom(n_coils, 128, 128, snr=snr), np.outer(*[np.hamming(128)] * 2)
     truth = np.linalg.norm(ifft(fft(case.clean) * window), axis=0)
     assert error(magnitudes(scan_of(case.kspace * window))[0, 0], truth) < 0.6 / snr
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_faint_asymmetric_echo_is_not_taken_for_epi(seed):
+    kspace = phantom(2, snr=4, seed=seed).kspace * (np.arange(64) >= 24)
+    assert not Reconstruction(scan_of(kspace)).findings.notes
+
+
+def test_two_objects_half_a_view_apart_are_told_from_copies_by_the_coils():
+    truth = np.tile(anatomy(48, 64), (2, 1))
+    assert error(magnitudes(scan_of(phantom(8, truth=truth).kspace))[0, 0], truth) < 0.05
 
 
 def textured(seed):

@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pytest
 from scans import (
@@ -128,6 +130,29 @@ def test_a_rough_phase_is_left_zero_filled():
     kspace = partial(fft(case.images * rough))
     zero_filled = np.linalg.norm(ifft(kspace), axis=0)
     assert error(magnitudes(scan_of(kspace))[0, 0], case.truth) < 1.05 * error(zero_filled, case.truth)
+
+
+def worst_against_zero_filling(kspace, truth=None):
+    """The largest ratio of the two errors, over both axes, both sides and two fractions."""
+    truth = magnitudes(scan_of(kspace))[0, 0] if truth is None else truth
+    ratios = []
+    for axis, side, fraction in itertools.product((1, 2), (1, -1), (5 / 8, 13 / 16)):
+        kept = (np.arange(kspace.shape[axis]) < fraction * kspace.shape[axis])[::side]
+        source = Reconstruction(scan_of(kspace * (kept[:, None] if axis == 1 else kept)))
+        found = source.volume(0, lambda one, _: {"zero-filled": np.abs(one.image)})
+        ratios.append(error(np.abs(found["image"][0]), truth) / error(found["zero-filled"][0], truth))
+    return max(ratios)
+
+
+@pytest.mark.parametrize("snr", [4, 15, 100])
+def test_partial_fourier_does_not_mirror_noise(snr):
+    case = phantom(2, snr=snr)
+    assert worst_against_zero_filling(case.kspace, case.truth) < 1.002
+
+
+@pytest.mark.parametrize("name", ["brain_16ch.dat", "brain_body_coil_2ch.dat"])
+def test_partial_fourier_is_no_worse_than_zero_filling_in_real_brains(data, name):
+    assert worst_against_zero_filling(read_scan(data / "raw" / name).read(0, 0).kspace) < 1.002
 
 
 SAMPLINGS = {

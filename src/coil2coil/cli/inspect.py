@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
@@ -12,6 +12,9 @@ from coil2coil.cli.wording import with_flags
 from coil2coil.errors import InputError
 from coil2coil.raw.layout import Layout
 
+if TYPE_CHECKING:
+    from coil2coil.series.series import Series
+
 
 @with_layout_options
 def inspect(
@@ -19,7 +22,7 @@ def inspect(
         Path | None, Argument(metavar="[RAW|MODEL]", help="A raw file or a model. By default, the bundled model.")
     ] = None,
     picture: Annotated[
-        Path | None, Option("--picture", "-o", metavar="FILE.png", help="Draw the coils, maps, mask and one pair.")
+        Path | None, Option("--picture", "-o", metavar="FILE.png", help="Draw the image, the coils and one pair.")
     ] = None,
     as_json: Annotated[bool, Option("--json", help="Print a raw file's facts as JSON.")] = False,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace the picture if it exists.")] = False,
@@ -45,17 +48,28 @@ def inspect(
         raise InputError(f"{picture} exists; choose another name, or add --overwrite")
     with naming(path):
         summary = summarise(read_scan(path, layout))
-    rows = list(_rows(summary.facts))
+        facts = summary.facts | ({"snr": _snr(summary.images)} if summary.images else {})
+    rows = list(_rows(facts))
     if picture and summary.example:
         from coil2coil.evaluation.picture import draw
 
         with atomic_write(picture, overwrite=overwrite) as stream:
-            draw(summary.example, stream)
+            stream.write(draw(summary.example))
     if summary.example:
-        rows.append(("picture", str(picture or "add --picture FILE.png to see the coils, maps, mask and one pair")))
-    print(json.dumps(summary.facts, indent=2) if as_json else "\n".join(f"{name:<13}{text}" for name, text in rows))
+        rows.append(("picture", str(picture or "add --picture FILE.png to see the image, the coils and one pair")))
+    print(json.dumps(facts, indent=2) if as_json else "\n".join(f"{name:<13}{text}" for name, text in rows))
     if picture and not summary.example:
-        raise InputError(f"{shown(path)}: no picture, since it gives no pair: {summary.facts['why_not']}")
+        raise InputError(f"{shown(path)}: no picture, since it cannot be reconstructed: {facts['why_not']}")
+
+
+def _snr(images: "Series") -> float | None:
+    """As `denoise` reports it, which takes the signal from the denoised image."""
+    from coil2coil.denoising.denoiser import Denoiser
+    from coil2coil.denoising.model import load_model
+    from coil2coil.study.measures import measure, typical
+
+    measures = typical(map(measure, Denoiser(load_model())(images, noise_map=True)))
+    return measures.snr if measures else None
 
 
 def _rows(facts: dict[str, Any]) -> Iterator[tuple[str, str]]:
@@ -73,9 +87,11 @@ def _rows(facts: dict[str, Any]) -> Iterator[tuple[str, str]]:
     if "noise_source" in facts:
         yield "noise from", facts["noise_source"]
         yield "correlation", f"{facts['correlation_mean']:.2f} between channels, at most {facts['correlation_max']:.2f}"
-    if "snr" in facts:
-        yield "noise level", f"{facts['noise_level']:.3g} (deviation of one real component of the combined image)"
+    if "noise_level" in facts:
+        yield "noise level", f"{facts['noise_level']:.3g} (standard deviation of one real component of the image)"
+    if facts.get("snr"):
         yield "SNR", f"{facts['snr']:.1f}"
+    if "null_energy" in facts:
         yield (
             "null space",
             f"{facts['null_energy']:.2f} times the noise; {facts['usable_share']:.0%} of the tissue usable",

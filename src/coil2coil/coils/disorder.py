@@ -14,6 +14,13 @@ _STRONGEST = 16
 _MOST_ECHOES = 12
 _SIGN_TEST_LIMIT = 5
 """Standard deviations. Real objects reached 2.5, and drawn lattices of tubes 4."""
+_REPEATING = 0.85
+"""The mean correlation between the outlines of an object's copies. Drawn lattices of tubes reached 0.6."""
+_FAINTEST_OUTLINE = 0.02
+"""The variance along the phase axis of a mask from 0 to 1. An object that fills the view has none."""
+_MOST_SHADING = 0.4
+"""How much the coils' shares of the signal differ between the copies, summed. Two real objects give nearly 2."""
+_FEWEST_LINES = 16
 _MIRRORED = -0.3
 """The correlation of two images' antisymmetric parts. Without noise it is 1, or -1 if one of them is mirrored."""
 _NEAR = 6
@@ -31,7 +38,7 @@ def find_disorder(kspace: np.ndarray, sampling: Sampling) -> str | None:
             return None
         energy = samples.sum(1)
         middle = samples[:, np.argsort(samples.sum(0))[-_STRONGEST:]].sum(1)
-        if cause := _centres(middle) or _repeats(rows, energy):
+        if cause := _centres(middle) or _repeats(rows, energy) or _copies(rows):
             return f"the lines of k-space are out of order: {cause}; {ORDER_REMEDY}"
         if _alternates(rows):
             return "every other line of k-space runs backwards, as in EPI; denoise the scanner's images instead"
@@ -92,6 +99,27 @@ def _repeats(rows: np.ndarray, energy: np.ndarray) -> str | None:
     return None
 
 
+def _copies(rows: np.ndarray) -> str | None:
+    """Interleaving n echoes draws the object n times, exactly 1 / n of the view apart, and alike in every coil."""
+    coil_energy = power(to_images(rows))
+    energy = ndimage.uniform_filter(coil_energy.sum(0, dtype=float), 5)
+    noise, bright = np.quantile(energy, [0.15, 0.95])
+    low = max(1.5 * noise, 1e-3 * bright)
+    outline = np.interp(np.log(energy.clip(low)), np.log([low, max(3 * low, 0.03 * bright)]), [0, 1])
+    outline -= outline.mean(0)
+    if outline.var() < _FAINTEST_OUTLINE:
+        return None
+    for count in range(_MOST_ECHOES, 1, -1):
+        if len(outline) % count or len(outline) < _FEWEST_LINES * count:
+            continue
+        repeating = outline.reshape(count, -1, outline.shape[1]).mean(0).var() / outline.var()
+        shares = coil_energy.reshape(len(rows), count, -1).sum(2, dtype=float)
+        is_shaded_alike = np.ptp(shares / shares.sum(0), axis=1).sum() < _MOST_SHADING
+        if (count * repeating - 1) / (count - 1) > _REPEATING and is_shaded_alike:
+            return f"its image shows the object {count} times, as from several echoes"
+    return None
+
+
 def _drops_sharply(alike: np.ndarray, ends: np.ndarray) -> bool:
     ratios = (1.02 - np.concatenate([alike[ends - 1], alike[ends + 1]])) / np.tile(1.02 - alike[ends], 2)
     return bool(len(ends) >= 6 and np.quantile(ratios, 0.85) < 0.8 and np.median(ratios) < 0.5)
@@ -112,6 +140,8 @@ def _alternates(rows: np.ndarray) -> bool:
     """A ghost spreads the edges out. Turning every other row round makes one in a true k-space, and mends EPI's."""
     even, odd = (np.sqrt(power(rows[:, first::2]).sum((0, 1))) for first in (0, 1))
     shift = max(range(-3, 5), key=lambda shift: even @ np.roll(odd[::-1], shift))
+    if abs(even.argmax() - np.roll(odd[::-1], shift).argmax()) > abs(even.argmax() - odd.argmax()) + _NEAR / 2:
+        return False  # an asymmetric echo, which lies on the same side in every row
     turned = rows.copy()
     turned[:, 1::2] = np.roll(rows[:, 1::2, ::-1], shift, -1)
     return _spread(turned) < _MENDED * _spread(rows)

@@ -1,36 +1,65 @@
-"""The picture that `inspect` draws of one calibrated slice. It holds no text from the file."""
+"""The picture that `inspect` draws of one slice, as `denoise` reconstructs it. It holds no text from the file."""
 
-from typing import BinaryIO
+from dataclasses import replace
 
 import numpy as np
 from scipy import ndimage
 
 from coil2coil.coils.pairs import null_pair
 from coil2coil.evaluation.sheet import Panel, contact_sheet
-from coil2coil.raw.calibration import Calibrated
+from coil2coil.evaluation.summary import Example
 
-_COLUMNS = 6
+COLUMNS = 6
+PANEL_SIDE = 256
+"""Pixels."""
+KSPACE_DECADES = 4
 
 
-def draw(example: Calibrated, stream: BinaryIO) -> None:
-    """Write a PNG: some coils, their maps' size and phase, then the image, the mask, the null space and one pair."""
-    slice, unfolding = example.slice, example.slice.unfolding()
-    coils = np.unique(np.linspace(0, len(slice.images) - 1, _COLUMNS).round().astype(int))
-    coil_top, map_top = float(np.quantile(np.abs(slice.images), 0.998)), float(np.abs(slice.maps).max())
-    pair, image = null_pair(slice, np.random.default_rng(0)), np.abs(unfolding.image)
-    top = float(np.quantile(image, 0.995))
-    spread = 8 * float(np.sqrt(np.median(unfolding.variance)))
+def draw(example: Example) -> bytes:
+    """A PNG: the image and its k-space, then some coils with their maps, then what training would take from them."""
+    image = example.reconstructed
+    white = float(np.quantile(np.abs(image.image), 0.995))
+    kspace = np.linalg.norm(image.fitted.kspace / np.abs(image.fitted.kspace).max(), axis=0)
     rows = [
-        [Panel(f"coil {coil + 1}", np.abs(slice.images[coil]), 0, coil_top) for coil in coils],
-        [Panel("its map", np.abs(slice.maps[coil]), 0, map_top) for coil in coils],
-        [Panel("its map's phase", slice.maps[coil]) for coil in coils],
         [
-            Panel("combined", image, 0, top),
-            Panel("mask (grey: left out)", example.tissue + 1.0 * slice.mask, 0, 2),
-            Panel("null space / noise, 0 to 3", unfolding.tile(ndimage.uniform_filter(unfolding.null_energy, 5)), 0, 3),
-            Panel("a pair's input", pair.input, 0, top),
-            Panel("its label", pair.label, 0, top),
-            Panel("input less label", pair.input - pair.label, -spread, spread),
+            Panel("reconstruction", np.abs(image.image), 0, white),
+            Panel("its phase", image.image),
+            Panel("measured k-space", np.log10(np.maximum(kspace, 10.0**-KSPACE_DECADES)), -KSPACE_DECADES, 0),
         ],
+        *_coil_rows(example),
+        *_training_rows(example, white),
     ]
-    stream.write(contact_sheet(rows, 256))
+    return contact_sheet(rows, PANEL_SIDE)
+
+
+def _coil_rows(example: Example) -> list[list[Panel]]:
+    """An accelerated scan's coils are shown with the skipped lines filled in."""
+    images, maps = example.reconstructed.coils.images, example.reconstructed.coils.maps
+    if len(images) == 1:
+        return []
+    shown = np.unique(np.linspace(0, len(images) - 1, COLUMNS).round().astype(int))
+    white = float(np.quantile(np.abs(images), 0.998))
+    return [
+        [Panel(f"coil {coil + 1}", np.abs(images[coil]), 0, white) for coil in shown],
+        [Panel("its map", np.abs(maps[coil]), 0, float(np.abs(maps).max())) for coil in shown],
+        [Panel("its map's phase", maps[coil]) for coil in shown],
+    ]
+
+
+def _training_rows(example: Example, white: float) -> list[list[Panel]]:
+    """The pair is shown within its mask, which is all that the loss sees."""
+    if example.calibrated is None:
+        return []
+    coils = example.calibrated.slice
+    unfolding, pair = coils.unfolding(), null_pair(coils, np.random.default_rng(0))
+    null_energy = unfolding.tile(ndimage.uniform_filter(unfolding.null_energy, 5))
+    noise_range = 8 * float(np.sqrt(np.median(unfolding.variance)))
+    panels = [
+        Panel("mask (grey: left out)", example.calibrated.tissue + 1.0 * coils.mask, 0, 2),
+        Panel("null space / noise, 0 to 3", null_energy, 0, 3),
+        Panel("a pair's input", pair.input * pair.mask, 0, white),
+        Panel("its label", pair.label * pair.mask, 0, white),
+        Panel("input less label", (pair.input - pair.label) * pair.mask, -noise_range, noise_range),
+    ]
+    folding = example.reconstructed.fitted.folding
+    return [[replace(panel, values=folding.on_scan_grid(panel.values)) for panel in panels]]

@@ -1,25 +1,42 @@
 """What `inspect` tells about a raw scan."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from math import prod
 from typing import Any
 
 import numpy as np
 
 from coil2coil.coils.whitening import correlation
 from coil2coil.errors import InputError
-from coil2coil.raw.calibration import FEWEST_VOXELS, NOTHING_USABLE, Calibrated
+from coil2coil.raw.calibration import FEWEST_VOXELS, NOTHING_USABLE, Calibrated, Calibrator
 from coil2coil.raw.reconstruction import Reconstruction
 from coil2coil.raw.scan import Scan
+from coil2coil.raw.slice_image import SliceImage
+from coil2coil.series.series import Series
+
+MOST_SAMPLES_MEASURED = 2**25
+"""Of a scan with more samples of k-space, only a few slices are reconstructed to tell the SNR."""
+
+
+@dataclass(frozen=True)
+class Example:
+    """The slice with the most tissue."""
+
+    reconstructed: SliceImage
+    calibrated: Calibrated | None  # if the scan gives training pairs
 
 
 @dataclass(frozen=True)
 class Summary:
+    """`example` and `images` are None for a scan that cannot be reconstructed."""
+
     facts: dict[str, Any]  # plain values, and none from the header but the geometry
-    example: Calibrated | None  # the slice with the most tissue, if the scan could be calibrated
+    example: Example | None = None
+    images: Series | None = None  # the whole reconstruction, or a few slices of a large one
 
 
 def summarise(scan: Scan) -> Summary:
-    """Noise, SNR and mask come from up to five slices of the first volume."""
+    """The noise and the mask come from up to five slices of the first volume."""
     facts: dict[str, Any] = {
         "format": scan.format,
         "n_coils": scan.n_coils,
@@ -34,43 +51,70 @@ def summarise(scan: Scan) -> Summary:
     for index in scan.probes:  # a broken file is an error, unlike a sound one that cannot train
         scan.read(0, index)
     try:
-        calibrator = (source := Reconstruction(scan)).calibrator
-        sampling = calibrator.sampling
-        facts["dead_coils"] = scan.n_coils - len(calibrator.live)
-        facts["sampled"] = [part.stop - part.start for part in sampling.extent]
-        facts["acceleration"], facts["steps"] = sampling.acceleration, list(sampling.steps)
+        source = Reconstruction(scan)
         facts["notes"] += source.findings.notes
-        facts["calibration_lines"] = min(calibrator.blocks[0].shape[1:]) if sampling.acceleration > 1 else None
-        if reason := calibrator.why_untrainable():
-            raise InputError(reason)
-        found = [calibrator.calibrate(0, index) for index in scan.probes]
+        calibrator = source.calibrator
+        why_not = calibrator.why_untrainable()
+        examples = [
+            Example(SliceImage(calibrator.fit(raw)), None if why_not else calibrator.calibrate(0, index))
+            for index in scan.probes
+            if (raw := calibrator.read(0, index)).kspace.any()
+        ]
     except InputError as error:
-        return Summary(facts | {"can_train": False, "why_not": str(error)}, None)
-    example = max(found, key=lambda each: each.tissue.sum())
-    can_train = sum(each.slice.mask.sum() for each in found) >= FEWEST_VOXELS
-    facts |= _noise(found, example) | {"can_train": bool(can_train), "why_not": None if can_train else NOTHING_USABLE}
-    return Summary(facts, example)
+        return Summary(facts | {"can_train": False, "why_not": str(error)})
+    example = max(examples, key=lambda each: each.reconstructed.tissue.sum())
+    calibrated = [each.calibrated for each in examples if each.calibrated]
+    if not why_not and sum(each.slice.mask.sum() for each in calibrated) < FEWEST_VOXELS:
+        why_not = NOTHING_USABLE
+    facts |= _sampling_facts(calibrator)
+    facts |= _noise_facts([each.reconstructed for each in examples], example) if calibrator.knows_noise else {}
+    facts |= _null_space_facts(calibrated) | {"can_train": not why_not, "why_not": why_not}
+    return Summary(facts, example, _measured_images(source))
 
 
-def _noise(found: list[Calibrated], example: Calibrated) -> dict[str, Any]:
-    between = correlation(example.noise.covariance)
+def _measured_images(source: Reconstruction) -> Series:
+    scan = source.scan
+    if prod(scan.shape) <= MOST_SAMPLES_MEASURED:
+        return source.series()
+    few_slices = replace(
+        scan,
+        shape=(1, len(scan.probes), *scan.shape[2:]),
+        load=lambda _, index: replace(scan.load(0, scan.probes[index]), band=None),
+        geometry=replace(scan.geometry, stacked=False),
+    )
+    return Reconstruction(few_slices).series()
+
+
+def _sampling_facts(calibrator: Calibrator) -> dict[str, Any]:
+    sampling = calibrator.sampling
+    return {
+        "dead_coils": calibrator.scan.n_coils - len(calibrator.live),
+        "sampled": [part.stop - part.start for part in sampling.extent],
+        "acceleration": sampling.acceleration,
+        "steps": list(sampling.steps),
+        "calibration_lines": min(calibrator.blocks[0].shape[1:]) if sampling.acceleration > 1 else None,
+    }
+
+
+def _noise_facts(images: list[SliceImage], example: Example) -> dict[str, Any]:
+    noise = example.reconstructed.fitted.noise
+    between = correlation(noise.covariance)
     facts = {
-        "noise_source": example.noise.source,
+        "noise_source": noise.source,
         "correlation_mean": float(between.mean()),
         "correlation_max": float(between.max()),
     }
-    if not example.tissue.any():
-        return facts
-    signal, variance, level = [], [], []
-    for each in found:
+    variance = np.concatenate([image.variance[image.tissue] for image in images])
+    return facts | {"noise_level": float(np.sqrt(variance.mean() / 2))} if variance.size else facts
+
+
+def _null_space_facts(calibrated: list[Calibrated]) -> dict[str, Any]:
+    n_tissue = sum(each.tissue.sum() for each in calibrated)
+    if not n_tissue:
+        return {}
+    energy = 0.0
+    for each in calibrated:
         unfolding = each.slice.unfolding()
-        signal.append(np.abs(unfolding.image[each.tissue]))
-        variance.append(unfolding.variance[each.tissue])
-        level.append(unfolding.tile(unfolding.null_energy)[each.tissue])
-    deviation = float(np.sqrt(np.concatenate(variance).mean() / 2))
-    return facts | {
-        "noise_level": deviation,
-        "snr": float(np.concatenate(signal).mean()) / deviation,
-        "null_energy": float(np.concatenate(level).mean()),
-        "usable_share": float(sum(each.slice.mask.sum() for each in found) / sum(map(len, signal))),
-    }
+        energy += unfolding.tile(unfolding.null_energy)[each.tissue].sum(dtype=float)
+    n_usable = sum(each.slice.mask.sum() for each in calibrated)
+    return {"null_energy": float(energy / n_tissue), "usable_share": float(n_usable / n_tissue)}

@@ -3,7 +3,7 @@
 import hashlib
 from pathlib import Path
 
-from coil2coil.formats import paravision
+from coil2coil.formats import names, paravision
 from coil2coil.raw.layout import sequence_beside
 
 
@@ -16,9 +16,8 @@ def parts(path: Path) -> list[Path]:
     """The files that make up one scan."""
     if paravision.is_paravision(path):
         return [path, *filter(Path.is_file, paravision.parameter_files(path))]
-    header = path.with_suffix(".hdr")
-    if path.suffix == ".cfl" and header.is_file():
-        return [path, header]
+    if path.suffix.lower() == ".cfl":
+        return list(filter(Path.is_file, names.parts(path)))
     return [path, sequence] if (sequence := sequence_beside(path)) else [path]
 
 

@@ -25,7 +25,7 @@ def spelled_axes(names: Iterable[str]) -> str:
 
 def sequence_beside(scan: Path) -> Path | None:
     """The Pulseq file with the scan's name. Without the pulseq extra, a scan is read by its own counters."""
-    sequence = scan.with_suffix(".seq")
+    sequence = scan.with_suffix(".SEQ" if scan.suffix.isupper() else ".seq")
     return sequence if sequence.is_file() and find_spec("pypulseq") else None
 
 

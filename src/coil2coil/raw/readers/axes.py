@@ -4,6 +4,7 @@ from itertools import combinations
 
 from coil2coil.errors import InputError, Skip
 from coil2coil.raw.layout import AXES_EXAMPLE
+from coil2coil.raw.scan import SMALLEST_MATRIX
 
 MOST_INFERRED_COILS = 128
 
@@ -30,12 +31,14 @@ def match_axes(shape: tuple[int, ...], names: tuple[str, ...]) -> tuple[str, ...
     if len(names) == len(shape):
         return names
     long = long_axes(shape)
+    if len(names) == len(long):
+        return tuple(names[long.index(axis)] if axis in long else "" for axis in range(len(shape)))
     short = [axis for axis in range(len(shape)) if axis not in long]
     readings = set()
-    for also_named in combinations(short, len(names) - len(long)) if len(names) >= len(long) else ():
+    for also_named in combinations(short, len(names) - len(long)) if len(names) > len(long) else ():
         named = dict(zip(sorted([*long, *also_named]), names, strict=True))
         reading = tuple(named[axis] if axis in long else "" for axis in range(len(shape)))
-        if "x" in reading and "y" in reading:
+        if all(name in reading and shape[reading.index(name)] >= SMALLEST_MATRIX for name in "xy"):
             readings.add(reading)
     if len(readings) != 1:
         raise InputError(

@@ -9,6 +9,7 @@ import numpy as np
 from coil2coil.coils.fourier import centred, to_images
 from coil2coil.coils.sampling import relative_power
 from coil2coil.errors import InputError, Skip
+from coil2coil.formats import names
 from coil2coil.formats.cfl import read_shape, stored_mark
 from coil2coil.raw.layout import Layout
 from coil2coil.raw.readers.arrays import scan_from_array
@@ -18,7 +19,7 @@ _COIL, _SLICE = 3, 13
 
 
 def read(path: Path, layout: Layout) -> Scan:
-    header = path.with_suffix(".hdr")
+    header = names.parts(path)[1]
     if not header.is_file():
         raise InputError("its .hdr file is missing; keep BART's two files together")
     if stored_mark(path):

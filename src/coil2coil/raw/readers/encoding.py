@@ -39,7 +39,7 @@ class Encoding:
 
 def matrix_size(below: int, above: int) -> int:
     """From the number of samples on each side of the centre. Partial Fourier is padded to the full matrix."""
-    return int(below + above + 1 if abs(below - above) <= 2 else 2 * max(below, above + 1))
+    return int(2 * (above + 1) if above > below + 1 else max(2 * below, below + above + 1))
 
 
 def place_slices(

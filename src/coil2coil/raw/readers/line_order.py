@@ -1,5 +1,7 @@
 """The user's statement of which line each readout is."""
 
+import codecs
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -26,7 +28,9 @@ def read_line_order(path: Path | str, counts: tuple[int, ...]) -> LineOrder:
     if Path(path).stat().st_size > LARGEST_BYTES:
         raise InputError("the `line_order` file is over the limit of 64 MiB; give one row for each readout")
     with parsing(_FORM):
-        rows = Path(path).read_text("utf-8-sig").replace(",", " ").splitlines()
+        content = Path(path).read_bytes()
+        is_utf16 = content.startswith(codecs.BOM_UTF16_LE)  # as PowerShell's > and Excel's "Unicode Text" write it
+        rows = re.sub("[,;]", " ", content.decode("utf-16" if is_utf16 else "utf-8-sig")).splitlines()
         table = np.loadtxt(rows, ndmin=2) if "".join(rows).strip() else np.zeros((0, 1))
     table = table.T if len(table) == 1 else table
     is_whole = (np.abs(table) < 2**31).all() and not (table % 1).any()
