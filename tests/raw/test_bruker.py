@@ -163,6 +163,18 @@ def test_images_are_scaled_and_their_frames_sorted(tmp_path):
         assert np.allclose(series.affine, [[-0.5, 0, 0, 12], [0, -0.5, 0, 8], [0, 0, 2, -2], [0, 0, 0, 1]])
 
 
+def test_a_diffusion_scan_keeps_its_table_and_a_time_series_its_interval(tmp_path):
+    frames, direction = np.linalg.norm([CASE.images] * 4, axis=1), np.array([0.6, 0, 0.8])
+    table = {"VisuAcqDiffusionBMatrix": [np.diag([0, 0, 5]).ravel(), 1000 * np.outer(direction, direction).ravel()]}
+    write_images(tmp_path / "in/1", frames, {"FG_DIFFUSION": 2, "FG_CYCLE": 2}, **table)
+    write_images(tmp_path / "in/2", frames, {"FG_CYCLE": 4}, VisuAcqScanTime=6000)
+    run("denoise", tmp_path / "in", "-o", tmp_path / "out", "--strength", 0)
+    assert np.loadtxt(tmp_path / "out/1/pdata/1/2dseq.bval").tolist() == [5, 1000, 5, 1000]
+    written = np.loadtxt(tmp_path / "out/1/pdata/1/2dseq.bvec")[:, 3]
+    assert abs(written @ [-0.6, 0, 0.8]) == pytest.approx(1)  # FSL reverses x, since the determinant is positive
+    assert nib.load(tmp_path / "out/2/pdata/1/2dseq.nii.gz").header.get_zooms()[3] == 1.5
+
+
 def test_complex_images_keep_their_phase(tmp_path):
     image = CASE.images[0]
     more = {"VisuCoreFrameType": ["REAL_IMAGE", "IMAGINARY_IMAGE"]}

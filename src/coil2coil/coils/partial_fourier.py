@@ -137,7 +137,7 @@ def _smooth_phase(image: np.ndarray, axis: int, outward: np.ndarray, reach: floa
     return np.sign(ndimage.gaussian_filter(coarse, 1, axes=[other for other in (1, 2) if other != axis]))
 
 
-def _local_mean(values: np.ndarray, window: float, axis: int, bandwidth: int) -> np.ndarray:
+def _local_mean(values: np.ndarray, window: float, axis: int, bandwidth: int | np.integer) -> np.ndarray:
     """A Gaussian mean within each slice and along `axis`. There it widens for a narrow band, which varies slowly."""
     sigma = [0, window, window]
     sigma[axis] = max(window, window * values.shape[axis] / max(bandwidth, 1) / 6)

@@ -13,16 +13,15 @@ from nibabel.nifti1 import Nifti1Header
 
 from coil2coil.errors import InputError, Skip
 from coil2coil.formats import names, nifti, paravision
-from coil2coil.formats.nifti import stored_mark
+from coil2coil.formats.gradient_table import fsl_sidecars
 from coil2coil.formats.paravision import parameter
 from coil2coil.formats.volume_file import Append, Form
 from coil2coil.formats.whole import DAMAGED, WholeFile
 from coil2coil.series.kinds import Kind
+from coil2coil.series.series import Product
 
-__all__ = ["File", "stored_mark"]
-
-SLICES, COMPLEX_PARTS = "FG_SLICE", "FG_COMPLEX"
-"""Two of ParaVision's frame groups, which are the axes beyond a frame's own."""
+SLICES, COMPLEX_PARTS, DIFFUSION, REPETITIONS = "FG_SLICE", "FG_COMPLEX", "FG_DIFFUSION", "FG_CYCLE"
+"""Some of ParaVision's frame groups, which are the axes beyond a frame's own."""
 FRAME_KINDS = {"PHASE_IMAGE": Kind.PHASE, "REAL_IMAGE": Kind.REAL, "IMAGINARY_IMAGE": Kind.IMAGINARY}
 MAPPING_METHODS = {"fieldmap", "b1map", "flowmap"}
 """Their maps are typed as magnitude images."""
@@ -44,11 +43,17 @@ class File(WholeFile):
         frame = lengths[: dataset.encoded_dim]
         groups = list(zip(dataset.dim_type, lengths, strict=True))[len(frame) :]
         n_slabs = prod(length for name, length in groups if name == SLICES)
-        n_volumes = prod(length for name, length in groups if name not in (SLICES, COMPLEX_PARTS))
+        volume_groups = [(name, length) for name, length in groups if name not in (SLICES, COMPLEX_PARTS)]
+        n_volumes = prod(length for _, length in volume_groups)
         volume = (*frame[:2], prod(frame[2:]) * n_slabs)
         self.shape = volume if n_volumes == 1 else (*volume, n_volumes)
         self.is_complex = COMPLEX_PARTS in dataset.dim_type
         self.objection = self._objection(dataset)
+        self._b_matrices = _b_matrices(dataset, volume_groups)
+        is_time_series = n_volumes == dict(groups).get(REPETITIONS) and "VisuAcqScanTime" in dataset
+        self._seconds_per_volume = (
+            parameter(dataset, "VisuAcqScanTime")[0] / 1000 / n_volumes if is_time_series else None
+        )
 
         affine = LPS_TO_RAS @ dataset.affine_of_package(0)
         self._voxel_size = np.linalg.norm(affine[:3, :3], axis=0)
@@ -73,15 +78,32 @@ class File(WholeFile):
         parameters = b"".join(file.read_bytes() for file in paravision.parameter_files(self.path))
         return hashlib.sha256(super().content().encode() + parameters).hexdigest()
 
+    def sidecars(self, product: Product) -> dict[str, bytes]:
+        """A b-matrix's trace is the b-value, with the imaging gradients counted, and its main axis is the direction."""
+        if self._b_matrices is None or self.affine is None or product.is_map:
+            return {}
+        directions = np.linalg.eigh(self._b_matrices).eigenvectors[..., -1] @ LPS_TO_RAS[:3, :3]
+        return fsl_sidecars(np.trace(self._b_matrices, axis1=1, axis2=2), directions, self.affine)
+
     def writer(self, path: Path, streams: Sequence[BinaryIO], form: Form) -> AbstractContextManager[Append]:
         """Several slice packages, as in a localizer, have no one orientation, so none is written for them."""
         header = Nifti1Header()
         header.set_data_shape(self.shape)
         header.set_data_dtype(np.complex64 if self.is_complex else np.float32)
-        header.set_xyzt_units("mm")
-        header["pixdim"][1:4] = self._voxel_size
+        header.set_xyzt_units("mm", "sec" if self._seconds_per_volume else None)
+        header["pixdim"][1:5] = [*self._voxel_size, self._seconds_per_volume or 1]
         if self.affine is not None:
             header.set_qform(self.affine, "scanner")
             header.set_sform(self.affine, "scanner")
         header = nifti.derived_header(header, replace(form, keep_dtype=False))
         return nifti.volume_writer(streams[0], header, gzip=names.is_gzip_name(path))
+
+
+def _b_matrices(dataset: Any, volume_groups: list[tuple[str, int]]) -> np.ndarray | None:
+    """(n_volumes, 3, 3) on the patient's axes, if the file states one for each of its diffusion frames."""
+    matrices = parameter(dataset, "VisuAcqDiffusionBMatrix").reshape(-1, 3, 3)
+    if (DIFFUSION, len(matrices)) not in volume_groups:
+        return None
+    lengths = [length for _, length in volume_groups]
+    places = np.unravel_index(np.arange(prod(lengths)), lengths, order="F")
+    return matrices[places[volume_groups.index((DIFFUSION, len(matrices)))]]

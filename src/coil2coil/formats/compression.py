@@ -25,12 +25,3 @@ def deflating(stream: BinaryIO, is_wanted: bool) -> Iterator[Any]:
         return
     with igzip.IGzipFile("", "wb", compresslevel=1, fileobj=stream, mtime=0) as packer:
         yield packer
-
-
-def has_size(path: Path, n_bytes: int) -> bool:
-    """Whether the content has this size. It is not inflated: gzip ends with that size, modulo 2³²."""
-    with path.open("rb") as stream:
-        if stream.read(2) != GZIP:
-            return path.stat().st_size == n_bytes
-        stream.seek(-4, 2)
-        return int.from_bytes(stream.read(), "little") == n_bytes % 2**32

@@ -15,7 +15,7 @@ from nibabel.nifti2 import Nifti2Header
 from nibabel.spatialimages import HeaderDataError
 
 from coil2coil.errors import InputError, parsing
-from coil2coil.formats.compression import deflating, has_size, open_inflated
+from coil2coil.formats.compression import deflating, open_inflated
 from coil2coil.formats.names import is_gzip_name
 from coil2coil.formats.volume_file import Append, Form, VolumeFile, rounded
 from coil2coil.series.kinds import Kind
@@ -169,15 +169,6 @@ def described(source: Any, mark: str) -> bytes:
 
 def is_ours(header: Nifti1Header) -> bool:
     return bool(header["descrip"].item().startswith(MARK))
-
-
-def stored_mark(path: Path) -> str:
-    try:
-        header = read_header(path)
-    except (InputError, OSError):
-        return ""
-    is_whole = is_ours(header) and has_size(path, _n_bytes(header))
-    return header["descrip"].item().split(b";")[0].decode("latin-1") if is_whole else ""
 
 
 @contextmanager
