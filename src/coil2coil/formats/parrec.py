@@ -9,6 +9,7 @@ from nibabel.parrec import PSL_TO_RAS, PARRECHeader, parse_PAR_header, vol_is_fu
 
 from coil2coil.errors import InputError, Skip
 from coil2coil.formats import names, whole
+from coil2coil.formats.gradient_table import fsl_sidecars
 from coil2coil.series.kinds import Finding, Kind
 from coil2coil.series.series import Product
 
@@ -48,21 +49,10 @@ class File(whole.WrittenAsNifti):
         if not self._is_diffusion or product.is_map:
             return {}
         volumes = self._slices[:, 0]
-        tables = {".bval": volumes["diffusion_b_factor"][None]}
-        if "diffusion" in volumes.dtype.names:
-            tables[".bvec"] = self._fsl_directions(volumes["diffusion"])
-        return {ending: _table(rows) for ending, rows in tables.items()}
-
-    def _fsl_directions(self, directions: np.ndarray) -> np.ndarray:
-        """From (n_volumes, 3) on the patient's axes (ap, fh, rl) to (3, n_volumes) on the image's.
-
-        FSL reverses the first axis of an image whose affine has a positive determinant.
-        """
         assert self.affine is not None
-        axes = self.affine[:3, :3] / np.linalg.norm(self.affine[:3, :3], axis=0)
-        if np.linalg.det(axes) > 0:
-            axes[:, 0] *= -1
-        return axes.T @ PSL_TO_RAS[:3, :3] @ directions.T
+        has_directions = "diffusion" in volumes.dtype.names  # on the patient's axes: ap, fh, rl
+        directions = volumes["diffusion"] @ PSL_TO_RAS[:3, :3].T if has_directions else None
+        return fsl_sidecars(volumes["diffusion_b_factor"], directions, self.affine)
 
 
 def _header(path: Path) -> PARRECHeader:
@@ -76,7 +66,3 @@ def _header(path: Path) -> PARRECHeader:
     # A map keeps the counts of the scan that it came from, and a scan that was stopped early those of its plan.
     general = {key: value for key, value in general.items() if key not in PLANNED_COUNTS}
     return PARRECHeader(general, slices, strict_sort=True)
-
-
-def _table(rows: np.ndarray) -> bytes:
-    return "".join(" ".join(f"{value:g}" for value in row) + "\n" for row in rows.round(6) + 0.0).encode()
