@@ -17,6 +17,7 @@ from coil2coil.formats.gradient_table import fsl_sidecars
 from coil2coil.formats.paravision import parameter
 from coil2coil.formats.volume_file import Append, Form
 from coil2coil.formats.whole import DAMAGED, WholeFile
+from coil2coil.series.geometry import LPS_TO_RAS
 from coil2coil.series.kinds import Kind
 from coil2coil.series.series import Product
 
@@ -25,7 +26,6 @@ SLICES, COMPLEX_PARTS, DIFFUSION, REPETITIONS = "FG_SLICE", "FG_COMPLEX", "FG_DI
 FRAME_KINDS = {"PHASE_IMAGE": Kind.PHASE, "REAL_IMAGE": Kind.REAL, "IMAGINARY_IMAGE": Kind.IMAGINARY}
 MAPPING_METHODS = {"fieldmap", "b1map", "flowmap"}
 """Their maps are typed as magnitude images."""
-LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
 
 
 class File(WholeFile):
@@ -55,7 +55,8 @@ class File(WholeFile):
             parameter(dataset, "VisuAcqScanTime")[0] / 1000 / n_volumes if is_time_series else None
         )
 
-        affine = LPS_TO_RAS @ dataset.affine_of_package(0)
+        affine = dataset.affine_of_package(0)
+        affine[:3] = LPS_TO_RAS @ affine[:3]
         self._voxel_size = np.linalg.norm(affine[:3, :3], axis=0)
         is_one_stack = n_slabs == 1 or (len(frame) == 2 and dataset.num_slice_packages == 1)
         self.affine = affine if is_one_stack else None
@@ -82,7 +83,7 @@ class File(WholeFile):
         """A b-matrix's trace is the b-value, with the imaging gradients counted, and its main axis is the direction."""
         if self._b_matrices is None or self.affine is None or product.is_map:
             return {}
-        directions = np.linalg.eigh(self._b_matrices).eigenvectors[..., -1] @ LPS_TO_RAS[:3, :3]
+        directions = np.linalg.eigh(self._b_matrices).eigenvectors[..., -1] @ LPS_TO_RAS
         return fsl_sidecars(np.trace(self._b_matrices, axis1=1, axis2=2), directions, self.affine)
 
     def writer(self, path: Path, streams: Sequence[BinaryIO], form: Form) -> AbstractContextManager[Append]:

@@ -1,5 +1,6 @@
 """NumPy's .npy and .npz, and MATLAB's .mat. Nothing is unpickled."""
 
+import re
 import zipfile
 from collections.abc import Iterator
 from functools import cache, partial
@@ -27,7 +28,7 @@ def read(path: Path, layout: Layout) -> Scan:
         return scan_from_variables("NumPy archive", _npz_variables(path), layout)
     if h5py.is_hdf5(path):
         return hdf5.read_array(path, layout, matlab=True)
-    return scan_from_variables("MATLAB", _matlab_variables(path), layout)
+    return scan_from_variables("MATLAB", _matlab_variables(path, layout.variable), layout)
 
 
 def _shape_and_type(stream: IO[bytes]) -> tuple[tuple[int, ...], np.dtype]:
@@ -62,12 +63,15 @@ def _npz_variables(path: Path) -> dict[str, Variable]:
     return variables
 
 
-def _matlab_variables(path: Path) -> dict[str, Variable]:
+def _matlab_variables(path: Path, wanted: str | None) -> dict[str, Variable]:
+    """Whether an array is complex shows only once it is loaded, so all are, unless the `wanted` one is known."""
     with path.open("rb") as stream:
         if stream.read(6) != b"MATLAB":  # FSL and ANTs keep their transforms under this ending
             raise Skip("not a MATLAB file of version 5 or later; save it again with -v7")
     try:
         shapes = {name: shape for name, shape, kind in io.whosmat(path) if kind in _MATLAB_CLASSES}
+        if (outermost := re.split(r"[.({]", wanted or "")[0]) in shapes:
+            shapes = {outermost: shapes[outermost]}
         check_memory(16.0 * sum(prod(shape) for shape in shapes.values()))
         loaded = io.loadmat(path, variable_names=list(shapes))
     except io.matlab.MatReadError as error:

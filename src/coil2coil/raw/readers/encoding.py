@@ -6,8 +6,7 @@ import numpy as np
 
 from coil2coil.coils.fourier import centred
 from coil2coil.raw.scan import Geometry
-
-_LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
+from coil2coil.series.geometry import LPS_TO_RAS
 
 
 @dataclass(frozen=True)
@@ -73,4 +72,5 @@ def place_slices(
     affine = np.eye(4)
     affine[:3, :3] = np.column_stack([directions[0, 0] * size[2], directions[0, 1] * size[1], steps.mean(0)])
     affine[:3, 3] = centres[0] - affine[:3, :2] @ (shape[2] // 2, shape[1] // 2)
-    return slices, Geometry((spacing, size[1], size[2]), _LPS_TO_RAS @ affine if known else None, cropped)
+    affine[:3] = LPS_TO_RAS @ affine[:3]
+    return slices, Geometry((spacing, size[1], size[2]), affine if known else None, cropped)
