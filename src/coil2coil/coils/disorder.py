@@ -19,7 +19,7 @@ _REPEATING = 0.85
 _FAINTEST_OUTLINE = 0.02
 """The variance along the phase axis of a mask from 0 to 1. An object that fills the view has none."""
 _MOST_SHADING = 0.4
-"""How much the coils' shares of the signal differ between the copies, summed. Two real objects give nearly 2."""
+"""How much the coils' shares of the signal differ between the copies, summed over the coils: from 0 to 2."""
 _FEWEST_LINES = 16
 _MIRRORED = -0.3
 """The correlation of two images' antisymmetric parts. Without noise it is 1, or -1 if one of them is mirrored."""
