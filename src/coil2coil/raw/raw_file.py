@@ -30,12 +30,14 @@ class RawFile(nifti.File):
         self.source = source or ScanSource.of_file(path, layout)
 
     def content(self) -> str:
-        """The combination of the coils depends on a noise scan, which may lie in another file."""
-        layout, files = self.layout, content_hash(list(self.source.files))
-        stated: dict[str, object] = {"variable": layout.variable, "axes": layout.axes, "domain": layout.domain}
-        if layout.voxel_size is not None:
-            stated["voxel_size"] = layout.voxel_size
-        return digest(files=files, noise=self._noise, complex=self.is_complex, **stated)
+        """A hash of what the user has stated. What the files hold is in `shares`."""
+        stated = {name: getattr(self.layout, name) for name in ("variable", "axes", "domain", "voxel_size")}
+        return digest(complex=self.is_complex, **stated)
+
+    def shares(self) -> list[str]:
+        """A hash of each of the scan's files, and of its noise scan, which may lie in yet another."""
+        files = [content_hash([path]) for path in self.source.files]
+        return [*files, digest(noise=self._noise)] if self._noise else files
 
     @contextmanager
     def open(self) -> Iterator[Series]:

@@ -14,7 +14,7 @@ COMBINED = "one coil's image, which goes into the combined image; `separately=Tr
 
 def combine_coils(survey: Survey) -> None:
     """Replace each whole set of per-coil images by one raw source. Its first file stands for it in the summary."""
-    fields = {image.entry.source: image.fields for image in survey.images if survey.is_picked(image.entry)}
+    fields = {image.entry.source: dict(image.fields) for image in survey.images if survey.is_picked(image.entry)}
     instances = {dicom.entry.source: dicom.instance for dicom in survey.dicoms if survey.is_picked(dicom.entry)}
     taken = set()
     for coils in find_coil_images(fields, instances):

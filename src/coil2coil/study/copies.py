@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from coil2coil.study.options import Options
-from coil2coil.study.outputs import Judge, with_content, writing
+from coil2coil.study.outputs import Judge, Output, with_content, writing
 from coil2coil.study.record import Origin, Records, short_digest
 
 
@@ -20,7 +20,7 @@ class Copy:
     def write(self, records: Records, options: Options) -> None:
         """Write it under the same rule as any output."""
         origin = Origin((short_digest(address=self.address),), self.settings, "", (), "")
-        output = with_content(self.target, records.of(self.target, self.record_key), origin, self.content)
+        output = with_content(Output(self.target, records.of(self.target, self.record_key), origin), self.content)
         judge = Judge([output], overwrite=options.overwrite)
         needed = judge.to_write(judge.place([output]))
         with writing([] if options.dry_run else needed) as streams:

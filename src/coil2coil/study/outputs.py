@@ -14,6 +14,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import BinaryIO
 
+import msgspec
+
 from coil2coil.errors import InputError
 from coil2coil.files import atomic_write
 from coil2coil.formats.names import split_ending
@@ -142,10 +144,10 @@ class Judge:
         return OutputState.OTHER_PIXELS
 
 
-def with_content(path: Path, record: Record, origin: Origin, content: Path | bytes) -> Output:
-    """An output that is known beforehand, such as a sidecar or a copy."""
+def with_content(output: Output, content: Path | bytes) -> Output:
+    """An output whose content is known beforehand, such as a sidecar or a copy, and which is judged by that."""
     known = content_hash(content)
-    return Output(path, record, Origin(origin.source, origin.settings, origin.pixels, origin.shares, known), known)
+    return replace(output, origin=msgspec.structs.replace(output.origin, header=known), content=known)
 
 
 @contextmanager

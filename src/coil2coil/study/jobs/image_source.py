@@ -64,7 +64,7 @@ class ImageSource(VolumeSource):
                 for index, (volume, echo_time, b_value) in enumerate(labels)
             ]
             labelled, notes = replace(series, volumes=volumes), _passed_through(left_out)
-            yield OpenVolumes(file, labelled, voxels, file.content(), self.sidecars, notes, n_not_finite)
+            yield OpenVolumes(file, labelled, [voxels], file.content(), self.sidecars, notes, n_not_finite)
 
     def _look_over(self, file: VolumeFile, series: Series) -> tuple[str, int, dict[int, str]]:
         """A hash of the voxels, the number that are not finite, and the reason for each volume that is no magnitude."""

@@ -42,7 +42,9 @@ class RawSource(VolumeSource):
                     notes.append(Note.NO_ORIENTATION)
                 if not series.physics and Product.NOISE in self.outputs:
                     notes.append(Note.NOISE_ESTIMATED)
-                content, sidecars = file.content(), {self.sidecar_paths[0]: file.sidecar(denoiser.provenance)}
-                yield OpenVolumes(file, series, content, content, sidecars, notes)
+                stated = file.content()
+                sidecars = {self.sidecar_paths[0]: file.sidecar(denoiser.provenance)}
+                shares = [stated, *file.shares()]
+                yield OpenVolumes(file, series, shares, stated, sidecars, notes, sidecars_describe_result=True)
         except Skip as skip:
             raise InputError(str(skip)) if self.was_named else skip from None

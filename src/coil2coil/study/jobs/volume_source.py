@@ -20,11 +20,12 @@ class OpenVolumes:
 
     file: VolumeFile
     series: Series
-    voxels: str  # a hash of all in it that decides a result's pixels
-    content: str  # a hash of all that an output takes from it, header included
+    shares: Sequence[str]  # hashes of all that decides a result's pixels, one for each part that could be lost
+    header: str  # a hash of all else that an output takes from it
     sidecars: Mapping[Path, bytes]  # the small files that go beside its outputs
     notes: Sequence[str] = ()
     n_not_finite: int = 0
+    sidecars_describe_result: bool = False  # and so stay or go with the image, unlike those carried from the source
 
 
 @dataclass(frozen=True, eq=False)

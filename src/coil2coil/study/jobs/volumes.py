@@ -155,7 +155,7 @@ class _Run:
         for target, own in zip(self.targets, outputs, strict=True):
             with self.tally.guard(target.source.entry):
                 if options.names_are_reused:
-                    tags = [short_digest(of=of, settings=self.settings) for of in (target.opened.voxels, pixels)]
+                    tags = [short_digest(of=of, settings=self.settings) for of in (target.opened.shares, pixels)]
                     places = judge.place_or_beside(own, tags, [OutputState.OTHER_HEADER])
                 else:
                     places = judge.place(own)
@@ -202,7 +202,7 @@ class _Run:
     def _add(
         self, member: Member, opened: OpenVolumes, phase: tuple[OpenVolumes, Phase] | None, volumes: range
     ) -> None:
-        target = _Target(member.source, opened, volumes, [short_digest(voxels=opened.voxels)])
+        target = _Target(member.source, opened, volumes, [short_digest(share=share) for share in opened.shares])
         self.targets.append(target)
         notes = self.tally.series(member.source.entry).notes
         if len(volumes) > 1:
@@ -214,7 +214,7 @@ class _Run:
             return
         opened_phase, angles = phase
         target.magnitude = remembering(opened.series)
-        target.shares.append(short_digest(phase=opened_phase.voxels))
+        target.shares.append(short_digest(phase=opened_phase.shares))
         self.parts.append(with_phase(target.magnitude, angles))
         if member.writes_phase:
             self.targets.append(_Target(member.phase, opened_phase, volumes, target.shares, angles))
@@ -236,16 +236,11 @@ class _Run:
     def _outputs(self, target: _Target, pixels: str) -> list[Output]:
         """The denoised image comes first."""
         source, records = target.source, self.tally.records
-        known_as, header = short_digest(address=source.entry.address), short_digest(content=target.opened.content)
+        known_as, header = short_digest(address=source.entry.address), short_digest(header=target.opened.header)
         origin = Origin((known_as,), self.settings, pixels, tuple(target.shares), header)
-        images = [part for path in source.outputs.values() for part in names.parts(path)]
-        return [
-            *(Output(path, records.of(path, source.record_key), origin) for path in images),
-            *(
-                with_content(path, records.of(path, source.record_key), origin, content)
-                for path, content in target.opened.sidecars.items()
-            ),
-        ]
+        carried = {} if target.opened.sidecars_describe_result else target.opened.sidecars
+        outputs = [Output(path, records.of(path, source.record_key), origin) for path in source.files]
+        return [with_content(one, carried[one.path]) if one.path in carried else one for one in outputs]
 
     def _start_writing(self, target: _Target, streams: Mapping[Path, BinaryIO], writers: ExitStack) -> None:
         for product, planned in target.source.outputs.items():
@@ -260,7 +255,7 @@ class _Run:
 
     def _form(self, target: _Target, product: Product) -> Form:
         origin = target.places[target.source.entry.target].output.origin
-        name = digest(settings=origin.settings, pixels=origin.pixels, own=target.opened.voxels, product=product)
+        name = digest(settings=origin.settings, pixels=origin.pixels, own=target.opened.shares, product=product)
         mark, is_image = f"{self.denoiser.provenance.mark} {name[:MARK_DIGITS]}", product is Product.DENOISED
         return Form(mark, self.job.options.keep_dtype and is_image, product.is_map, is_image)
 
