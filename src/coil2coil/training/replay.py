@@ -22,13 +22,14 @@ ALONE = 0.25
 WEIGHT = 3.0
 """Of the squared drift in noise deviations, beside the log of the site's loss. Neither depends on the SNR."""
 TOLERATED, LOST, INVENTED = 0.1, 20, 40
-"""Small detail may change by this many noise deviations. Beyond that, these weigh what it loses and what it gains."""
+"""Small detail may grow by this many standard deviations of the noise, and the other two weigh what it loses and what
+it gains beyond that. No loss is tolerated, since shrinking faint spots is the easiest way to lower a site's error."""
 
 
 def _drift(output: torch.Tensor, wanted: torch.Tensor) -> torch.Tensor:
     """A mean square alone would overlook dots and lesions, which fill few pixels."""
     now, before = ((image - box(image, 5)).abs() for image in (output, wanted))
-    lost, invented = (torch.relu(change - TOLERATED) for change in (before - now, now - before))
+    lost, invented = torch.relu(before - now), torch.relu(now - before - TOLERATED)
     return torch.mean((output - wanted) ** 2 + LOST * lost**2 + INVENTED * invented**2)
 
 
