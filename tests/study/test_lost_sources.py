@@ -39,7 +39,9 @@ def with_noise_file(folder):
     needs = f"<measurementDependency>{needs}</measurementDependency>"
     write_mrd(folder / "scan.h5", lines(CASE.kspace), xml("scan", needs))
     samples = noise(CASE.covariance, (10, 256), np.random.default_rng(0)).swapaxes(0, 1)
-    return [write_mrd(folder / "noise.h5", [acquisition(one, flags=["NOISE_MEASUREMENT"]) for one in samples], xml("noise"))]
+    return [
+        write_mrd(folder / "noise.h5", [acquisition(one, flags=["NOISE_MEASUREMENT"]) for one in samples], xml("noise"))
+    ]
 
 
 @pytest.mark.slow
