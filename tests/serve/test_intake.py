@@ -86,7 +86,7 @@ def test_a_series_that_was_refused_in_part_is_reported_until_the_rest_arrives(st
     assert sim.status.is_full
     sim.wait(SETTLE)
     assert sim.n_bytes <= ROOM_FOR_FOUR
-    assert reasons(sim) == ["incomplete: 2 more were refused or cut off; send them again"]
+    assert reasons(sim) == ["incomplete, with 2 refused or cut off; send it again"]
     sim.archive.is_up = True
     sim.wait(60)
     sim.restart()
@@ -153,6 +153,19 @@ def test_a_sender_that_resumes_after_a_kill_answers_for_all_its_series(start):
     sim.send(2, [1, 2])
     sim.wait(SETTLE)
     assert (sorted(sim.archive.series()), reasons(sim)) == ([plain(1), plain(2)], [])
+
+
+def test_a_sender_that_starts_again_and_gives_up_at_an_instance_we_hold_leaves_its_series_reported(start):
+    sim = start()
+    sim.send(1, range(2), sim.intake.begin())
+    sim.restart()
+    transfer = sim.intake.begin()
+    assert sim.send(1, [0], transfer) == [OK]
+    with mock.patch("shutil.disk_usage", return_value=mock.Mock(total=10**6, free=0)):
+        assert sim.send(1, [1], transfer) == [FULL]
+    sim.intake.end(transfer)
+    sim.wait(SETTLE)
+    assert (sim.archive.stored, len(reasons(sim))) == ({}, 1)
 
 
 def test_an_instance_that_cannot_be_parsed_holds_back_its_own_series_alone(start):

@@ -192,7 +192,7 @@ def test_limits_and_rules_from_a_file(tmp_path):
         assert send(ours, save(tmp_path / "one", classic(np.ones((900, 900), "u2"), SeriesNumber=9)))
         until(lambda: received and not held(tmp_path) and (tmp_path / "log").read_text().count("kept as") == 2)
     status = run("serve", "status", "--spool", tmp_path / "spool", fails=True, stream="out")
-    assert status.count("0 instances  incomplete: 1 more were refused or cut off") == 2
+    assert status.count("0 instances  incomplete, with 1 refused or cut off") == 2
     assert [one.SeriesDescription for one in received] == ["t2_tse denoised 0.5"]
     assert "over the limit" in (tmp_path / "log").read_text()
 

@@ -133,7 +133,7 @@ class Intake:
             if series.has(Marker.ACCEPTED):
                 return None
             if n_missing := len(series.names(Marker.MISSING)):
-                return f"incomplete: {n_missing} more were refused or cut off; send them again"
+                return f"incomplete, with {n_missing} refused or cut off; send it again"
             if series.transfers() - self._open:
                 return "it may be incomplete, since its transfer was broken off; send it again"
             return None
@@ -208,7 +208,8 @@ class Intake:
     def _note_missing(self, transfer: Transfer, series: SeriesFolder, name: str) -> None:
         """Refusals do not put off settling, or a sender that keeps trying would keep the series' reserve for ever."""
         place = self.spool.locate(series)
-        if series.holds_phase or place.instance(name).exists():
+        is_done_already = place.has(Marker.DENOISED) and place.instance(name).exists()
+        if series.holds_phase or is_done_already:
             return
         before = self.activity(series)
         self._activity[series] = Activity(before.time, before.n_events + 1)
