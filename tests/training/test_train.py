@@ -81,7 +81,13 @@ def test_a_stopped_run_ends_as_an_unbroken_one(train, tmp_path):
 
 
 def test_fine_tuning_keeps_what_the_site_does_not_teach(train, monkeypatch):
-    """Flat tissue, which the site lacks, with and without the replay."""
+    """A site whose labels are its inputs teaches to leave noise in. Flat tissue, which it lacks, must not follow."""
+
+    def keep_the_noise(_, network, batch):
+        centre = batch["input"][:, batch["input"].shape[1] // 2, None]
+        return ((network(batch["input"]) - centre) ** 2 * batch["weight"]).mean()
+
+    monkeypatch.setattr(C2CNull, "loss", keep_the_noise)
     noisy = (1 + 0.1 * np.random.default_rng(0).normal(size=(64, 64))).astype(np.float32)
     gains = itertools.count()
     monkeypatch.setattr(runs.Validation, "gain", lambda *_: next(gains))
@@ -90,7 +96,7 @@ def test_fine_tuning_keeps_what_the_site_does_not_teach(train, monkeypatch):
         monkeypatch.setattr(replay, "WEIGHT", weight)
         model = train(f"{weight}.onnx", epochs=0.6, batch_size=4, learning_rate=2e-3).model
         drifts.append(np.std(coil2coil.denoise(noisy, model=model) - coil2coil.denoise(noisy)))
-    assert drifts[0] < 0.7 * drifts[1]
+    assert drifts[0] < 0.3 * drifts[1]
 
 
 def test_the_papers_preset():
