@@ -38,7 +38,7 @@ def watched_fit(fabric, network, optimiser, plan, progress):
 
 def watched_build(job, *rest, build=caches._build):
     with Path(folder, "prepared.txt").open("a") as log:
-        log.write(f"{job.path.name}\n")
+        log.write(f"{job.entry.files[0].name}\n")
     build(job, *rest)
 
 
