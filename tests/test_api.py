@@ -11,7 +11,7 @@ import SimpleITK
 from exports import classic, halve, network, phantom, read, save, save_nifti, save_series, stored, tool, voxels
 from exports import denoise as command
 
-from coil2coil.api import denoise
+from coil2coil import denoise
 from coil2coil.denoising.model import load_model
 from coil2coil.errors import InputError
 

@@ -1,5 +1,1 @@
-"""The Python interface. `train` and the training pairs are in `training`."""
-
-from coil2coil.api.denoising import denoise
-
-__all__ = ["denoise"]
+"""The Python interface, apart from `train` and the training pairs, which are in `training`."""

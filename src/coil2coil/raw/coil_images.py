@@ -142,7 +142,7 @@ def _stacked_channels(files: Sequence[_ChannelFile]) -> CoilImages | None:
 
 def _of_files(files: Sequence[_ChannelFile], read: Callable[[], Scan], *, has_phase: bool) -> CoilImages:
     parts = tuple(part for file in files for part in source_files(file.path))
-    return CoilImages(ScanSource(shown_image(parts[0]), parts, read), files[0].stem or "coils", has_phase)
+    return CoilImages(ScanSource(partial(shown_image, parts[0]), parts, read), files[0].stem or "coils", has_phase)
 
 
 def _channel_file(path: Path, fields: Fields) -> _ChannelFile | None:
@@ -214,7 +214,7 @@ def _find_dicom(instances: Mapping[Path, "Instance"]) -> Iterator[CoilImages]:
             used = [*slices, *(match[0] for match in matches if len(match) == 1)]
             files_used = tuple(dict.fromkeys(paths[one.instance] for one in used))
             number = slices[0].instance.number
-            source = ScanSource(shown_image(files_used[0]), files_used, partial(_read_dicom, files_used))
+            source = ScanSource(partial(shown_image, files_used[0]), files_used, partial(_read_dicom, files_used))
             stem = "coils" if number is None else f"series-{number}"
             yield CoilImages(source, stem, has_phase=len(used) == 2 * len(slices))
 

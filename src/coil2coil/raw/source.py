@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -19,22 +19,27 @@ class ScanSource:
     """A scan that may not have been read yet.
 
     Attributes:
-        name: For messages. It holds no identifier of the patient.
+        find_name: Gives `name`. That means searching the file for identifiers, so it waits until there is a message.
         files: All the files that decide it. A scan in memory has none.
         read: Opens it.
     """
 
-    name: str
+    find_name: Callable[[], str]
     files: tuple[Path, ...]
     read: Callable[[], Scan]
 
     @classmethod
     def of_file(cls, path: Path, layout: Layout) -> "ScanSource":
-        return cls(shown(path), (*parts(path), *layout.files), partial(read_scan, path, layout))
+        return cls(partial(shown, path), (*parts(path), *layout.files), partial(read_scan, path, layout))
 
     @classmethod
     def in_memory(cls, scan: Scan, number: int) -> "ScanSource":
-        return cls(f"scan {number}", (), lambda: scan)
+        return cls(lambda: f"scan {number}", (), lambda: scan)
+
+    @cached_property
+    def name(self) -> str:
+        """For messages. It holds no identifier of the patient."""
+        return self.find_name()
 
     @property
     def path(self) -> Path | None:

@@ -92,15 +92,15 @@ def prepare(
     pool = joblib.Parallel(n_jobs, return_as="generator_unordered", initializer=_end_with, initargs=(os.getpid(),))
     for number, result, told in pool(joblib.delayed(_run)(number, jobs[number]) for number in pending):
         results[number] = result
-        notes += [(found[number].name, note) for note in told]
+        notes += [(found[number].origin.name, note) for note in told]
         if progress:
             progress(len(results), len(own))
     for theirs, their_notes in team.gather((dict(results), list(notes))):
         results |= theirs
         notes += their_notes
 
-    outcomes = [(entry.name, results[number]) for number, entry in enumerate(found)]
-    failed = [(name, outcome) for name, outcome in outcomes if isinstance(outcome, str)]
+    outcomes = [(entry.origin, results[number]) for number, entry in enumerate(found)]
+    failed = [(origin.name, outcome) for origin, outcome in outcomes if isinstance(outcome, str)]
     entries = dict.fromkeys(outcome for _, outcome in outcomes if isinstance(outcome, Path))  # copies count once
     if not entries:
         others = f" (nor can any of the other {len(failed) - 1} scans be used)" if len(failed) > 1 else ""

@@ -36,14 +36,14 @@ class EntrySource:
     """An entry that has not been made yet.
 
     Attributes:
-        name: For messages.
+        origin: The scan or the repeats, whose `name` is for messages.
         files: All the files that decide it.
         settings: All else that does, with a hash of any data that lie in memory.
         write: Fills a folder with it, and tells what it inferred or left out.
         is_portable: Whether another process can make it without being sent the data.
     """
 
-    name: str
+    origin: ScanSource | RepeatGroup
     files: tuple[Path, ...]
     settings: str
     write: Callable[[Path, Tell], None]
@@ -60,7 +60,7 @@ def coil_entries(sources: Sequence[Any], mask: str | Path, layout: Layout) -> tu
         settings = _settings(mask, layout) + ("" if source.files else _scan_digest(source.read()))
         files = (*source.files, *truths.values(), *_mask_files(mask))
         write = partial(_write_coils, source, mask, truths)
-        entries.append(EntrySource(source.name, files, settings, write, is_portable=bool(source.files)))
+        entries.append(EntrySource(source, files, settings, write, is_portable=bool(source.files)))
     return entries, found.skipped
 
 
@@ -75,7 +75,7 @@ def repeat_entries(sources: Sequence[Any], mask: str | Path, layout: Layout) -> 
         members = [candidate.index for candidate in group.candidates]
         settings = _settings(mask, layout) + digest(repeats=members, protocol=group.protocol, content=content)
         files = (*group.files, *_mask_files(mask))
-        entries.append(EntrySource(group.name, files, settings, partial(_write_repeats, group, mask), False))
+        entries.append(EntrySource(group, files, settings, partial(_write_repeats, group, mask), is_portable=False))
     return entries, found.skipped
 
 
