@@ -1,13 +1,27 @@
 """Making names and header text safe to print."""
 
+import logging
 import re
 import unicodedata
+import warnings
 from collections.abc import Callable, Iterable
 
 LONGEST = 400  # characters of one identifier
 UMLAUTS = str.maketrans({"ä": "ae", "ö": "oe", "ü": "ue", "ß": "ss", "ø": "oe", "å": "aa", "æ": "ae"})
 LETTER = r"[^\W\d_]"
 UNIT = rf" ?(?:[mu]?s|sec|min|[cm]m|k?hz|deg)(?!{LETTER})"
+QUIET_MODULES = r"pydicom|nibabel|nrrd|pynetdicom|ismrmrd|pypulseq|brukerapi|coil2coil\.(formats|raw\.readers)"
+QUIET_LOGGERS = ("pydicom", "nibabel.global")
+
+
+def silence_libraries() -> None:
+    """Keep readers' warnings out of this process's log. They quote headers and paths, and so may name a patient.
+
+    This changes global settings, so it is for the command and its workers, and not for the Python function.
+    """
+    warnings.filterwarnings("ignore", module=QUIET_MODULES)
+    for name in QUIET_LOGGERS:
+        logging.getLogger(name).disabled = True
 
 
 def scrubber(identifiers: Iterable[str]) -> Callable[[str], str]:

@@ -5,7 +5,7 @@ import json
 import os
 import signal
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, redirect_stdout
 from enum import StrEnum
 from functools import partial
@@ -17,19 +17,19 @@ import typer
 from typer import Argument, Option
 
 from coil2coil.cli.denoise_summary import print_summary
-from coil2coil.cli.progress import progress_bar, track
+from coil2coil.cli.progress import Update, progress_bar, track
 from coil2coil.cli.raw_options import with_layout_options
 from coil2coil.cli.wording import with_flags
+from coil2coil.errors import InputError
 from coil2coil.privacy import scrubber
 from coil2coil.raw.layout import Layout
 
 if TYPE_CHECKING:
     from coil2coil.denoising.denoiser import Denoiser
     from coil2coil.report.writing import Report
-    from coil2coil.study.measures import Comparison
-    from coil2coil.study.options import Options
-    from coil2coil.study.paths import Source
     from coil2coil.study.plan import Plan
+    from coil2coil.study.remote import ModelFile
+    from coil2coil.study.workers import Workers
 
 
 class Device(StrEnum):
@@ -84,7 +84,13 @@ def denoise(
     as_json: Annotated[bool, Option("--json", help="Print the summary as JSON.")] = False,
     quiet: Annotated[bool, Option("--quiet", "-q", help="Print only failures.")] = False,
     verbose: Annotated[bool, Option("--verbose", "-v", help="List every series, file and note.")] = False,
-    threads: Annotated[int | None, Option(min=1, help="Processor threads for the network.")] = None,
+    threads: Annotated[
+        int | None, Option(min=1, help="Processor cores to use in all; on a cluster, for each series.")
+    ] = None,
+    jobs: Annotated[int | None, Option(min=1, help="Series to denoise at once, each in its own process.")] = None,
+    scheduler: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Denoise the series on this Dask cluster's workers.")
+    ] = None,
     device: Annotated[Device, Option(help="Where the network runs.")] = Device.CPU,
     *,
     layout: Layout,
@@ -94,15 +100,21 @@ def denoise(
     Exit codes: 0 done, 1 something failed, 2 wrong usage, 3 nothing to denoise.
     """
     from coil2coil.denoising.denoiser import Denoiser
-    from coil2coil.denoising.model import load_model
+    from coil2coil.denoising.model import BUNDLED_MODEL, load_model, model_path
     from coil2coil.files import remove_abandoned_folders
     from coil2coil.series.series import Product
     from coil2coil.study import given_images, paths
     from coil2coil.study.archives import unpacked
     from coil2coil.study.options import Options
+    from coil2coil.study.plan import make_plan
+    from coil2coil.study.remote import ModelFile
+    from coil2coil.study.workers import Workers
 
     remove_abandoned_folders()
     inputs, participants = _inputs_and_participants(inputs, participant_label or [])
+    if scheduler:
+        _check_for_cluster(inputs, jobs)
+        inputs, layout = [path.absolute() for path in inputs], layout.absolute()  # workers start in other folders
     options = Options(
         products=tuple(compress(Product, [True, residual, noise_map, g_factor])),
         complex=complex,
@@ -127,6 +139,11 @@ def denoise(
         noise_level=given_images.read_noise_level(noise_level, noise_scan),
         keep_floor=keep_floor,
     )
+    model_file = ModelFile(None if model_path(model) == BUNDLED_MODEL else model_path(model).absolute(), device.value)
+    if scheduler:
+        workers = Workers(threads or 1, scheduler=scheduler)
+    else:
+        workers = Workers(denoiser.model.threads, jobs or (1 if device is Device.CUDA or dry_run else None))
     named = [model and Path(model), mask, noise_scan, noise_level and given_images.number_or_path(noise_level)]
     given = [path for path in named if isinstance(path, Path)]
     with _ending_tidily_on_sigterm(), ExitStack() as stack:
@@ -134,7 +151,11 @@ def denoise(
         target, is_one_file = Path(output), len(sources) == 1 and not sources[0].path.is_dir()
         if is_one_file and (target.is_dir() or output.endswith(("/", os.sep))):
             target /= paths.output_name(sources[0].path)
-        summary, plan = _run(sources, target, denoiser, options, report, given, quiet)
+        with progress_bar(log=False, show=not quiet) as update:
+            reading = partial(track, update, "Reading")
+            target = target.absolute() if scheduler else target
+            plan = make_plan(sources, target, denoiser, options, report=report, given=given, track=reading)
+            summary = _run(plan, denoiser, workers, model_file, report, update)
     if as_json:
         print(json.dumps(summary, indent=2))
     else:
@@ -154,6 +175,13 @@ def _inputs_and_participants(inputs: list[Path], labels: list[str]) -> tuple[lis
     return [data_set], " ".join(words).replace(",", " ").split()
 
 
+def _check_for_cluster(inputs: list[Path], jobs: int | None) -> None:
+    if jobs:
+        raise InputError("the cluster decides how many series run at once; leave out `jobs` or `scheduler`")
+    if any(path.suffix.lower() == ".zip" and not path.is_dir() for path in inputs):
+        raise InputError("workers cannot see a zip archive's files; unpack it on the shared file system")
+
+
 @contextmanager
 def _ending_tidily_on_sigterm() -> Iterator[None]:
     """A cluster ends a job with SIGTERM, on which Python would leave an unpacked archive behind."""
@@ -165,36 +193,34 @@ def _ending_tidily_on_sigterm() -> Iterator[None]:
 
 
 def _run(
-    sources: list["Source"],
-    target: Path,
+    plan: "Plan",
     denoiser: "Denoiser",
-    options: "Options",
+    workers: "Workers",
+    model_file: "ModelFile",
     report_path: Path | None,
-    given: list[Path],
-    quiet: bool,
-) -> tuple[dict[str, Any], "Plan"]:
+    update: Update,
+) -> dict[str, Any]:
+    """Carry out the plan, write the report, and give the summary."""
     from coil2coil.study.jobs.base import Observer
-    from coil2coil.study.plan import make_plan
     from coil2coil.study.run import run
     from coil2coil.study.summary import summarise
 
-    with progress_bar(log=False, show=not quiet) as update:
-        reading = partial(track, update, "Reading")
-        plan = make_plan(sources, target, denoiser, options, report=report_path, given=given, track=reading)
-        report = _start_report(report_path, plan, denoiser) if report_path else None
+    steps = track(update, "Denoising", repeat(None), sum(len(job.entries) for job in plan.jobs))
+    next(steps)
+    observer = Observer(lambda _: next(steps))
+    if report := _start_report(report_path, plan, denoiser) if report_path else None:
+        from coil2coil.report.drawing import Drawing, draw
 
-        def compare(series: int, comparisons: Iterable["Comparison"]) -> None:
-            assert report
-            report.add(series, comparisons, may_be_shown=plan.series[series - 1].may_be_shown)
+        def add(series: int, drawing: Drawing) -> None:
+            report.add(series, drawing, may_be_shown=plan.series[series - 1].may_be_shown)
 
-        steps = track(update, "Denoising", repeat(None), sum(len(job.entries) for job in plan.jobs))
-        next(steps)
-        outcome = run(plan, denoiser, Observer(lambda _: next(steps), compare if report else None))
+        observer = Observer(observer.settled, draw, add)
+    outcome = run(plan, denoiser, observer, workers, model_file)
     summary = summarise(plan, outcome, denoiser.provenance)
     _respell(summary)
     if report:
         report.write(summary, [outcome.label(info) for info in plan.series], scrubber(plan.identifiers))
-    return summary, plan
+    return summary
 
 
 def _start_report(path: Path, plan: "Plan", denoiser: "Denoiser") -> "Report | None":

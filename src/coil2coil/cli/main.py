@@ -3,7 +3,6 @@
 import atexit
 import gc
 import io
-import logging
 import sys
 import warnings
 from typing import Annotated
@@ -21,9 +20,7 @@ from coil2coil.cli.simulate import simulate
 from coil2coil.cli.train import train
 from coil2coil.cli.wording import with_flags
 from coil2coil.errors import InputError
-
-QUIET_MODULES = r"pydicom|nibabel|nrrd|pynetdicom|ismrmrd|pypulseq|brukerapi|coil2coil\.(formats|raw\.readers)"
-"""Their warnings quote headers and paths, and so may name a patient."""
+from coil2coil.privacy import silence_libraries
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command()(demo)
@@ -55,8 +52,8 @@ def options(
 
 def main(arguments: list[str] | None = None) -> None:
     atexit.register(gc.freeze)  # spares the exit a search through every imported module
-    warnings.filterwarnings("ignore", module=QUIET_MODULES)
-    logging.getLogger("nibabel.global").disabled = True  # it reports on a damaged header, which we explain ourselves
+    silence_libraries()
+    warnings.filterwarnings("ignore", module="joblib")  # it remarks on workers that it renews and tasks that we abandon
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a redirected output may have any encoding
     try:

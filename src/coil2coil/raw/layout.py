@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 from coil2coil.errors import InputError
 
@@ -44,6 +45,11 @@ class Layout:
     @property
     def files(self) -> list[Path]:
         return [Path(getattr(self, name)) for name in _FILES if getattr(self, name) is not None]
+
+    def absolute(self) -> "Layout":
+        """With its files named so that a process in another folder finds them."""
+        paths: dict[str, Any] = {name: Path(path).absolute() for name in _FILES if (path := getattr(self, name))}
+        return replace(self, **paths)
 
     def with_sequence_beside(self, scan: Path) -> "Layout":
         """With the Pulseq file that has the scan's name, unless an order is stated."""

@@ -1,14 +1,12 @@
 """A run's HTML report. It names no file or folder, since those names often identify a patient."""
 
-import json
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from hashlib import sha256
 from importlib.resources import files
 from pathlib import Path
-from statistics import median
 from typing import Any
 
 import jinja2
@@ -16,14 +14,12 @@ import jinja2
 from coil2coil.errors import InputError
 from coil2coil.files import atomic_write
 from coil2coil.identity import digest
+from coil2coil.report.drawing import Drawing, no_pictures
 from coil2coil.report.index import index_rows
-from coil2coil.report.views import View, view
 from coil2coil.series.series import Provenance
 from coil2coil.study.display import format_share, format_snr, format_status
-from coil2coil.study.measures import SHOWN_VOXELS, Comparison
 from coil2coil.study.outcome import explain
 
-MOST_STACKS = 50
 PAGE_BYTES = 40_000_000
 """The first series always lies in the page. Once it holds this much, the others go into a folder beside it."""
 SCRIPT_NAME = re.compile(r"series-\d+(-[0-9a-f]{8})?\.js")
@@ -57,12 +53,15 @@ class Report:
             if self._mark.encode() not in start:
                 raise InputError("another file is at the report's place; use `overwrite=True`, or choose another name")
 
-    def add(self, series_id: int, comparisons: Iterable[Comparison], *, may_be_shown: bool) -> None:
+    def add(self, series_id: int, drawing: Drawing, *, may_be_shown: bool) -> None:
         """A series that cannot be drawn gets a note, and does not stop the run."""
+        if not (drawing.pictures and may_be_shown):
+            self._added[series_id] = _Added(drawing.measures, note=drawing.note if may_be_shown else BURNED_IN)
+            return
         try:
-            self._added[series_id] = self._draw(series_id, comparisons, may_be_shown)
-        except (InputError, OSError, MemoryError) as error:
-            self._added[series_id] = _Added({}, note=f"no pictures in the report: {explain(error)}")
+            self._added[series_id] = self._store(series_id, drawing.measures, drawing.pictures)
+        except OSError as error:
+            self._added[series_id] = _Added({}, note=no_pictures(error))
 
     def write(self, summary: dict[str, Any], labels: Sequence[str], scrub: Callable[[str], str]) -> None:
         """Write the page, and add the report's own measures and notes to the series of `summary`."""
@@ -91,21 +90,7 @@ class Report:
         except OSError as error:
             raise InputError(f"the report cannot be written: {explain(error)}") from None
 
-    def _draw(self, series_id: int, comparisons: Iterable[Comparison], may_be_shown: bool) -> _Added:
-        views: list[View] = []
-        n_stacks = 0
-        for n_stacks, comparison in enumerate(comparisons, 1):
-            if n_stacks <= MOST_STACKS:
-                views.append(view(comparison, SHOWN_VOXELS // n_stacks))
-        measures: dict[str, Any] = {}
-        if residuals := [residual for one in views for residual in one.residuals]:
-            measures = {
-                "removed_percent": round(median(one.percent for one in residuals), 2),
-                "shows_anatomy": any(one.shows_anatomy for one in residuals),
-            }
-        if not (may_be_shown and views):
-            return _Added(measures, note=None if may_be_shown else BURNED_IN)
-        pictures = json.dumps({"views": [one.data for one in views], "count": n_stacks})
+    def _store(self, series_id: int, measures: dict[str, Any], pictures: str) -> _Added:
         if not self._embedded_bytes or self._embedded_bytes + len(pictures) < PAGE_BYTES:
             self._embedded_bytes += len(pictures)
             return _Added(measures, embedded=pictures)

@@ -1,7 +1,7 @@
 """The choices that govern a run, apart from the denoiser's own."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from fnmatch import fnmatchcase
 
 from coil2coil.raw.layout import Layout
@@ -30,6 +30,11 @@ class Options:
     def settings(self, provenance: Provenance) -> str:
         """A hash of the choices that decide a result. An output of other choices is not replaced unasked."""
         return short_digest(**asdict(provenance), keep_dtype=self.keep_dtype, together=self.together)
+
+    def digest(self, provenance: Provenance) -> str:
+        """A hash of the settings and of all else that decides what becomes of a series that is picked."""
+        reading = replace(self, overwrite=False, dry_run=False, include=(), exclude=(), participants=())
+        return short_digest(settings=self.settings(provenance), options=repr(reading))
 
     def reason_to_leave_out(self, number: int | None, description: str) -> str | None:
         def matches(pattern: str) -> bool:

@@ -2,33 +2,44 @@
 
 import errno
 import filecmp
-from contextlib import suppress
+from collections.abc import Generator, Sequence
+from contextlib import closing, suppress
 from dataclasses import replace
 
 from coil2coil.denoising.denoiser import Denoiser
 from coil2coil.errors import InputError
-from coil2coil.files import remove_partials
+from coil2coil.files import remove_abandoned_folders, remove_partials
 from coil2coil.study import discover, participants
 from coil2coil.study.copies import Copy
-from coil2coil.study.jobs.base import Observer
+from coil2coil.study.jobs.base import Job, Observer
 from coil2coil.study.outcome import FILE_ERRORS, Caution, Entry, FileOutcome, Outcome, SeriesOutcome, Status
 from coil2coil.study.plan import LANDS_ON_INPUT, Plan
 from coil2coil.study.record import Records
+from coil2coil.study.remote import JobTask, ModelFile
+from coil2coil.study.workers import Workers
 
 
-def run(plan: Plan, denoiser: Denoiser, observer: Observer | None = None) -> Outcome:
-    """Run each job, and then make the copies. A full disk fails all that is left."""
+def run(
+    plan: Plan,
+    denoiser: Denoiser,
+    observer: Observer | None = None,
+    workers: Workers | None = None,
+    model_file: ModelFile | None = None,
+) -> Outcome:
+    """Run each job, and then make the copies. A full disk fails all that is left.
+
+    Without `workers`, all is done in this process. Workers open the denoiser's model from `model_file`.
+    """
     records = Records()
     if plan.jobs:
         _write_top_files(plan, records)
     files = {file.entry: file for file in plan.settled}
     series: dict[int, SeriesOutcome] = {}
-    is_disk_full = False
-    for job in plan.jobs:
-        outcome = Outcome(tuple(map(_no_room, job.entries)), {}) if is_disk_full else job.run(denoiser, observer)
+    outcomes = _run_jobs(plan.jobs, denoiser, observer or Observer(), workers or Workers(), model_file or ModelFile())
+    for outcome in outcomes:
         files.update((file.entry, file) for file in outcome.files)
         series.update(outcome.series)
-        is_disk_full = outcome.is_disk_full
+    is_disk_full = any(outcome.is_disk_full for outcome in outcomes)
     skipped = [entry for entry in plan.entries if files[entry].status is Status.SKIPPED]
     stale = [(entry, Caution.STALE_OUTPUT) for entry in skipped if _has_stale_output(entry, plan)]
     for entry in filter(_is_to_be_copied, skipped if plan.options.complete else []):
@@ -41,6 +52,50 @@ def run(plan: Plan, denoiser: Denoiser, observer: Observer | None = None) -> Out
         copies = [entry.copy for entry in skipped if plan.options.complete]
         remove_partials([*plan.outputs, *copies])  # last, since until then they may be those of an identical run
     return Outcome(tuple(files[entry] for entry in plan.entries), series, (*plan.cautions, *stale))
+
+
+def _run_jobs(
+    jobs: Sequence[Job], denoiser: Denoiser, observer: Observer, workers: Workers, model_file: ModelFile
+) -> list[Outcome]:
+    """Each job's outcome, in their order. No worker is started for a job that the record shows to be done."""
+    outcomes: dict[int, Outcome] = {}
+    for index, job in enumerate(jobs):
+        if not observer.draw and (outcome := job.as_before(denoiser)):
+            outcomes[index] = _announced(outcome, observer)
+    indices = [index for index in range(len(jobs)) if index not in outcomes]
+    with closing(_as_they_end([jobs[index] for index in indices], denoiser, observer, workers, model_file)) as ended:
+        for number, outcome in ended:
+            outcomes[indices[number]] = outcome
+            if outcome.is_disk_full:
+                break
+    return [outcomes.get(index) or Outcome(tuple(map(_no_room, job.entries)), {}) for index, job in enumerate(jobs)]
+
+
+def _as_they_end(
+    jobs: Sequence[Job], denoiser: Denoiser, observer: Observer, workers: Workers, model_file: ModelFile
+) -> Generator[tuple[int, Outcome]]:
+    """In this process the observer hears of each file at once, and from a worker of all a job's files together."""
+    costs = [job.cost for job in jobs]
+    if not workers.are_used_for(costs):
+        yield from enumerate(job.run(denoiser, observer) for job in jobs)
+        return
+    tasks = [JobTask.of(job, denoiser, model_file, observer.draw) for job in jobs]
+    try:
+        with closing(workers.run(tasks, costs)) as answers:
+            for index, (outcome, drawings) in answers:
+                for series, drawing in drawings.items():
+                    observer.drawn(series, drawing)
+                own = {entry.source: entry for entry in jobs[index].entries}  # the worker had copies of them
+                files = tuple(replace(file, entry=own[file.entry.source]) for file in outcome.files)
+                yield index, _announced(replace(outcome, files=files), observer)
+    finally:
+        remove_abandoned_folders()  # of workers that were stopped
+
+
+def _announced(outcome: Outcome, observer: Observer) -> Outcome:
+    for file in outcome.files:
+        observer.settled(file)
+    return outcome
 
 
 def _no_room(entry: Entry) -> FileOutcome:

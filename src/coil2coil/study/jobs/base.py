@@ -4,8 +4,9 @@ from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from coil2coil.denoising.denoiser import Denoiser
 from coil2coil.series.series import Result
@@ -14,6 +15,16 @@ from coil2coil.study.options import Options
 from coil2coil.study.outcome import FILE_ERRORS, Entry, FileOutcome, Note, Outcome, SeriesOutcome, Status, is_disk_full
 from coil2coil.study.outputs import Judged, OutputState
 from coil2coil.study.record import Denoised, FileResult, Finished, Record, Records, file_state, short_digest
+from coil2coil.study.workers import Cost
+
+SECONDS_PER_VOXEL = 0.7e-6
+"""The network's time on one core, for a job's `Cost`."""
+BYTES_PER_VOXEL = 24
+MOST_VOXELS_HELD = 2**27
+"""A longer series is denoised in parts, so its `Cost` counts the memory for only this many."""
+
+Draw = Callable[[Iterable[Comparison]], Any]
+"""Makes the pictures of one series from its input beside its output. It and they can be pickled."""
 
 
 @dataclass(frozen=True)
@@ -21,9 +32,18 @@ class Observer:
     """Who is told of a run while it goes on."""
 
     settled: Callable[[FileOutcome], None] = lambda file: None
-    # Takes a series' id, and its input beside its output. The noise map is stored nowhere, so where this is set, a job
-    # denoises even a series that is done.
-    compare: Callable[[int, Iterable[Comparison]], None] | None = None
+    # The noise map is stored nowhere, so where this is set, a job denoises even a series that is done.
+    draw: Draw | None = None
+    drawn: Callable[[int, Any], None] = lambda series, drawing: None  # takes a series' id and what `draw` made of it
+
+    def compare(self, series: int, comparisons: Iterable[Comparison]) -> None:
+        assert self.draw
+        self.drawn(series, self.draw(comparisons))
+
+
+def cost_of_denoising(n_voxels: int, in_one_volume: int) -> Cost:
+    held = max(in_one_volume, min(n_voxels, MOST_VOXELS_HELD))
+    return Cost(SECONDS_PER_VOXEL * n_voxels, BYTES_PER_VOXEL * held)
 
 
 @dataclass
@@ -142,19 +162,33 @@ class Job(ABC):
     def record_key(self) -> str:
         """That of its first entry."""
 
+    @property
+    @abstractmethod
+    def cost(self) -> Cost: ...
+
     @abstractmethod
     def work(self, denoiser: Denoiser, tally: Tally) -> None:
         """Settle every entry. One of `FILE_ERRORS` settles those that are left."""
 
+    def as_before(self, denoiser: Denoiser) -> Outcome | None:
+        """The outcome, if no size or time has changed since the job last finished. No pixel is read."""
+        if self.options.overwrite:
+            return None
+        try:
+            known = Records().of(self.entries[0].target, self.record_key).finished
+        except OSError:  # running the job will report it
+            return None
+        if not (known and (finished := known.get(self._state(denoiser)))):
+            return None
+        results = zip(self.entries, finished.files, strict=True)
+        files = tuple(FileOutcome(entry, one.status, one.reason, one.output_uid) for entry, one in results)
+        return Outcome(files, dict(zip(self._series_ids, finished.series, strict=True)))
+
     def run(self, denoiser: Denoiser, observer: Observer | None = None) -> Outcome:
-        """Denoise what is not done. If no size or time has changed since it last finished, no pixel is read."""
-        tally, finished = Tally(self.entries, observer or Observer()), None
+        """Denoise what is not done."""
+        tally = Tally(self.entries, observer or Observer())
         try:
             record = tally.records.of(self.entries[0].target, self.record_key)
-            if not (self.options.overwrite or tally.observer.compare):
-                finished = record.finished.get(self._state(denoiser))
-            if finished:
-                return self._as_before(finished, tally)
             self.work(denoiser, tally)
             with suppress(OSError):  # these lines only save time, and a finished output may be read-only
                 self._record(record, denoiser, tally)
@@ -166,10 +200,8 @@ class Job(ABC):
         return tally.outcome()
 
     def _state(self, denoiser: Denoiser) -> str:
-        reading = replace(self.options, overwrite=False, dry_run=False, include=(), exclude=(), participants=())
         return short_digest(
-            settings=self.options.settings(denoiser.provenance),
-            options=repr(reading),
+            options=self.options.digest(denoiser.provenance),
             inputs=self.stamps,
             outputs={str(path.absolute()): file_state(path) for path in self.outputs},
         )
@@ -189,11 +221,6 @@ class Job(ABC):
             )
             series = tuple(outcome.series.get(number, SeriesOutcome()) for number in self._series_ids)
             record.append(Finished(state, files, series))
-
-    def _as_before(self, finished: Finished, tally: Tally) -> Outcome:
-        for entry, result in zip(self.entries, finished.files, strict=True):
-            tally.settle(FileOutcome(entry, result.status, result.reason, result.output_uid))
-        return Outcome(tuple(tally.files.values()), dict(zip(self._series_ids, finished.series, strict=True)))
 
     @property
     def _series_ids(self) -> list[int]:

@@ -4,6 +4,7 @@ import gzip
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from math import prod
 from pathlib import Path
 
 import numpy as np
@@ -18,11 +19,15 @@ from coil2coil.formats.dicom.series import DicomSeries, Stack, StackReader
 from coil2coil.formats.dicom.time_points import TimePoint
 from coil2coil.formats.names import is_gzip_name
 from coil2coil.series.series import Product, Result, Series
-from coil2coil.study.jobs.base import Job, Tally
+from coil2coil.study.jobs.base import Job, Tally, cost_of_denoising
 from coil2coil.study.measures import Comparison, shown_volumes
 from coil2coil.study.outcome import Entry, FileOutcome, Note, Status
 from coil2coil.study.outputs import OUTDATED, Judge, Judged, Output, OutputState, writing
 from coil2coil.study.record import Origin, content_hash, short_digest
+from coil2coil.study.workers import Cost
+
+SECONDS_PER_FILE = 0.003
+"""To read, derive and write one header."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -59,6 +64,12 @@ class DicomJob(Job):
     @property
     def record_key(self) -> str:
         return self.sources[0].record_key
+
+    @property
+    def cost(self) -> Cost:
+        sizes = [sum(prod(one.shape) for one in source.instance.slices) for source in self.sources]
+        cost = cost_of_denoising(sum(sizes), max(sizes))
+        return replace(cost, seconds=cost.seconds + SECONDS_PER_FILE * len(self.sources))
 
     def work(self, denoiser: Denoiser, tally: Tally) -> None:
         run = _Run(self, denoiser, tally)
@@ -116,8 +127,8 @@ class _Run:
                     self.needed[instance] = needed
 
     def write(self) -> None:
-        compare = self.tally.observer.compare
-        shown = self._groups_by_series() if compare else []
+        is_drawn = bool(self.tally.observer.draw)
+        shown = self._groups_by_series() if is_drawn else []
         noise: dict[int, np.ndarray] = {}  # by the id of its slice
         in_report = {id(one) for group in shown for n in shown_volumes(self.series.series(group)) for one in group[n]}
 
@@ -131,13 +142,13 @@ class _Run:
         def denoise(series: Series) -> Iterable[Result]:
             return self.denoiser(series, noise_map="noise" in self.denoiser.model.outputs)
 
-        wanted = self.places if compare else self.needed
+        wanted = self.places if is_drawn else self.needed
         for instance, derive in self.series.process(denoise, self.denoiser.provenance, wanted, observe):
             if instance in self.needed:
                 with self.tally.guard(self.sources[instance].entry):
                     self._write_file(instance, derive)
-        if compare:
-            self._compare(compare, shown, noise)
+        if is_drawn:
+            self._compare(shown, noise)
 
     def _outputs(self, instance: Instance, settings: str) -> list[Output]:
         """A source is known by its UID, together with its patient or its pixels: anonymisers reuse UIDs."""
@@ -187,12 +198,7 @@ class _Run:
             by_series[stack[0].instance.series] += stacks.stacks([one for one in stack if one.instance in self.places])
         return [group for own in by_series.values() for group in stacks.by_geometry(own)]
 
-    def _compare(
-        self,
-        compare: Callable[[int, Iterable[Comparison]], None],
-        groups: list[list[Stack]],
-        noise: Mapping[int, np.ndarray],
-    ) -> None:
+    def _compare(self, groups: list[list[Stack]], noise: Mapping[int, np.ndarray]) -> None:
         def written(instance: Instance) -> Pixels:
             return Pixels.take(read(self.places[instance][Product.DENOISED].output.path))
 
@@ -208,7 +214,7 @@ class _Run:
             if entries[0].series and all(self.tally.files[entry].has_output for entry in entries):
                 by_series[entries[0].series].append(group)
         for number, own in by_series.items():
-            compare(number, map(comparison, own))
+            self.tally.observer.compare(number, map(comparison, own))
 
 
 def _copy(instance: Instance) -> Instance:

@@ -17,7 +17,9 @@ from coil2coil.formats.classify.values import finding_from_values
 from coil2coil.formats.volume_file import VolumeFile, open_file
 from coil2coil.identity import digest
 from coil2coil.series.series import Product, Series
+from coil2coil.study.jobs.base import cost_of_denoising
 from coil2coil.study.jobs.volume_source import OpenVolumes, VolumeSource
+from coil2coil.study.workers import Cost
 
 MOST_LISTED_VOLUMES = 8
 
@@ -52,6 +54,11 @@ class ImageSource(VolumeSource):
     @property
     def sidecar_paths(self) -> Sequence[Path]:
         return list(self.sidecars)
+
+    @property
+    def cost(self) -> Cost:
+        n_parts = 2 if self.is_complex else 1
+        return cost_of_denoising(n_parts * prod(self.shape), n_parts * prod(self.shape[:3]))
 
     @contextmanager
     def open(self, denoiser: Denoiser) -> Iterator[OpenVolumes]:

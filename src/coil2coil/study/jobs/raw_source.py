@@ -14,6 +14,12 @@ from coil2coil.raw.source import ScanSource
 from coil2coil.series.series import Product
 from coil2coil.study.jobs.volume_source import OpenVolumes, VolumeSource
 from coil2coil.study.outcome import Note
+from coil2coil.study.record import file_state
+from coil2coil.study.workers import Cost
+
+SECONDS_PER_BYTE = 1e-7
+MEMORY_PER_BYTE = 5
+"""For each byte of a raw file. A 3D scan is held whole, with zeros for the lines that it skips."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +32,12 @@ class RawSource(VolumeSource):
     @property
     def sidecar_paths(self) -> Sequence[Path]:
         return [bids.beside(self.entry.target, "_recon.json")]
+
+    @property
+    def cost(self) -> Cost:
+        files = self.coil_images.files if self.coil_images else [self.entry.source]
+        n_bytes = sum(size for size, _, _ in filter(None, map(file_state, files)))
+        return Cost(SECONDS_PER_BYTE * n_bytes, MEMORY_PER_BYTE * n_bytes)
 
     @contextmanager
     def open(self, denoiser: Denoiser) -> Iterator[OpenVolumes]:

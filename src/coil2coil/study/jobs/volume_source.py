@@ -12,6 +12,7 @@ from coil2coil.formats.volume_file import VolumeFile
 from coil2coil.series.series import Product, Series
 from coil2coil.study.outcome import Entry
 from coil2coil.study.record import short_digest
+from coil2coil.study.workers import Cost
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,10 @@ class VolumeSource(ABC):
     @abstractmethod
     def sidecar_paths(self) -> Sequence[Path]:
         """Where its `OpenVolumes.sidecars` go."""
+
+    @property
+    @abstractmethod
+    def cost(self) -> Cost: ...
 
     @abstractmethod
     def open(self, denoiser: Denoiser) -> AbstractContextManager[OpenVolumes]: ...

@@ -1,7 +1,7 @@
 """Files that hold whole volumes. Several may be one series, such as echoes, and each may have a file with its phase."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -21,6 +21,7 @@ from coil2coil.study.measures import Comparison, shown_volumes
 from coil2coil.study.outcome import FILE_ERRORS, Entry, FileOutcome, Note, Status, explain
 from coil2coil.study.outputs import Judge, Judged, Output, OutputState, with_content, writing
 from coil2coil.study.record import Origin, content_hash, short_digest
+from coil2coil.study.workers import Cost
 
 MARK_DIGITS = 20
 
@@ -75,6 +76,11 @@ class VolumeJob(Job):
     @property
     def record_key(self) -> str:
         return self.members[0].source.record_key
+
+    @property
+    def cost(self) -> Cost:
+        costs = [source.cost for source in self.sources]
+        return Cost(sum(cost.seconds for cost in costs), sum(cost.memory for cost in costs))
 
     def work(self, denoiser: Denoiser, tally: Tally) -> None:
         with ExitStack() as stack:
@@ -165,7 +171,7 @@ class _Run:
         self.targets = [target for target in self.targets if target.places]
 
     def write(self) -> None:
-        compare = self.tally.observer.compare
+        is_drawn = bool(self.tally.observer.draw)
         if not self.job.options.dry_run:
             # Two images of one name and different formats share their sidecars.
             needed = {place.output.path: place for target in self.targets for place in target.needed}
@@ -175,14 +181,14 @@ class _Run:
                     streams[path].write(sidecars[path])
                 for target in self.targets:
                     self._start_writing(target, streams, writers)
-                if any(target.writers or compare for target in self.targets):
+                if any(target.writers or is_drawn for target in self.targets):
                     self._denoise()
         made = Status.WOULD_DENOISE if self.job.options.dry_run else Status.DENOISED
         for target in self.targets:
             self.tally.settle(FileOutcome(target.source.entry, made if target.needed else Status.ALREADY_DONE))
-        if compare:
+        if is_drawn:
             for target in self.targets:
-                self._compare(compare, target)
+                self._compare(target)
 
     def _open(self, source: VolumeSource) -> OpenVolumes | None:
         with self.tally.guard(source.entry):
@@ -250,7 +256,7 @@ class _Run:
                 writer = target.opened.file.writer(parts[0], own, self._form(target, product))
                 target.writers[product] = writers.enter_context(writer)
         target.maps = {product: NoiseMap(product) for product in target.writers if product.is_map}
-        if self.tally.observer.compare and "noise" in self.denoiser.model.outputs:
+        if self.tally.observer.draw and "noise" in self.denoiser.model.outputs:
             target.maps.setdefault(Product.NOISE, NoiseMap())
 
     def _form(self, target: _Target, product: Product) -> Form:
@@ -276,7 +282,7 @@ class _Run:
                 del own
             del result  # or it would stay in memory while the next is made
 
-    def _compare(self, compare: Callable[[int, Iterable[Comparison]], None], target: _Target) -> None:
+    def _compare(self, target: _Target) -> None:
         entry, before = target.source.entry, target.opened.series
         path = target.path(entry.target)
         if names.is_cfl(path):
@@ -286,4 +292,4 @@ class _Run:
         noise = target.maps.get(Product.NOISE)
         maps = dict.fromkeys(shown_volumes(before), noise.volume()) if noise else {}
         assert entry.series is not None
-        compare(entry.series, [Comparison(before, after, maps, is_phase=bool(target.phase))])
+        self.tally.observer.compare(entry.series, [Comparison(before, after, maps, is_phase=bool(target.phase))])
