@@ -8,7 +8,7 @@ import pytest
 from exports import contents, denoise, halve, network, phantom, refusal, save_nifti, save_series, stored
 from scipy.ndimage import gaussian_filter
 
-from coil2coil.report import writing
+from coil2coil.report import drawing, writing
 from coil2coil.report.packing import pack
 
 
@@ -49,7 +49,7 @@ def test_a_report_can_follow_the_run_and_replaces_only_its_own(run, tmp_path):
 
 
 def test_a_long_series_says_how_much_of_it_is_shown(run, tmp_path, monkeypatch):
-    monkeypatch.setattr(writing, "SHOWN_VOXELS", 3 * stored().size)
+    monkeypatch.setattr(drawing, "SHOWN_VOXELS", 3 * stored().size)
     save_nifti(tmp_path / "in/bold.nii", np.stack([stored().T] * 9, -1))
     page = run(halve)[0]
     assert '"count": 9' in page and page.count('"index": ') == 3

@@ -107,6 +107,7 @@ def denoise(
     from coil2coil.study.archives import unpacked
     from coil2coil.study.options import Options
     from coil2coil.study.plan import make_plan
+    from coil2coil.study.recall import Reread
     from coil2coil.study.remote import ModelFile
     from coil2coil.study.workers import Workers
 
@@ -143,7 +144,8 @@ def denoise(
     if scheduler:
         workers = Workers(threads or 1, scheduler=scheduler)
     else:
-        workers = Workers(denoiser.model.threads, jobs or (1 if device is Device.CUDA or dry_run else None))
+        workers = Workers(denoiser.model.threads, jobs or (1 if device is Device.CUDA else None))
+    reread = Reread.HEADER if report else Reread.UID if as_json else Reread.NOTHING
     named = [model and Path(model), mask, noise_scan, noise_level and given_images.number_or_path(noise_level)]
     given = [path for path in named if isinstance(path, Path)]
     with _ending_tidily_on_sigterm(), ExitStack() as stack:
@@ -154,7 +156,17 @@ def denoise(
         with progress_bar(log=False, show=not quiet) as update:
             reading = partial(track, update, "Reading")
             target = target.absolute() if scheduler else target
-            plan = make_plan(sources, target, denoiser, options, report=report, given=given, track=reading)
+            plan = make_plan(
+                sources,
+                target,
+                denoiser,
+                options,
+                report=report,
+                given=given,
+                track=reading,
+                workers=workers,
+                reread=reread,
+            )
             summary = _run(plan, denoiser, workers, model_file, report, update)
     if as_json:
         print(json.dumps(summary, indent=2))

@@ -20,7 +20,10 @@ from coil2coil.study.jobs.base import Job
 from coil2coil.study.options import Options
 from coil2coil.study.outcome import Caution, Entry, FileOutcome, SeriesInfo, Status
 from coil2coil.study.paths import Source
+from coil2coil.study.recall import NOTHING_RECALLED, Memo, Recalled, Reread
+from coil2coil.study.record import short_digest
 from coil2coil.study.survey import Survey
+from coil2coil.study.workers import Workers
 
 LANDS_ON_INPUT = "an output would land on an input, and inputs are never changed; choose another output"
 
@@ -42,6 +45,9 @@ class Plan:
     renewals: tuple[Copy, ...]  # sidecars of an earlier run that now have more outputs to name
     identifiers: frozenset[str]
     inputs: frozenset[Hashable]  # the `file_identity` of every file that a reader opens
+    recalled: Recalled  # the DICOM files that an earlier run left done; they are among the settled ones
+    memo: Memo | None  # where this run may leave that note for the next
+    exemplars: Mapping[Path, Path]  # as in `Survey`
 
     @property
     def outputs(self) -> list[Path]:
@@ -60,6 +66,8 @@ def make_plan(
     report: Path | None = None,
     given: Collection[Path] = (),
     track: Callable[[list[Entry]], Iterable[Entry]] = iter,
+    workers: Workers | None = None,
+    reread: Reread = Reread.HEADER,
 ) -> Plan:
     """Read the headers of files and folders, and sort the files into jobs.
 
@@ -67,6 +75,8 @@ def make_plan(
         report: Where the report will go, which like any output may not be an input.
         given: The files and folders that the denoiser was made from, such as its mask. They are inputs too.
         track: Wraps the loop over the files, for a progress bar.
+        workers: Those that read DICOM headers, if not this process.
+        reread: What the caller needs of each DICOM file if all are done.
     """
     if Product.NOISE in options.products:
         denoiser.check_noise_map()
@@ -83,7 +93,15 @@ def make_plan(
 
     given_files = [file for path in given for file in (discover.walk([path]) if path.is_dir() else source_files(path))]
     survey = Survey(options, root, given_files, one_file=one_file)
-    survey.read(participants.select(entries, root, options) if root else entries, track)
+    names = [source.path.name for source in inputs]
+    command = ascii([realpath(output), names, options.include, options.exclude, options.participants])
+    memo = None
+    if reread is not Reread.HEADER and not (one_file or root or options.overwrite or options.together):
+        choices = short_digest(options=options.digest(denoiser.provenance), given=list(map(realpath, given_files)))
+        memo = Memo.of(output, command, entries, choices)
+    recalled = memo.recall() if memo else NOTHING_RECALLED
+    picked = participants.select(entries, root, options) if root else entries
+    survey.read(picked, track, workers or Workers(), recalled, with_uids=reread is not Reread.NOTHING)
     has_phase = any(series.is_phase for series in survey.series) or any(one.instance.phases for one in survey.dicoms)
     if options.combine_coils and has_phase and not (denoiser.separately or one_file):
         from coil2coil.study.coil_planning import combine_coils
@@ -104,12 +122,11 @@ def make_plan(
 
     archives = [source.archive for source in inputs if source.archive]
     read = [*survey.inputs, *given_files, *archives, *options.layout.files, *(entry.source for entry in entries)]
-    names = [source.path.name for source in inputs]
     plan = Plan(
         output=output.parent if one_file else output,
         options=options,
         one_file=one_file,
-        command=ascii([realpath(output), names, options.include, options.exclude, options.participants]),
+        command=command,
         entries=tuple(entry for path, entry in survey.entries.items() if path not in followers),
         series=tuple(survey.series),
         jobs=tuple(jobs),
@@ -123,6 +140,9 @@ def make_plan(
         renewals=tuple(renewals),
         identifiers=frozenset(survey.identifiers),
         inputs=frozenset(filter(None, map(file_identity, set(read)))),
+        recalled=recalled,
+        memo=None if recalled.results or any(raw.coil_images for raw in survey.raws) else memo,
+        exemplars=survey.exemplars,
     )
     _check_outputs(plan, report)
     return plan

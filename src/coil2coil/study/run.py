@@ -12,8 +12,9 @@ from coil2coil.files import remove_abandoned_folders, remove_partials
 from coil2coil.study import discover, participants
 from coil2coil.study.copies import Copy
 from coil2coil.study.jobs.base import Job, Observer
-from coil2coil.study.outcome import FILE_ERRORS, Caution, Entry, FileOutcome, Outcome, SeriesOutcome, Status
+from coil2coil.study.outcome import FILE_ERRORS, Caution, Entry, FileOutcome, Outcome, Status
 from coil2coil.study.plan import LANDS_ON_INPUT, Plan
+from coil2coil.study.recall import outputs_stamp
 from coil2coil.study.record import Records
 from coil2coil.study.remote import JobTask, ModelFile
 from coil2coil.study.workers import Workers
@@ -34,7 +35,7 @@ def run(
     if plan.jobs:
         _write_top_files(plan, records)
     files = {file.entry: file for file in plan.settled}
-    series: dict[int, SeriesOutcome] = {}
+    series = dict(plan.recalled.series)
     outcomes = _run_jobs(plan.jobs, denoiser, observer or Observer(), workers or Workers(), model_file or ModelFile())
     for outcome in outcomes:
         files.update((file.entry, file) for file in outcome.files)
@@ -50,7 +51,10 @@ def run(
             renewal.write(records, replace(plan.options, overwrite=False))
     if not plan.options.dry_run:
         copies = [entry.copy for entry in skipped if plan.options.complete]
-        remove_partials([*plan.outputs, *copies])  # last, since until then they may be those of an identical run
+        recalled = [entry for entry in plan.entries if entry.source in plan.recalled.results]
+        # Last, since until then they may be those of an identical run.
+        remove_partials([*plan.outputs, *copies, *(path for entry in recalled for path in entry.outputs.values())])
+        _leave_memo(plan, denoiser)
     return Outcome(tuple(files[entry] for entry in plan.entries), series, (*plan.cautions, *stale))
 
 
@@ -90,6 +94,20 @@ def _as_they_end(
                 yield index, _announced(replace(outcome, files=files), observer)
     finally:
         remove_abandoned_folders()  # of workers that were stopped
+
+
+def _leave_memo(plan: Plan, denoiser: Denoiser) -> None:
+    """Note what became of the DICOM files, if every job that has any is done."""
+    jobs = [job for job in plan.jobs if job.entries[0].source in plan.exemplars]
+    if not (plan.memo and jobs) or any(file.status is Status.FAILED for file in plan.settled):
+        return  # a file that could not be read may be readable next time, and then belongs with its series
+    skipped = [file for file in plan.settled if file.entry.source in plan.exemplars]
+    outputs = outputs_stamp([*(file.entry for file in skipped), *(entry for job in jobs for entry in job.entries)])
+    outcomes = [outcome for job in jobs if (outcome := job.as_before(denoiser))]
+    if len(outcomes) == len(jobs):
+        files = (*skipped, *(file for outcome in outcomes for file in outcome.files))
+        series = {number: one for outcome in outcomes for number, one in outcome.series.items()}
+        plan.memo.write(Outcome(files, series), plan.exemplars, outputs)
 
 
 def _announced(outcome: Outcome, observer: Observer) -> Outcome:

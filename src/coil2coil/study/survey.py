@@ -1,13 +1,13 @@
 """Reading the header of each file of a run. Each reader is imported only when needed, which is much of a short run."""
 
-from collections.abc import Callable, Collection, Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Collection, Generator, Hashable, Iterable, Sequence
+from contextlib import closing, suppress
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from coil2coil.errors import Skip
+from coil2coil.errors import InputError, Skip
 from coil2coil.formats import bids, names
 from coil2coil.formats.data_files import source_files
 from coil2coil.formats.json_sidecar import read_sidecar
@@ -16,10 +16,14 @@ from coil2coil.series.kinds import OURS, Kind
 from coil2coil.study import discover
 from coil2coil.study.options import Options
 from coil2coil.study.outcome import FILE_ERRORS, Entry, FileOutcome, SeriesInfo, Status
-from coil2coil.study.record import input_stamp
+from coil2coil.study.recall import NOTHING_RECALLED, Recalled
+from coil2coil.study.record import FileResult, input_stamp
+from coil2coil.study.workers import Workers
 
 if TYPE_CHECKING:
+    from coil2coil.formats.dicom.instance import Instance
     from coil2coil.formats.dicom.time_points import TimePoint
+    from coil2coil.study.dicom_headers import Header
     from coil2coil.study.jobs.dicom import DicomSource
     from coil2coil.study.jobs.image_source import ImageSource
     from coil2coil.study.jobs.raw_source import RawSource
@@ -45,6 +49,8 @@ class Survey:
         self.data_files: dict[Path, list[Path]] = {}  # of each image whose header is a file of its own
         self.inputs: set[Path] = set()  # every file that a reader opens
         self.identifiers: set[str] = set()
+        self.exemplars: dict[Path, Path] = {}  # of each DICOM file, the first that says the same of series and patient
+        self._first_to_say: dict[Hashable, Path] = {}
         self._given = {path.resolve() for path in given}
         self._neighbours = bids.Neighbours(root)
         self._sidecar = cache(read_sidecar)
@@ -52,18 +58,41 @@ class Survey:
         self._dicom_series: dict[tuple[str, ...], int] = {}
         self._time_points: dict[tuple[str, ...], TimePoint | None] = {}
 
-    def read(self, entries: Sequence[Entry], track: Callable[[list[Entry]], Iterable[Entry]]) -> None:
+    def read(
+        self,
+        entries: Sequence[Entry],
+        track: Callable[[list[Entry]], Iterable[Entry]],
+        workers: Workers,
+        recalled: Recalled = NOTHING_RECALLED,
+        *,
+        with_uids: bool = True,
+    ) -> None:
+        """Of the `recalled` files only the exemplars are read, and the others' UIDs if those are wanted."""
         self.inputs.update(entry.source for entry in entries)
-        followers = self._find_data_files(entries)
-        for entry in track([entry for entry in entries if entry.source not in followers]):
-            self.entries[entry.source] = entry
-            try:
-                self._identify(entry)
-            except FILE_ERRORS as error:
-                self.settled[entry.source] = FileOutcome.from_error(self.entries[entry.source], error)
-            entry = self.entries[entry.source]
-            if entry.series in self.left_out:
-                self.settled[entry.source] = FileOutcome(entry, Status.SKIPPED, self.left_out[entry.series])
+        followers = self._find_data_files([entry for entry in entries if entry.source not in recalled.results])
+        entries = [entry for entry in entries if entry.source not in followers]
+        paths = [] if self.root else [entry.source for entry in entries]
+        dicoms = {
+            path: recalled.exemplars.get(path, path) for path in paths if path in recalled.results or _is_dicom(path)
+        }
+        headers: dict[Path, Header] = {}
+        with closing(self._headers([path for path, exemplar in dicoms.items() if path == exemplar], workers)) as unread:
+            for entry in track(entries):
+                self.entries[path := entry.source] = entry
+                if (exemplar := dicoms.get(path)) == path:
+                    headers[path] = next(unread)
+                try:
+                    if not exemplar:
+                        self._identify(entry)
+                    elif result := recalled.results.get(path):
+                        self._recall_dicom(entry, headers[exemplar], result, with_uids)
+                    else:
+                        self._add_dicom(entry, headers.pop(path))
+                except FILE_ERRORS as error:
+                    self.settled[path] = FileOutcome.from_error(self.entries[path], error)
+                entry = self.entries[path]
+                if entry.series in self.left_out:
+                    self.settled[path] = FileOutcome(entry, Status.SKIPPED, self.left_out[entry.series])
 
     def is_picked(self, entry: Entry) -> bool:
         return entry.series not in self.left_out
@@ -90,8 +119,8 @@ class Survey:
             raise Skip(reason)
         if names.is_volume_file(path):
             self._read_image(entry)
-        elif names.is_dicom(path):
-            self._read_dicom(entry)
+        elif names.is_dicom(path):  # it was not when the headers were handed out
+            raise InputError("it changed while it was being read; run the same command again")
         elif readers.is_raw(path):
             self._read_raw(entry)
         else:
@@ -185,38 +214,51 @@ class Survey:
         suffix = bids.entities(path.name)["suffix"]
         return str(fields.get("SeriesDescription") or f"{suffix if suffix in bids.COMMON_SUFFIXES else 'Volume'} image")
 
-    def _read_dicom(self, entry: Entry) -> None:
-        from coil2coil.formats.dicom import identifiers, reading
-        from coil2coil.formats.dicom.instance import describe
-        from coil2coil.formats.dicom.time_points import time_point
+    def _headers(self, paths: Sequence[Path], workers: Workers) -> Generator["Header"]:
+        from coil2coil.study.dicom_headers import read_headers
+
+        yield from read_headers(paths, self.options, workers)
+
+    def _add_dicom(self, entry: Entry, header: "Header") -> None:
         from coil2coil.study.jobs.dicom import DicomSource
 
-        path, options, instance = entry.source, self.options, None
-        stamp = input_stamp([path])
-        try:
-            header, load = reading.read(path, pixels=False), partial(reading.read, path)
-            instance = describe(header, load, reading.room(path), force=options.force, assume=options.assume_magnitude)
-            self.identifiers |= identifiers.identifiers(header)
-        finally:
-            if not instance or instance.objection:
-                self.identifiers |= identifiers.salvage(path)
-        is_phase, is_first = bool(instance.phases and not instance.slices), instance.series not in self._dicom_series
+        path, instance = entry.source, self._take_in(header)
         if instance.series:
-            if is_first:
-                name, uid = instance.description or "DICOM series", instance.series_uid or None
-                self._dicom_series[instance.series] = self._add_series(name, instance.number, instance.description, uid)
-            series = self._dicom_series[instance.series]
-            info = self.series[series - 1]
-            may_be_shown = info.may_be_shown and not instance.has_burned_in_text
-            self._amend_series(series, is_phase=is_phase and (is_first or info.is_phase), may_be_shown=may_be_shown)
-            entry = self._assign(entry, series, instance.uid or None)
+            entry = self._assign(entry, self._dicom_series[instance.series], instance.uid or None)
+            said = (instance.series, header.identifiers, instance.has_burned_in_text, _is_phase(instance))
+            self.exemplars[path] = self._first_to_say.setdefault(said, path)
         self._refuse_given(path)
         if instance.slices or instance.phases:
-            if instance.series not in self._time_points:
-                self._time_points[instance.series] = time_point(header)
-            self.dicoms.append(DicomSource(entry, instance, stamp, self._time_points[instance.series]))
+            point = self._time_points.setdefault(instance.series, header.time_point)
+            self.dicoms.append(DicomSource(entry, instance, header.stamp, point))
         if instance.objection:
             raise instance.objection
+
+    def _recall_dicom(self, entry: Entry, exemplar: "Header", result: FileResult, with_uid: bool) -> None:
+        series = self._dicom_series[self._take_in(exemplar).series]
+        if with_uid:
+            from coil2coil.formats.dicom.reading import instance_uid
+
+            entry = self._assign(entry, series, instance_uid(entry.source) or None)
+        else:
+            entry = self._assign(entry, series)
+        self.settled[entry.source] = FileOutcome(entry, result.status, result.reason, result.output_uid)
+
+    def _take_in(self, header: "Header") -> "Instance":
+        """Note what a DICOM header says of its patient and its series."""
+        self.identifiers |= header.identifiers
+        if isinstance(instance := header.instance, Exception):
+            raise instance
+        if instance.series:
+            if is_first := instance.series not in self._dicom_series:
+                name, uid = instance.description or "DICOM series", instance.series_uid or None
+                self._dicom_series[instance.series] = self._add_series(name, instance.number, instance.description, uid)
+            info = self.series[self._dicom_series[instance.series] - 1]
+            is_phase = _is_phase(instance) and (is_first or info.is_phase)
+            may_be_shown = info.may_be_shown and not instance.has_burned_in_text
+            if (is_phase, may_be_shown) != (info.is_phase, info.may_be_shown):
+                self._amend_series(info.id, is_phase=is_phase, may_be_shown=may_be_shown)
+        return instance
 
     def _read_raw(self, entry: Entry) -> None:
         from coil2coil.study.jobs.raw_source import RawSource
@@ -230,6 +272,18 @@ class Survey:
         self.identifiers |= readers.identifiers(path)
         entry = self._assign(entry, self._add_series("Raw scan", None, path.stem))
         self.raws.append(RawSource(entry, stamp, options.layout, keeps_phase=options.complex, was_named=self.one_file))
+
+
+def _is_dicom(path: Path) -> bool:
+    """A file that cannot be opened is none, and `Survey._identify` then says why."""
+    try:
+        return not (discover.reason_to_pass_over(path) or names.is_volume_file(path)) and names.is_dicom(path)
+    except FILE_ERRORS:
+        return False
+
+
+def _is_phase(instance: "Instance") -> bool:
+    return bool(instance.phases and not instance.slices)
 
 
 def _only_holds_data(file: Path, header: Path) -> bool:

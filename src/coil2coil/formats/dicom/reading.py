@@ -14,7 +14,7 @@ import pydicom
 from pydicom import uid
 from pydicom.dataset import Dataset, FileDataset, FileMetaDataset
 from pydicom.errors import BytesLengthException
-from pydicom.filereader import read_dataset
+from pydicom.filereader import read_dataset, read_partial
 from pydicom.multival import MultiValue
 
 from coil2coil.errors import InputError, parsing
@@ -23,6 +23,7 @@ from coil2coil.formats.names import GZIP
 DAMAGED = "the DICOM file is truncated or damaged; export it again"
 MAX_INFLATED_BYTES = 2**32
 CHUNK = 2**20
+SOP_INSTANCE_UID = 0x00080018
 
 
 def tolerant() -> AbstractContextManager[None]:
@@ -35,6 +36,13 @@ def read(source: Path | BytesIO, *, pixels: bool = True, tags: list[str] | None 
         _inflated_size(stream)  # pydicom would inflate a deflated file all at once
         stream.seek(0)
         return _completed(pydicom.dcmread(stream, force=True, stop_before_pixels=not pixels, specific_tags=tags))
+
+
+def instance_uid(path: Path) -> str:
+    """The SOP Instance UID, which stands so early that this takes a fraction of the time that a header does."""
+    with tolerant(), _open(path) as stream:
+        start = read_partial(stream, stop_when=lambda tag, *_: tag > SOP_INSTANCE_UID, force=True)
+        return str(_completed(start).SOPInstanceUID)
 
 
 def room(path: Path) -> int:
