@@ -88,6 +88,11 @@ def is_oriented(header: Nifti1Header) -> bool:
 @contextmanager
 def open_series(path: Path, header: Nifti1Header) -> Iterator[Series]:
     """The file's real values."""
+    with open_inflated(path) as stream:
+        yield _series(stream, header)
+
+
+def _series(stream: BinaryIO, header: Nifti1Header) -> Series:
     stored, shape, count = header.get_data_dtype(), volume_shape(header)[::-1], n_volumes(header)
 
     def read(index: int) -> np.ndarray:
@@ -100,16 +105,8 @@ def open_series(path: Path, header: Nifti1Header) -> Iterator[Series]:
                 plane[:] = values if slope is None else values * np.float64(slope) + intercept
         return volume
 
-    with open_inflated(path) as stream:
-        yield Series(
-            shape,
-            [Volume()] * count,
-            read,
-            voxel_steps(header),
-            stored.kind == "c",
-            origin(header),
-            is_oriented(header),
-        )
+    is_complex = stored.kind == "c"
+    return Series(shape, [Volume()] * count, read, voxel_steps(header), is_complex, origin(header), is_oriented(header))
 
 
 class File(VolumeFile):
@@ -120,19 +117,19 @@ class File(VolumeFile):
         self.is_ours, self.objection = is_ours(self.header), objection(self.header)
 
     def content(self) -> str:
-        """The same however the file is compressed. Reading to the end also has gzip check its sum."""
-        digest, left = hashlib.sha256(), _n_bytes(self.header)
-        with open_inflated(self.path) as stream, _damage():
-            while left and (chunk := stream.read(min(left, 2**20))):
-                digest.update(chunk)
-                left -= len(chunk)
-            extra = stream.read(MAX_PADDING + 1)
+        """Of the header as it is stored. Going on from the last volume to the file's end has gzip check its sum."""
+        with _damage():
+            self._stream.seek(_n_bytes(self.header))
+            extra = self._stream.read(MAX_PADDING + 1)
         if len(extra) > MAX_PADDING or any(extra):
             raise InputError(TOO_LONG)
-        return digest.hexdigest()
+        with open_inflated(self.path) as stream, _damage():
+            return hashlib.sha256(stream.read(_offset(self.header))).hexdigest()
 
-    def open(self) -> AbstractContextManager[Series]:
-        return open_series(self.path, self.header)
+    @contextmanager
+    def open(self) -> Iterator[Series]:
+        with open_inflated(self.path) as self._stream:
+            yield _series(self._stream, self.header)
 
     def writer(self, path: Path, streams: Sequence[BinaryIO], form: Form) -> AbstractContextManager[Append]:
         return volume_writer(streams[0], derived_header(self.header, form), gzip=is_gzip_name(path))

@@ -39,7 +39,10 @@ class VolumeFile(ABC):
 
     @abstractmethod
     def content(self) -> str:
-        """A hash of all that an output takes from it. Damage that the header does not show is found here."""
+        """A hash of all that an output takes from it, in which the voxels need not count.
+
+        It is asked for while the file is open and after its volumes have been read, and finds what damage is left.
+        """
 
     def sidecars(self, product: Product) -> dict[str, bytes]:
         """The small files that must lie beside an output for it to say all that the source does, by their ending."""

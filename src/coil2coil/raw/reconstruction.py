@@ -17,12 +17,11 @@ from coil2coil.raw.calibration import Calibrator
 from coil2coil.raw.grid import scan_header
 from coil2coil.raw.scan import Scan
 from coil2coil.raw.slice_image import SliceImage
+from coil2coil.series.limits import KEPT_BYTES
 from coil2coil.series.series import Physics, Series, Volume
 
 MOST_THREADS = 4
 """Each holds some twenty copies of one slice's coil images."""
-KEPT_BYTES = 2**29
-"""Of finished volumes, since denoising them together reads them twice."""
 ALIASED = 0.01
 
 Describe = Callable[[SliceImage, int], dict[str, np.ndarray]]

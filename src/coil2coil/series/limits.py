@@ -6,6 +6,8 @@ from coil2coil.errors import InputError
 
 MAX_SIDE = 16384
 MAX_VOXELS = 2**31  # held in memory at once: a volume, or a multi-frame DICOM file
+KEPT_BYTES = 2**29
+"""Of a series' voxels, this much stays in memory once it has been read. A larger series is read again when needed."""
 
 
 def check_size(shape: tuple[int, ...]) -> None:

@@ -1,14 +1,15 @@
 """Turning a source's attributes into those of an image in a derived series."""
 
 from copy import deepcopy
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
 from pydicom import uid
-from pydicom.charset import convert_encodings, encode_string
+from pydicom.charset import convert_encodings, default_encoding, encode_string
 from pydicom.dataset import Dataset
 
-from coil2coil.formats.dicom.encoding import encode, explicit_little
+from coil2coil.formats.dicom.encoding import encode, explicit_little, pre_encoded
 from coil2coil.formats.dicom.kinds import ENHANCED, FRAME_TYPE
 from coil2coil.formats.dicom.pixels import n_frames
 from coil2coil.formats.dicom.reading import FrameAttributes, numbers, tolerant, values
@@ -156,13 +157,15 @@ def series_description(source: Dataset, suffix: str) -> str:
     return f"{text} {suffix}".strip()
 
 
+@lru_cache(len(Product))
 def _equipment(text: str) -> Dataset:
     """The version stands in the description, since dcm2niix takes a model or a version here for the scanner's."""
-    return _item(
+    item = _item(
         Manufacturer="coil2coil",
         ContributionDescription=text,
         PurposeOfReferenceCodeSequence=[_code("109102", "Processing Equipment")],
     )
+    return pre_encoded(item)
 
 
 def _reference(source: Dataset) -> Dataset:
@@ -175,12 +178,14 @@ def _source_image(source: Dataset, **more: Any) -> Dataset:
     return _set(reference, PurposeOfReferenceCodeSequence=[purpose], SpatialLocationsPreserved="YES", **more)
 
 
+@cache
 def _code(value: str, meaning: str) -> Dataset:
-    return _item(CodeValue=value, CodingSchemeDesignator="DCM", CodeMeaning=meaning)
+    return pre_encoded(_item(CodeValue=value, CodingSchemeDesignator="DCM", CodeMeaning=meaning))
 
 
 def _item(**attributes: Any) -> Dataset:
     item = _set(Dataset(), **attributes)
+    item.set_original_encoding(False, True, default_encoding)  # or pydicom would look for values to convert
     item.is_undefined_length_sequence_item = True
     return item
 

@@ -1,21 +1,34 @@
 """Writing a data set as Explicit VR Little Endian without disturbing its values."""
 
-from copy import deepcopy
-from io import BytesIO
+import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
+from copy import copy, deepcopy
+from typing import Any
 
 import numpy as np
-import pydicom
 from pydicom import uid
+from pydicom.charset import default_encoding
 from pydicom.dataelem import DataElement, RawDataElement
 from pydicom.dataset import Dataset, FileMetaDataset
-from pydicom.filewriter import correct_ambiguous_vr_element
-from pydicom.valuerep import AMBIGUOUS_VR, STR_VR
+from pydicom.filebase import DicomBytesIO
+from pydicom.filereader import read_dataset
+from pydicom.filewriter import correct_ambiguous_vr_element, write_data_element, write_dataset, write_file_meta_info
+from pydicom.valuerep import AMBIGUOUS_VR, EXPLICIT_VR_LENGTH_16, STR_VR
 
 from coil2coil import __version__
 from coil2coil.formats.dicom.reading import tolerant
 
 IMPLEMENTATION_UID = "2.25.160392718804115253749410633257812205387"
 WORD_SIZES = {"OW": 2, "OF": 4, "OL": 4, "OD": 8, "OV": 8}
+PREAMBLE = bytes(128) + b"DICM"
+GROUPS_OUTSIDE = (0x0000, 0x0002)
+"""A network command and a file's meta information, which are no part of a data set."""
+SHORT_VRS, SHORT = {vr.value for vr in EXPLICIT_VR_LENGTH_16}, range(1, 2**16)
+SHORT_HEADER, SEQUENCE_HEADER = struct.Struct("<HH2sH"), struct.Struct("<HH2s2x")
+ITEM_START = struct.pack("<HH", 0xFFFE, 0xE000)
+ITEM_END, SEQUENCE_END = struct.pack("<HH4x", 0xFFFE, 0xE00D), struct.pack("<HH4x", 0xFFFE, 0xE0DD)
+UNDEFINED_LENGTH = b"\xff" * 4
 
 
 def explicit_little(dataset: Dataset) -> Dataset:
@@ -26,7 +39,8 @@ def explicit_little(dataset: Dataset) -> Dataset:
         result.set_original_encoding(implicit, little, dataset.original_character_set)
         return result
 
-    elements = [one if one.is_raw else deepcopy(one) for one in dataset.values()]  # unparsed ones are immutable
+    # Unparsed elements are immutable, and only a sequence's value is ever changed in place.
+    elements = [one if one.is_raw else deepcopy(one) if one.VR == "SQ" else copy(one) for one in dataset.values()]
     mislabelled = any(isinstance(one, RawDataElement) and one.is_implicit_VR for one in elements)
     if mislabelled or dataset.original_encoding != (False, True):
         scratch = like(elements, *dataset.original_encoding)
@@ -36,15 +50,77 @@ def explicit_little(dataset: Dataset) -> Dataset:
 
 def encode(dataset: Dataset, stored: np.ndarray) -> bytes:
     """A file of the attributes with `stored`, (n_frames, rows, columns), as their pixels."""
-    dataset.file_meta = FileMetaDataset()
-    dataset.file_meta.TransferSyntaxUID = uid.ExplicitVRLittleEndian
-    dataset.file_meta.ImplementationClassUID = uid.UID(IMPLEMENTATION_UID)
-    dataset.file_meta.ImplementationVersionName = f"coil2coil {__version__}"[:16]
     dataset.add_new("PixelData", "OW" if stored.itemsize > 1 else "OB", stored.tobytes())
-    encoded = BytesIO()
     with tolerant():
-        pydicom.dcmwrite(encoded, dataset, enforce_file_format=True)
-    return encoded.getvalue()
+        meta = FileMetaDataset()
+        meta.MediaStorageSOPClassUID, meta.MediaStorageSOPInstanceUID = dataset.SOPClassUID, dataset.SOPInstanceUID
+        meta.TransferSyntaxUID = uid.ExplicitVRLittleEndian
+        meta.ImplementationClassUID = uid.UID(IMPLEMENTATION_UID)
+        meta.ImplementationVersionName = f"coil2coil {__version__}"[:16]
+        stream = _stream()
+        stream.write(PREAMBLE)
+        write_file_meta_info(stream, meta)
+        _write(stream, dataset, default_encoding)
+    return stream.getvalue()
+
+
+def pre_encoded(item: Dataset) -> Dataset:
+    """An item of ASCII text whose attributes are already bytes, for one that goes into many files."""
+    stream = _stream()
+    write_dataset(stream, item)
+    stream.seek(0)
+    result = read_dataset(stream, False, True, at_top_level=False)
+    result.is_undefined_length_sequence_item = item.is_undefined_length_sequence_item
+    return result
+
+
+def _stream() -> DicomBytesIO:
+    stream = DicomBytesIO()
+    stream.is_implicit_VR, stream.is_little_endian = False, True
+    return stream
+
+
+def _write(stream: DicomBytesIO, dataset: Dataset, parent_encoding: Any) -> None:
+    """Write what pydicom's `write_dataset` would (DICOM PS3.5, sections 7.1.2 and 7.5).
+
+    Most of a header is never parsed, and needs only its tag, type and length put back before it. pydicom takes ten
+    times as long over that, which for a small image is more than half of the network's time.
+    """
+    if dataset.original_encoding != (False, True) or dataset.original_character_set != dataset._character_set:
+        write_dataset(stream, dataset, parent_encoding)  # every value has to be parsed and encoded anew
+        return
+    encoding = dataset.get("SpecificCharacterSet", parent_encoding)
+    for tag, element in sorted((int(tag), element) for tag, element in dataset.items()):
+        group, number = divmod(tag, 0x10000)
+        if group in GROUPS_OUTSIDE or (number == 0 and group > 6):  # group lengths are retired
+            continue
+        if isinstance(element, RawDataElement) and element.VR in SHORT_VRS and len(element.value or b"") in SHORT:
+            value = element.value or b""
+            stream.write(SHORT_HEADER.pack(group, number, element.VR.encode(), len(value)) + value)
+        elif isinstance(element, DataElement) and element.VR == "SQ":
+            stream.write(SEQUENCE_HEADER.pack(group, number, b"SQ"))
+            with _delimited(stream, SEQUENCE_END if element.is_undefined_length else None):
+                for item in element.value:
+                    stream.write(ITEM_START)
+                    with _delimited(stream, ITEM_END if item.is_undefined_length_sequence_item else None):
+                        _write(stream, item, encoding)
+        else:
+            write_data_element(stream, dataset.get_item(tag), encoding)
+
+
+@contextmanager
+def _delimited(stream: DicomBytesIO, delimiter: bytes | None) -> Iterator[None]:
+    """Put its length before what the block writes, or an undefined length and then the delimiter after it."""
+    start = stream.tell()
+    stream.write(UNDEFINED_LENGTH)
+    yield
+    if delimiter:
+        stream.write(delimiter)
+        return
+    end = stream.tell()
+    stream.seek(start)
+    stream.write((end - start - len(UNDEFINED_LENGTH)).to_bytes(4, "little"))
+    stream.seek(end)
 
 
 def _converted(dataset: Dataset, raw: DataElement | RawDataElement) -> DataElement | RawDataElement:

@@ -19,10 +19,12 @@ from coil2coil.formats.dicom.pixels import Pixels
 from coil2coil.formats.dicom.uids import Uids, series_uid
 from coil2coil.identity import digest
 from coil2coil.series.joining import Phase, with_phase
-from coil2coil.series.limits import check_size
+from coil2coil.series.limits import KEPT_BYTES, check_size
 from coil2coil.series.series import Product, Provenance, Result, Series, Volume
 
 COPY = "a copy of another file of its series"
+HEADER_BYTES, FRAME_HEADER_BYTES = 200_000, 50_000
+"""About what a parsed header takes in memory, and what each frame's functional groups add."""
 
 Stack = list[Slice]
 
@@ -30,12 +32,15 @@ Stack = list[Slice]
 class DicomSeries:
     """Reads every instance once on opening, since what can be read decides every result and so every UID.
 
-    An instance that takes no part is given its `objection`. Pixels are in memory for one volume at a time.
+    An instance that takes no part is given its `objection`. Instances stay in memory up to `KEPT_BYTES`, and those
+    beyond that for one volume at a time.
     """
 
     def __init__(self, instances: Sequence[Instance], phases: Phases | None = None) -> None:
         """Instances of several series are denoised together where they share a grid. Of copies, the first counts."""
         self._held: dict[Instance, Pixels] = {}
+        self._kept: dict[Instance, Pixels] = {}
+        self._kept_bytes = 0
         for volume in _volumes(instances):
             self._survey(volume)
         first: dict[str, Instance] = {}
@@ -109,7 +114,7 @@ class DicomSeries:
                         yield instance, partial(self._derive, instance, *started.pop(instance), provenance)
 
     def close(self) -> None:
-        self._held = {}
+        self._held, self._kept = {}, {}
 
     def _derive(
         self,
@@ -137,7 +142,7 @@ class DicomSeries:
         with suppress(InputError, OSError):
             if all(len(matches) == 1 for stack in found for matches in stack):
                 angles = [[matches[0] for matches in stack] for stack in found]
-                read = StackReader(angles, lambda one: self._held.get(one) or Pixels.take(one.load()))
+                read = StackReader(angles, lambda one: self._held.get(one) or self._decoded(one))
                 series = replace(self.series(group), read=read)
                 hashes = [
                     (one.instance, hashlib.sha256(plane.data).hexdigest())
@@ -162,8 +167,20 @@ class DicomSeries:
             except (InputError, OSError, MemoryError) as error:
                 instance.objection = type(error)(*error.args)
 
-    def _load(self, instance: Instance) -> Pixels:
+    def _decoded(self, instance: Instance) -> Pixels:
+        if instance in self._kept:
+            return self._kept[instance]
         pixels = Pixels.take(instance.load())
+        n_bytes = pixels.stored.nbytes + HEADER_BYTES + FRAME_HEADER_BYTES * instance.n_frames
+        if self._kept_bytes + n_bytes <= KEPT_BYTES:
+            self._kept[instance] = pixels
+            self._kept_bytes += n_bytes
+        return pixels
+
+    def _load(self, instance: Instance) -> Pixels:
+        if instance.digest and instance in self._kept:
+            return self._kept[instance]
+        pixels = self._decoded(instance)
         found = digest(uid=instance.uid, pixels=pixels.facts(), slices=[one.facts() for one in instance.slices])
         if instance.digest not in ("", found):
             raise InputError("a file of its series changed while it was being read; run the same command again")

@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import cache
 from math import prod
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,7 @@ from coil2coil.formats.classify.sidecars import asl_findings
 from coil2coil.formats.classify.values import finding_from_values
 from coil2coil.formats.volume_file import VolumeFile, open_file
 from coil2coil.identity import digest
+from coil2coil.series.limits import KEPT_BYTES
 from coil2coil.series.series import Product, Series
 from coil2coil.study.jobs.base import cost_of_denoising
 from coil2coil.study.jobs.volume_source import OpenVolumes, VolumeSource
@@ -63,7 +65,8 @@ class ImageSource(VolumeSource):
     @contextmanager
     def open(self, denoiser: Denoiser) -> Iterator[OpenVolumes]:
         file = open_file(self.entry.source)
-        with file.open() as series:
+        with file.open() as stored:
+            series = _kept(stored)
             voxels, n_not_finite, left_out = self._look_over(file, series)
             labels = zip(series.volumes, self._echo_times(series), self._b_values(series), strict=True)
             volumes = [
@@ -102,6 +105,12 @@ class ImageSource(VolumeSource):
     def _b_values(self, series: Series) -> list[float | None]:
         words = self.b_values.read_bytes().decode("utf-8-sig", "replace").split() if self.b_values else []
         return list(_one_for_each(words, series) or (volume.b_value for volume in series.volumes))
+
+
+def _kept(series: Series) -> Series:
+    """The series is looked over, denoised and drawn, and one that fits in memory is read only once for all that."""
+    n_bytes = len(series.volumes) * prod(series.shape) * (8 if series.is_complex else 4)
+    return replace(series, read=cache(series.read)) if n_bytes <= KEPT_BYTES else series
 
 
 def _one_for_each(values: Sequence[Any], series: Series) -> list[float]:
