@@ -3,11 +3,12 @@
 import os
 import threading
 import time
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import joblib
 import psutil
+from threadpoolctl import threadpool_limits
 
 SCHEDULER_VARIABLES = ("OMP_NUM_THREADS", "SLURM_CPUS_PER_TASK", "NSLOTS", "NCPUS", "LSB_DJOB_NUMPROC")
 OWN_CONTROL_GROUPS, CONTROL_GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
@@ -33,6 +34,32 @@ def usable_memory() -> int:
                 with suppress(OSError, ValueError):  # it is not visible from here, or its limit is "max"
                     limits.append(int((CONTROL_GROUPS / controller / folder / MEMORY_LIMITS[controller]).read_text()))
     return min(limits)
+
+
+class _SingleThreadedBlas:
+    """Within `with`, BLAS and LAPACK use one thread, for code that runs on threads of its own.
+
+    Each would otherwise start as many again, which spin while they wait for each other. The setting is that of the
+    whole process, so it is put back when the last of any number of users leaves.
+    """
+
+    def __init__(self) -> None:
+        self._lock, self._n_users, self._limits = threading.Lock(), 0, ExitStack()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._n_users:
+                self._limits.enter_context(threadpool_limits(1, "blas"))
+            self._n_users += 1
+
+    def __exit__(self, *error: object) -> None:
+        with self._lock:
+            self._n_users -= 1
+            if not self._n_users:
+                self._limits.close()
+
+
+single_threaded_blas = _SingleThreadedBlas()
 
 
 def end_with_parent(parent: int) -> None:

@@ -9,7 +9,7 @@ from scipy import ndimage
 
 from coil2coil.coils.espirit import Espirit
 from coil2coil.coils.folding import Folding
-from coil2coil.coils.fourier import power
+from coil2coil.coils.fourier import total_power
 from coil2coil.coils.slices import CoilSlice
 from coil2coil.coils.whitening import covariance_power, mix
 
@@ -46,7 +46,7 @@ class Completion:
         )
         self.fine = np.interp(radius, FINE, (0, 1)).astype(np.float32)
         # Each prior is the deviation of a white image with as much power as the data have at its frequencies.
-        energy, lattice = power(kspace / unit).sum(0), self.sampling.lattice & self.sampling.measured
+        energy, lattice = total_power(kspace * (1 / unit)), self.sampling.lattice & self.sampling.measured
         coarse = max(COARSE_PRIOR * float(energy[lattice].mean()) ** 0.5, LEAST_PRIOR)
         around = lattice & (np.abs(radius - FINE[1]) < 0.15)
         detail = max(float(energy[around].mean()) - n_coils / folding.noise_gain, 0)
@@ -58,7 +58,7 @@ class Completion:
             columns.append(folding.mosaic(coils.second_maps(folding.shape)) * (SECOND_PRIOR * second))
         # (n_coils, n_unknowns, n_folded_voxels)
         self.maps = np.concatenate([part.reshape(n_coils, self.step, -1) for part in columns], 1, dtype=np.complex64)
-        self.adjoint = np.ascontiguousarray(mix(self.whiten, self.maps).T.conj(), np.complex128)
+        self.adjoint = np.conjugate(mix(self.whiten, self.maps).T, dtype=np.complex128, order="C")
         self.gram = self.adjoint @ self.adjoint.conj().swapaxes(1, 2)
         self.inverses = [np.linalg.inv(self.gram + np.eye(self.gram.shape[1]) / prior**2) for prior in self.priors]
 
@@ -102,9 +102,9 @@ class Completion:
         if not outer.any():
             return 0.0
         whiten = covariance_power(covariance, -0.5)
-        energy = power(mix(whiten, predicted)).sum(0)
+        energy = total_power(mix(whiten, predicted))
         strong = outer & (energy >= np.quantile(energy[outer], 0.95))
-        left = power(mix(whiten, (kspace - predicted)[:, strong])).sum(0) - TOLERATED * (len(kspace) - self.step)
+        left = total_power(mix(whiten, (kspace - predicted)[:, strong])) - TOLERATED * (len(kspace) - self.step)
         return float(np.sqrt(max(left.sum(), 0) / energy[lattice].sum()))
 
     def _kspace(self, unknowns: np.ndarray) -> np.ndarray:

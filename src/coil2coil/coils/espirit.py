@@ -12,7 +12,7 @@ from scipy import linalg, ndimage
 from scipy.interpolate import CubicSpline
 
 from coil2coil.coils.arrays import complex_noise
-from coil2coil.coils.fourier import centred, power, to_images
+from coil2coil.coils.fourier import centred, power, to_images, total_power
 from coil2coil.coils.sampling import echo_centre
 from coil2coil.coils.sense import inner, orthonormalise
 from coil2coil.coils.whitening import covariance_power, mix
@@ -38,19 +38,21 @@ class Espirit:
         whiten, colour = covariance_power(covariance, -0.5), covariance_power(covariance, 0.5)
         colour /= np.abs(colour).max()
         operator = _operator(_signal_kernels(mix(whiten, calibration_region(block))), self.grid)
-        for _ in range(_SQUARINGS):
-            operator = operator @ operator
-            operator /= np.einsum("...ii->...", operator).real[..., None, None] + np.finfo(np.float32).tiny
-            operator += np.float32(1e-12)  # subnormal numbers would slow the next product a hundredfold
+        for row in operator:  # one at a time stays in the processor's cache
+            row[:] = _high_power(row)
         # The projection of a fixed vector is smooth even where an eigenvector's own phase cannot be.
         vectors = np.vstack([colour @ reference, complex_noise((2, len(block)), np.random.default_rng(0))])
         coarse = np.moveaxis(operator @ vectors.T.astype(np.complex64), (3, 2), (0, 1))
         self.first, *self.others = (mix(colour, each) for each in coarse)
-        self.is_double = np.clip(8 * (1 - power(operator).sum((2, 3))), 0, 1)
+        elements = operator.reshape(*self.grid, -1)
+        self.is_double = np.clip(8 * (1 - np.vecdot(elements, elements).real), 0, 1)
+        self._maps: dict[tuple[int, ...], np.ndarray] = {}
 
     def maps(self, shape: tuple[int, ...]) -> np.ndarray:
         """(n_coils, *shape), of unit length."""
-        return orthonormalise(_interpolated(self.first, shape), [])[0]
+        if shape not in self._maps:
+            self._maps[shape] = orthonormalise(_interpolated(self.first, shape), [])[0]
+        return self._maps[shape]
 
     def second_maps(self, shape: tuple[int, ...]) -> np.ndarray:
         """Where two tissues overlap, what the second adds to `maps`. Their phase is arbitrary."""
@@ -65,7 +67,7 @@ class Espirit:
         kspace = np.zeros((len(region), *self.grid), np.complex64)
         kspace[:, *map(centred, self.grid, window.shape)] = region * window / np.abs(region).max()
         images = to_images(kspace)
-        total = power(images).sum(0)
+        total = total_power(images)
         second = power(inner(self.second_maps(self.grid), images)) * self.is_double**2
         first = power(inner(self.maps(self.grid), images)) + second
         sizes = (ndimage.maximum_filter(np.sqrt(part / total.mean()), 3, mode="wrap") for part in (first, second))
@@ -84,7 +86,7 @@ def calibration_region(block: np.ndarray, side: int = REGION) -> np.ndarray:
 def virtual_coil(blocks: list[np.ndarray]) -> np.ndarray:
     """A unit combination of the coils (n_coils,) that sees all of the object, to serve as the phase reference."""
     images = np.concatenate([to_images(calibration_region(b)).reshape(len(b), -1) for b in blocks], 1).astype(complex)
-    length = np.sqrt(power(images).sum(0))
+    length = np.sqrt(total_power(images))
     directions = images[:, length > 0.15 * length.max()] / length[length > 0.15 * length.max()]
     # Start from the voxel most like all others, then raise the mean overlap, weak overlaps counting most.
     candidates = directions[:, :: max(1, directions.shape[1] // 200)]
@@ -125,8 +127,17 @@ def _operator(kernels: np.ndarray, grid: tuple[int, int]) -> np.ndarray:
     rows, cols = (
         np.exp(2j * np.pi * np.outer(_positions(g), range(1 - size, size))).astype(np.complex64) for g in grid
     )
-    operator = cols @ mix(rows, lags).reshape(grid[0], 2 * size - 1, -1)
-    return operator.reshape(*grid, n_coils, n_coils) / np.float32(size**2)
+    operator = cols @ mix(rows / size**2, lags).reshape(grid[0], 2 * size - 1, -1)
+    return operator.reshape(*grid, n_coils, n_coils)
+
+
+def _high_power(matrices: np.ndarray) -> np.ndarray:
+    """Each of (n, n_coils, n_coils) to a high power, with a trace of 1: the projection on its leading eigenvectors."""
+    for _ in range(_SQUARINGS):
+        matrices = matrices @ matrices
+        matrices *= 1 / (np.einsum("...ii->...", matrices).real[..., None, None] + np.finfo(np.float32).tiny)
+        matrices += np.float32(1e-12)  # subnormal numbers would slow the next product a hundredfold
+    return matrices
 
 
 def _positions(size: int) -> np.ndarray:
@@ -135,7 +146,9 @@ def _positions(size: int) -> np.ndarray:
 
 
 def _interpolated(coarse: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    return _interpolator(coarse.shape[-2], shape[0]) @ coarse @ _interpolator(coarse.shape[-1], shape[1]).T
+    """The larger product takes real and imaginary parts as neighbouring columns, which halves its arithmetic."""
+    wide = coarse.astype(np.complex64, copy=False) @ _interpolator(coarse.shape[-1], shape[1]).T
+    return (_interpolator(coarse.shape[-2], shape[0]) @ wide.view(np.float32)).view(np.complex64)
 
 
 @lru_cache(16)
@@ -143,4 +156,4 @@ def _interpolator(coarse: int, fine: int) -> np.ndarray:
     """The (fine, coarse) matrix of periodic cubic interpolation."""
     knots = np.append(_positions(coarse), _positions(coarse)[0] + 1)
     values = np.eye(coarse)[np.arange(coarse + 1) % coarse]
-    return CubicSpline(knots, values, bc_type="periodic")(_positions(fine)).astype(np.complex64)
+    return CubicSpline(knots, values, bc_type="periodic")(_positions(fine)).astype(np.float32)

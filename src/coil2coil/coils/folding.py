@@ -1,5 +1,6 @@
 """Laying out the voxels that alias together, for any lattice of samples."""
 
+from functools import cached_property
 from math import gcd, prod
 
 import numpy as np
@@ -49,19 +50,21 @@ class Folding:
         """Of unaliased coil images, on the scan's own grid."""
         rows, cols = self.sampling.measured.shape
         padded = np.roll(to_kspace(self.image(mosaic)), np.negative(self.roll), (1, 2))
-        return padded[:, :rows, :cols] / np.float32(self.scale)
+        return padded[:, :rows, :cols] * np.float32(1 / self.scale)
 
     def mosaic(self, image: np.ndarray) -> np.ndarray:
         """From (..., rows, cols) on this grid, or from the nearest voxels of the scan's own."""
         image = _resized(image, self.shape)
-        return image if self.sampling.steps[1] == 1 else image.reshape(*image.shape[:-2], -1)[..., self._places]
+        return image if self.sampling.steps[1] == 1 else image.reshape(*image.shape[:-2], -1).take(self._places, -1)
 
     def image(self, mosaic: np.ndarray) -> np.ndarray:
         if self.sampling.steps[1] == 1:
             return mosaic
-        image = np.empty((*mosaic.shape[:-2], prod(self.shape)), mosaic.dtype)
-        image[..., self._places] = mosaic
-        return image.reshape(*mosaic.shape[:-2], *self.shape)
+        return mosaic.reshape(*mosaic.shape[:-2], -1).take(self._places_in_mosaic, -1)
+
+    @cached_property
+    def _places_in_mosaic(self) -> np.ndarray:
+        return np.argsort(self._places, None).reshape(self.shape)
 
     def on_scan_grid(self, mosaic: np.ndarray) -> np.ndarray:
         """A mask or a map, from the nearest voxels."""

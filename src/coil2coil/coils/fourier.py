@@ -21,3 +21,12 @@ def centred(size: int, width: int) -> slice:
 def power(values: np.ndarray) -> np.ndarray:
     """|values|², without the square root."""
     return values.real**2 + values.imag**2
+
+
+def total_power(values: np.ndarray) -> np.ndarray:
+    """|values|² summed over the first axis, which holds the coils. It makes no array of their size on the way."""
+    if not (np.iscomplexobj(values) and values.ndim > 1 and values.flags.c_contiguous):
+        return power(values).sum(0)
+    parts = values.view(values.real.dtype)
+    squares = np.einsum("c...,c...->...", parts, parts)
+    return squares[..., ::2] + squares[..., 1::2]

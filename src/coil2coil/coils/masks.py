@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import ndimage, special
 
-from coil2coil.coils.fourier import power
+from coil2coil.coils.fourier import total_power
 from coil2coil.coils.sense import Unfolding, inner
 
 # Tests of the null space: a window's width, the energy over noise that is tolerated, and the chance of a false alarm.
@@ -48,8 +48,8 @@ def excesses(unfolding: Unfolding, tests: tuple[tuple[int, float, float], ...]) 
 
 def _correlation_area(unfolding: Unfolding) -> float:
     """How many voxels share one independent noise sample: above 1 where k-space was padded or filtered."""
-    length = np.sqrt(power(unfolding.residual[:, 1:]).sum(0))
-    unit = unfolding.residual[:, 1:] / np.maximum(length, np.finfo(np.float32).tiny)
+    length = np.sqrt(total_power(unfolding.residual[:, 1:]))
+    unit = unfolding.residual[:, 1:] * (1 / np.maximum(length, np.finfo(np.float32).tiny))
     neighbours = inner(unit[:, 1:], unit[:, :-1]), inner(unit[:, :, 1:], unit[:, :, :-1])
     return float(np.prod([1 + 2.4 * abs(overlap.mean()) ** 2 for overlap in neighbours]))
 

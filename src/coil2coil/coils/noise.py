@@ -8,12 +8,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import ndimage
 
-from coil2coil.coils.fourier import centred, power, to_images
+from coil2coil.coils.fourier import centred, power, to_images, total_power
 from coil2coil.coils.sampling import Sampling, echo_centre, nonzero
-from coil2coil.coils.sense import Unfolding
+from coil2coil.coils.sense import Unfolding, orthonormalise, project_out
 from coil2coil.coils.whitening import covariance_power, is_singular, mix, sample_covariance
 
 _WINDOW = 9
+_VOXELS_IN_CACHE = 1024  # so many voxels of every coil stay in the processor's cache from one step to the next
 _AIR_PER_COIL = 100  # fewer voxels than this give a worse estimate than the null space does
 NULL_SPACE_ERROR = 0.05  # along the maps the null space sees nothing, so that variance is an extrapolation
 
@@ -115,10 +116,9 @@ def _object_and_air(unfolding: Unfolding, valid: np.ndarray) -> tuple[np.ndarray
 
 def _finest_detail(images: np.ndarray, where: np.ndarray, rough: np.ndarray) -> np.ndarray:
     """The noise's covariance up to a factor, from where anatomy is flattest. The null space misses some directions."""
-    detail = np.diff(np.diff(np.pad(images, ((0, 0), (1, 1), (1, 1)), "wrap"), 2, 1), 2, 2) / np.sqrt(
-        np.trace(rough).real
-    )
-    level = ndimage.uniform_filter(power(mix(covariance_power(rough / np.trace(rough).real, -0.5), detail)).sum(0), 5)
+    detail = np.diff(np.diff(np.pad(images, ((0, 0), (1, 1), (1, 1)), "wrap"), 2, 1), 2, 2)
+    detail *= float(np.trace(rough).real) ** -0.5
+    level = ndimage.uniform_filter(total_power(mix(covariance_power(rough / np.trace(rough).real, -0.5), detail)), 5)
     flat = where & (level <= 1.5 * np.quantile(level[where], 0.2))
     found = sample_covariance(detail[:, flat])
     usable = flat.sum() >= 20 * len(images) and not is_singular(found)
@@ -129,17 +129,34 @@ def _fit_null_space(images: np.ndarray, maps: np.ndarray, covariance: np.ndarray
     """Expectation–maximisation, with the noise along each voxel's maps as the missing data."""
     acceleration = maps.shape[1] // len(where)
     rows, cols = (index[:: 1 + len(index) // 12000] for index in np.nonzero(where))
-    samples = images[:, rows, cols][:, None]
-    aliases = maps.reshape(len(maps), acceleration, *where.shape)[:, :, rows, cols]
+    voxels = np.ravel_multi_index((rows, cols), where.shape)
+    samples = images.reshape(len(images), 1, -1).take(voxels, 2)
+    aliases = maps.reshape(len(maps), acceleration, -1).take(voxels, 2)
     covariance = covariance * max(
         float(Unfolding(samples, aliases, covariance, acceleration).null_energy.mean()), 1e-12
     )
+    starts = range(0, len(voxels), _VOXELS_IN_CACHE)
+    columns = np.concatenate([aliases, samples], 1).swapaxes(0, 1)
+    blocks = [np.ascontiguousarray(columns[..., start : start + _VOXELS_IN_CACHE]) for start in starts]
     for _ in range(15):
-        unfolding = Unfolding(samples, aliases, covariance, acceleration)
-        whitened = np.sum([sample_covariance(part[:, 0]) for part in (unfolding.residual, *unfolding.basis)], axis=0)
+        unit = float(np.trace(covariance).real / len(covariance)) ** 0.5
+        whiten = covariance_power(covariance / unit**2, -0.5)
+        whitened = np.sum([_expected_scatter(block, whiten, unit) for block in blocks], 0, complex) / len(voxels)
         colour = covariance_power(covariance, 0.5)
         covariance = colour @ whitened @ colour
     return covariance
+
+
+def _expected_scatter(columns: np.ndarray, whiten: np.ndarray, unit: float) -> np.ndarray:
+    """The sum of E[n nᴴ] over voxels, for whitened noise n: what the null space holds, and 1 along each map.
+
+    `columns` is (acceleration + 1, n_coils, n_voxels): the maps of each alias, and then the data.
+    """
+    basis: list[np.ndarray] = []
+    for alias in columns[:-1]:
+        basis.append(orthonormalise(mix(whiten, alias), basis)[0])
+    residual = project_out(mix(whiten / unit, columns[-1]), basis)[0]
+    return np.sum([part @ part.conj().T for part in (residual, *basis)], 0)
 
 
 def _reconcile(scanned: Noise, found: Noise) -> Noise:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import ndimage
 
-from coil2coil.coils.fourier import power
+from coil2coil.coils.fourier import total_power
 from coil2coil.errors import InputError
 
 _ROUNDING = 1e-11  # of the mean power: above what a single-precision FFT leaves in a zero, below any scanner's noise
@@ -53,7 +53,7 @@ class Sampling:
 
 def relative_power(data: np.ndarray) -> np.ndarray:
     """Power summed over the coils, with a mean of 1 whatever the data's scale: (n_coils, ...) -> (...)."""
-    total = power(data / (np.abs(data).max() or 1)).sum(0)
+    total = total_power(data * (1 / (np.abs(data).max() or 1)))
     return total / (total.mean() or 1)
 
 

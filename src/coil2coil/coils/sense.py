@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from coil2coil.coils.fourier import power
+from coil2coil.coils.fourier import total_power
 from coil2coil.coils.whitening import covariance_power, mix
 
 _LEAST_INDEPENDENT = 0.03  # caps the noise where aliased voxels, mostly of air, have the same sensitivity
@@ -28,7 +28,7 @@ class Unfolding:
         for alias in np.split(mix(whiten, maps), acceleration, axis=1):
             direction, column = orthonormalise(alias, self.basis)
             if self.basis:
-                column[-1] = np.maximum(column[-1], _LEAST_INDEPENDENT * np.sqrt(power(alias).sum(0)))
+                column[-1] = np.maximum(column[-1], _LEAST_INDEPENDENT * np.sqrt(total_power(alias)))
             self.basis.append(direction)
             self.triangle.append(column)
 
@@ -45,12 +45,15 @@ class Unfolding:
     @cached_property
     def residual(self) -> np.ndarray:
         """The whitened data within the null space: (n_coils, folded rows, cols)."""
-        return self.whitened - sum(b * c for b, c in zip(self.basis, self.coefficients, strict=True))
+        rest = self.whitened
+        for direction, coefficient in zip(self.basis, self.coefficients, strict=True):
+            rest = rest - direction * coefficient
+        return rest
 
     @cached_property
     def null_energy(self) -> np.ndarray:
         """Energy per null direction, folded: 1 on average where there is only noise."""
-        return power(self.residual).sum(0) / self.n_null
+        return total_power(self.residual) / self.n_null
 
     @cached_property
     def image(self) -> np.ndarray:
@@ -79,14 +82,20 @@ class Unfolding:
 
 def inner(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     """leftᴴ right along the coil axis."""
-    return np.einsum("c...,c...->...", left.conj(), right)
+    return (left.conj() * right).sum(0)
 
 
-def orthonormalise(vector: np.ndarray, basis: list[np.ndarray]) -> tuple[np.ndarray, list[np.ndarray]]:
-    """One Gram–Schmidt step per voxel: the new unit vector, and `vector`'s coordinates in the grown basis."""
+def project_out(vector: np.ndarray, basis: list[np.ndarray]) -> tuple[np.ndarray, list[np.ndarray]]:
+    """In each voxel, the part of `vector` that is orthogonal to an orthonormal basis, and its coordinates in that."""
     coordinates = []
     for direction in basis:
         coordinates.append(inner(direction, vector))
         vector = vector - direction * coordinates[-1]
-    length = np.maximum(np.sqrt(power(vector).sum(0)), np.finfo(np.float32).tiny)
+    return vector, coordinates
+
+
+def orthonormalise(vector: np.ndarray, basis: list[np.ndarray]) -> tuple[np.ndarray, list[np.ndarray]]:
+    """One Gram–Schmidt step per voxel: the new unit vector, and `vector`'s coordinates in the grown basis."""
+    vector, coordinates = project_out(vector, basis)
+    length = np.maximum(np.sqrt(total_power(vector)), np.finfo(np.float32).tiny)
     return vector * (1 / length), [*coordinates, length]

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from coil2coil.coils.partial_fourier import Band, band_of, find_recovery
-from coil2coil.cores import usable_cores
+from coil2coil.cores import single_threaded_blas, usable_cores
 from coil2coil.formats import nifti
 from coil2coil.raw.calibration import Calibrator
 from coil2coil.raw.grid import scan_header
@@ -37,7 +37,8 @@ class Findings:
 
 class Reconstruction:
     def __init__(self, scan: Scan, threads: int | None = None) -> None:
-        self.scan, self.calibrator = scan, Calibrator(scan)
+        with single_threaded_blas:  # so that no result depends on the number of threads
+            self.scan, self.calibrator = scan, Calibrator(scan)
         self.threads, self._reading = min(threads or usable_cores(), MOST_THREADS), Lock()
 
     def series(self, *, complex: bool = False) -> Series:
@@ -121,10 +122,11 @@ class Reconstruction:
             return {"image": found.image, "variance": found.variance} | describe(found, index)
 
         pool = ThreadPoolExecutor(self.threads)
-        try:
-            yield from pool.map(one, indices)
-        finally:
-            pool.shutdown(cancel_futures=True)
+        with single_threaded_blas:
+            try:
+                yield from pool.map(one, indices)
+            finally:
+                pool.shutdown(cancel_futures=True)
 
     def _bands(self) -> list[tuple[int, Band]]:
         """The axes of a stack along which k-space was cut off."""

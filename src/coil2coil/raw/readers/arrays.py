@@ -51,6 +51,13 @@ def scan_from_array(
 
     order = None if layout.line_order is None else read_line_order(layout.line_order, (size["x"], size["y"]))
 
+    probed: dict[tuple[int, int], np.ndarray] = {}  # the last part that was looked at, which in a 3D scan is all of it
+
+    def probe(index: int) -> tuple[np.ndarray, np.ndarray]:
+        probed.clear()
+        probed[0, index] = part(0, index)
+        return _brightest(probed[0, index])
+
     def part(volume: int, index: int) -> np.ndarray:
         """(z, coil, x, y)"""
         fixed: dict[str, Any] = {"volume": volume, "slice": index, "": 0}
@@ -61,7 +68,7 @@ def scan_from_array(
         return values if order is None else _sorted(values, order)
 
     probes = np.unique(np.linspace(0, size["slice"] - 1, 5).round().astype(int))
-    sample, measured = max((_brightest(part(0, index)) for index in probes), key=lambda found: np.abs(found[0]).sum())
+    sample, measured = max(map(probe, probes), key=lambda found: np.abs(found[0]).sum())
     if not np.isfinite(sample).all() or not sample.any():
         raise InputError("the array holds NaN, infinity or only zeros; export it again")
     if layout.domain != "images" and is_non_cartesian(sample):
@@ -83,7 +90,7 @@ def scan_from_array(
 
     @one_at_a_time
     def load_slab(volume: int, index: int) -> list[RawSlice]:
-        values = part(volume, index)
+        values = probed.pop((volume, index)) if (volume, index) in probed else part(volume, index)
         for plane in values if domain == "images" or ramp is not None or any(shift) else ():
             plane[:] = to_kspace(plane) if domain == "images" else np.roll(plane, shift, (1, 2))
             plane *= 1 if ramp is None else ramp
