@@ -175,7 +175,8 @@ def test_a_full_disk_ends_the_run_at_once(study, out):
     assert denoise(study, out, "--json").summary["counts"]["denoised"] == 8
 
 
-def test_memory_follows_the_volume_and_not_the_series(tmp_path, out):
+def test_beyond_what_is_kept_memory_follows_the_volume_and_not_the_series(tmp_path, out, monkeypatch):
+    monkeypatch.setattr("coil2coil.formats.dicom.series.KEPT_BYTES", 2**20)
     volume = np.ones((2, 256, 256), np.uint16)
     for time in range(40):
         save_series(tmp_path / f"in/{time}", volume, TemporalPositionIdentifier=time)

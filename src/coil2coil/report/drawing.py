@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from statistics import median
 from typing import Any
@@ -20,13 +21,14 @@ class Drawing:
     note: str | None = None  # or why there are none
 
 
-def draw(comparisons: Iterable[Comparison]) -> Drawing:
+def draw(comparisons: Iterable[Comparison], threads: int) -> Drawing:
     views: list[View] = []
     n_stacks = 0
     try:
-        for n_stacks, comparison in enumerate(comparisons, 1):
-            if n_stacks <= MOST_STACKS:
-                views.append(view(comparison, SHOWN_VOXELS // n_stacks))
+        with ThreadPoolExecutor(threads) as pool:
+            for n_stacks, comparison in enumerate(comparisons, 1):
+                if n_stacks <= MOST_STACKS:
+                    views.append(view(comparison, SHOWN_VOXELS // n_stacks, pool))
         pictures = json.dumps({"views": [one.data for one in views], "count": n_stacks}) if views else None
     except FILE_ERRORS as error:
         return Drawing(note=no_pictures(error))

@@ -1,5 +1,6 @@
 """A series before and after, as the data that the page's script shows. data.js describes each field."""
 
+from concurrent.futures import Executor
 from dataclasses import dataclass
 from math import prod
 from typing import Any
@@ -27,8 +28,8 @@ class View:
     residuals: list[Residual]  # of some volumes; none for a phase image, whose values are no intensities
 
 
-def view(comparison: Comparison, most_voxels: int) -> View:
-    """Every slice of as many volumes as fit."""
+def view(comparison: Comparison, most_voxels: int, pool: Executor) -> View:
+    """Every slice of as many volumes as fit. The steps for one volume run side by side in `pool`."""
     series, slicing = comparison.before, comparison.before.slicing
     available = shown_volumes(series)
     indices = [available[n] for n in spread(len(available), max(1, most_voxels // prod(series.shape)))]
@@ -40,27 +41,32 @@ def view(comparison: Comparison, most_voxels: int) -> View:
         before, after = _read(series, index), _read(comparison.after, index)
         present = np.stack([inside(plane) for plane in before])
         noise = comparison.noise.get(index)
-        if noise is not None and noise is not last_noise:  # a volume file has one map for all its volumes
-            noise_maps.append({"data": pack(noise, NOISE_BITS), "window": _window(noise, noise > 0)})
-            last_noise = noise
         old, new = (series.upright(np.where(present, image, 0)) for image in (before, after))
+        sigma = None if noise is None else series.upright(noise)
+        search = residual = None
         if not comparison.is_phase:
-            sigma = None if noise is None else series.upright(noise)
-            if number in measured:
-                residuals.append(measure_residual(old, new, sigma))
-            for place in places(old, new, 1 if sigma is None else sigma, N_PLACES):
-                found.append({"score": round(place.score, 1), "volume": number, "voxel": slicing.voxel(place.voxel)})
-        mean_square = np.mean(np.square((old - new)[:, ::2, ::2], dtype=float)) / max(present.mean(), 1e-9)
+            search = pool.submit(places, old, new, 1 if sigma is None else sigma, N_PLACES)
+            residual = pool.submit(measure_residual, old, new, sigma) if number in measured else None
+        packed_before, packed_after = (pool.submit(pack, image, IMAGE_BITS) for image in (before, after))
+        window, reach = pool.submit(_window, before, present), pool.submit(_reach, old, new, present)
+        if noise is not None and noise is not last_noise:  # a volume file has one map for all its volumes
+            packed_noise, noise_window = pool.submit(pack, noise, NOISE_BITS), pool.submit(_window, noise, noise > 0)
+            noise_maps.append({"data": packed_noise.result(), "window": noise_window.result()})
+            last_noise = noise
+        if residual:
+            residuals.append(residual.result())
+        for place in search.result() if search else []:
+            found.append({"score": round(place.score, 1), "volume": number, "voxel": slicing.voxel(place.voxel)})
         volumes.append(
             {
                 "index": index,
                 "echoTime": series.volumes[index].echo_time,
                 "bValue": series.volumes[index].b_value,
                 "instances": series.volumes[index].instances,
-                "window": _window(before, present),
-                "reach": 3 * float(np.sqrt(mean_square)),
-                "before": {"data": pack(before, IMAGE_BITS)},
-                "after": {"data": pack(after, IMAGE_BITS)},
+                "window": window.result(),
+                "reach": reach.result(),
+                "before": {"data": packed_before.result()},
+                "after": {"data": packed_after.result()},
                 "noise": None if noise is None else len(noise_maps) - 1,
             }
         )
@@ -82,6 +88,12 @@ def view(comparison: Comparison, most_voxels: int) -> View:
 
 def _read(series: Series, index: int) -> np.ndarray:
     return np.abs(series.read(index)) if series.is_complex else series.read(index)
+
+
+def _reach(before: np.ndarray, after: np.ndarray, present: np.ndarray) -> float:
+    """Three times the root mean square of the residual, which is the range that it is drawn in at first."""
+    mean_square = np.mean(np.square(before[:, ::2, ::2] - after[:, ::2, ::2], dtype=float)) / max(present.mean(), 1e-9)
+    return 3 * float(np.sqrt(mean_square))
 
 
 def _window(volume: np.ndarray, present: np.ndarray) -> list[float]:

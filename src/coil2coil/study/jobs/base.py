@@ -23,8 +23,8 @@ BYTES_PER_VOXEL = 24
 MOST_VOXELS_HELD = 2**27
 """A longer series is denoised in parts, so its `Cost` counts the memory for only this many."""
 
-Draw = Callable[[Iterable[Comparison]], Any]
-"""Makes the pictures of one series from its input beside its output. It and they can be pickled."""
+Draw = Callable[[Iterable[Comparison], int], Any]
+"""Makes the pictures of one series from its input beside its output, on so many threads. Both can be pickled."""
 
 
 @dataclass(frozen=True)
@@ -36,9 +36,9 @@ class Observer:
     draw: Draw | None = None
     drawn: Callable[[int, Any], None] = lambda series, drawing: None  # takes a series' id and what `draw` made of it
 
-    def compare(self, series: int, comparisons: Iterable[Comparison]) -> None:
+    def compare(self, series: int, comparisons: Iterable[Comparison], threads: int) -> None:
         assert self.draw
-        self.drawn(series, self.draw(comparisons))
+        self.drawn(series, self.draw(comparisons, threads))
 
 
 def cost_of_denoising(n_voxels: int, in_one_volume: int) -> Cost:

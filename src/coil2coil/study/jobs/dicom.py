@@ -214,7 +214,7 @@ class _Run:
             if entries[0].series and all(self.tally.files[entry].has_output for entry in entries):
                 by_series[entries[0].series].append(group)
         for number, own in by_series.items():
-            self.tally.observer.compare(number, map(comparison, own))
+            self.tally.observer.compare(number, map(comparison, own), self.denoiser.model.threads)
 
 
 def _copy(instance: Instance) -> Instance:

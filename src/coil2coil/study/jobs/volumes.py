@@ -7,6 +7,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import BinaryIO, Generic, TypeVar
 
+import numpy as np
+
 from coil2coil.denoising.denoiser import Denoiser
 from coil2coil.formats import cfl, names
 from coil2coil.formats.volume_file import Append, Form, open_file
@@ -107,6 +109,7 @@ class _Target:
     needed: list[Judged] = field(default_factory=list)
     writers: dict[Product, Append] = field(default_factory=dict)
     maps: dict[Product, NoiseMap] = field(default_factory=dict)
+    noise: np.ndarray | None = None  # if it has one volume, whose map needs no averaging
 
     def path(self, planned: Path) -> Path:
         return self.places[planned].output.path
@@ -126,6 +129,8 @@ class _Target:
         return as_magnitude(self.magnitude.read(index - self.volumes.start), result) if self.magnitude else result
 
     def take(self, index: int, result: Result) -> None:
+        if len(self.volumes) == 1:
+            self.noise = result.noise
         for noise_map in self.maps.values():
             noise_map.add(result)
         for product, append in self.writers.items():
@@ -256,7 +261,7 @@ class _Run:
                 writer = target.opened.file.writer(parts[0], own, self._form(target, product))
                 target.writers[product] = writers.enter_context(writer)
         target.maps = {product: NoiseMap(product) for product in target.writers if product.is_map}
-        if self.tally.observer.draw and "noise" in self.denoiser.model.outputs:
+        if self.tally.observer.draw and "noise" in self.denoiser.model.outputs and len(target.volumes) > 1:
             target.maps.setdefault(Product.NOISE, NoiseMap())
 
     def _form(self, target: _Target, product: Product) -> Form:
@@ -289,7 +294,8 @@ class _Run:
             after = replace(before, read=cfl.volume_reader(path))
         else:
             after = self.stack.enter_context(open_file(path).open())
-        noise = target.maps.get(Product.NOISE)
-        maps = dict.fromkeys(shown_volumes(before), noise.volume()) if noise else {}
+        noise = target.maps[Product.NOISE].volume() if Product.NOISE in target.maps else target.noise
+        maps = {} if noise is None else dict.fromkeys(shown_volumes(before), noise)
         assert entry.series is not None
-        self.tally.observer.compare(entry.series, [Comparison(before, after, maps, is_phase=bool(target.phase))])
+        comparison = Comparison(before, after, maps, is_phase=bool(target.phase))
+        self.tally.observer.compare(entry.series, [comparison], self.denoiser.model.threads)
