@@ -4,6 +4,7 @@ import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 from copy import copy, deepcopy
+from io import BytesIO
 from typing import Any
 
 import numpy as np
@@ -68,8 +69,7 @@ def pre_encoded(item: Dataset) -> Dataset:
     """An item of ASCII text whose attributes are already bytes, for one that goes into many files."""
     stream = _stream()
     write_dataset(stream, item)
-    stream.seek(0)
-    result = read_dataset(stream, False, True, at_top_level=False)
+    result = read_dataset(BytesIO(stream.getvalue()), False, True, at_top_level=False)
     result.is_undefined_length_sequence_item = item.is_undefined_length_sequence_item
     return result
 
