@@ -2,7 +2,6 @@
 
 import ctypes
 import io
-import itertools
 import shutil
 import struct
 import subprocess
@@ -147,7 +146,7 @@ def blur_as_the_model(monkeypatch):
         return Result(stack, stack + strength * (ndimage.gaussian_filter(stack, (0, 0.6, 0.6)) - stack))
 
     monkeypatch.setattr("coil2coil.denoising.denoiser.estimate", estimate)
-    monkeypatch.setattr("coil2coil.denoising.denoiser.Denoiser._together", lambda *_: itertools.repeat(None))
+    monkeypatch.setattr("coil2coil.denoising.denoiser.Denoiser._is_joint", lambda *_: False)
 
 
 def write_cfl(stem, array):

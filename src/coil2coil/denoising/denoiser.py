@@ -1,24 +1,19 @@
 """The one door through which every image passes."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
-from functools import partial
-from itertools import repeat
-from math import ceil, prod
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from itertools import chain
 
 import numpy as np
 
 from coil2coil import __version__
+from coil2coil.denoising.joint.parameters import Parameters
 from coil2coil.denoising.model import Model
-from coil2coil.denoising.neighbours import reach
 from coil2coil.denoising.stack import check_strength, estimate
 from coil2coil.errors import InputError
 from coil2coil.series.noise_level import NoiseLevel
 from coil2coil.series.region import Region
-from coil2coil.series.series import Physics, Provenance, Result, Series
-
-BLOCK_BYTES, BLOCK_VOLUMES = 480e6, (8, 256)
-"""A long series is denoised in equal blocks of volumes, so that memory does not grow with its length."""
+from coil2coil.series.series import Provenance, Result, Series
 
 
 @dataclass(frozen=True)
@@ -30,12 +25,15 @@ class Denoiser:
     separately: bool = False
     mask: Region | None = None  # outside it nothing changes
     noise_level: NoiseLevel | None = None  # in place of the estimate
-    keep_floor: bool = False
+    keep_floor: bool = False  # leave the Rician floor in, for a fit that models it
+    parameters: Parameters = field(default_factory=Parameters)  # only benchmarks change them
 
     def __post_init__(self) -> None:
         check_strength(self.strength)
         if self.noise_level and not self.model.takes_noise_level:
             raise InputError("this model cannot be told a noise level; leave out `noise_level`, or use the bundled one")
+        if self.keep_floor and not (self.noise_level or "noise" in self.model.outputs):
+            raise InputError("this model gives no noise level, which `keep_floor` needs; use the bundled one")
 
     @property
     def provenance(self) -> Provenance:
@@ -50,7 +48,7 @@ class Denoiser:
         )
 
     def check_noise_map(self) -> None:
-        if "noise" not in self.model.outputs:
+        if not (self.noise_level or "noise" in self.model.outputs):
             raise InputError("this model gives no noise map; use the bundled one, or one fine-tuned from it")
 
     def __call__(self, series: Series, *, noise_map: bool = False) -> Iterator[Result]:
@@ -58,69 +56,51 @@ class Denoiser:
         if noise_map and not series.physics:
             self.check_noise_map()
         within = self.mask.on(series) if self.mask else None
-        results = self._evened(series, series.physics) if series.physics else self._plain(series, noise_map)
-        return map(partial(_within, within), results)
+        level = self.noise_level.on(series) if self.noise_level else None
+        return (_within(within, result) for result in self._results(series, level, noise_map))
 
-    def _plain(self, series: Series, noise_map: bool) -> Iterator[Result]:
+    def _results(self, series: Series, level: np.ndarray | None, noise_map: bool) -> Iterator[Result]:
         indices = [index for index, volume in enumerate(series.volumes) if not volume.left_out]
-        joint = self._together(series, indices)
+        sets = [[index] for index in indices] if self.separately else [indices]
+        results = chain.from_iterable(self._denoise(series, members, level, noise_map) for members in sets)
         for index, volume in enumerate(series.volumes):
             if volume.left_out:
                 source = series.read(index)
                 yield Result(source, source, np.zeros(source.shape, np.float32))
             else:
-                yield (next(joint) or self._alone(series, index, noise_map)).map(series.as_stored)
+                yield next(results)
 
-    def _evened(self, series: Series, physics: Callable[[int], Physics]) -> Iterator[Result]:
-        """All volumes are divided alike, so that they still agree. The noise map is that of the physics."""
-        from coil2coil.denoising.evened import alone, evening
+    def _denoise(
+        self, series: Series, indices: list[int], level: np.ndarray | None, noise_map: bool
+    ) -> Iterator[Result]:
+        if self._is_joint(series, len(indices)):
+            from coil2coil.denoising.joint.series import denoise_series
 
-        first, voxel_size = physics(0), series.slicing.voxel_size
-        divisor = series.as_stored(
-            evening(series.upright(first.image), series.upright(first.noise), related=bool(reach(voxel_size, 1)))
-        )
-        evened = replace(series, read=lambda index: physics(index).image / divisor, is_complex=True, physics=None)
-        indices = list(range(len(series.volumes)))
-        joint = repeat(None) if self.separately or len(indices) == 1 else self._together(evened, indices)
-        for index in indices:
-            if self.model.info.complex or not self.strength:
-                result = self._alone(evened, index, False)
-            else:
-                network = partial(estimate, model=self.model, voxel_size=voxel_size)
-                result = next(joint) or self._weakened(alone(series.upright(evened.read(index)), network))
-            result, source = result.map(series.as_stored), series.read(index)
-            if series.is_complex:
-                image = source + (result.image - result.source) * divisor
-            else:
-                image = np.maximum(source + (np.abs(result.image) - np.abs(result.source)) * np.abs(divisor), 0)
-            yield replace(
-                result, source=source, image=image, noise=physics(index).noise, g_factor=physics(index).g_factor
-            )
-
-    def _alone(self, series: Series, index: int, noise_map: bool) -> Result:
-        stack, voxel_size = series.upright(series.read(index)), series.slicing.voxel_size
-        level = series.upright(self.noise_level.on(series)) if self.noise_level else None
-        return estimate(
-            stack, self.model, voxel_size=voxel_size, strength=self.strength, noise_level=level, noise_map=noise_map
-        )
-
-    def _together(self, series: Series, indices: list[int]) -> Iterator[Result | None]:
-        able = "noise" in self.model.outputs and not self.model.info.complex
-        if not (able and self.strength) or (not series.is_complex and (self.separately or len(indices) < 2)):
-            yield from [None] * len(indices)
+            for result in denoise_series(series, indices, self.model, level, self.parameters, self.keep_floor):
+                yield self._weakened(result)
             return
-        from coil2coil.denoising.together import together  # with SciPy, which one volume does not need
+        for index in indices:
+            yield estimate(
+                series.upright(series.read(index)),
+                self.model,
+                voxel_size=series.slicing.voxel_size,
+                strength=self.strength,
+                noise_level=None if level is None else series.upright(level),
+                noise_map=noise_map,
+            ).map(series.as_stored)
 
-        most = np.clip(BLOCK_BYTES // (prod(series.shape) * (16 if series.is_complex else 4)), *BLOCK_VOLUMES)
-        network = partial(estimate, model=self.model, voxel_size=series.slicing.voxel_size, noise_map=True)
-        for block in np.array_split(indices, len(indices) if self.separately else ceil(len(indices) / most)):
-            for result in together(lambda index: series.upright(series.read(index)), block.tolist(), network):
-                yield result and self._weakened(result)
+    def _is_joint(self, series: Series, n_volumes: int) -> bool:
+        """The network alone does one real volume. Whatever needs more goes through `joint`, which imports SciPy."""
+        knows_noise = self.noise_level or "noise" in self.model.outputs
+        needs_more = n_volumes > 1 or series.is_complex or self.keep_floor
+        return bool(series.physics or (needs_more and knows_noise and not self.model.info.complex))
 
     def _weakened(self, result: Result) -> Result:
+        if self.strength == 1:
+            return result
         with np.errstate(invalid="ignore"):
-            change = np.nan_to_num(result.source - result.image) * np.float32(1 - self.strength)
-        return replace(result, image=result.image + change)
+            change = np.nan_to_num(result.image - result.source) * np.float32(self.strength)
+        return replace(result, image=result.source + change)
 
 
 def _within(mask: np.ndarray | None, result: Result) -> Result:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from itertools import chain, groupby, repeat, starmap
+from itertools import groupby, repeat, starmap
 from typing import Any
 
 import numpy as np
@@ -19,8 +19,6 @@ from coil2coil.series.inside import inside
 from coil2coil.series.series import Result
 from coil2coil.series.smoothing import weighted_smooth
 
-TISSUE = 0.4
-"""For the SNR, tissue is what is brighter than this share of the mean intensity weighted by intensity."""
 LEAST_KEPT = 0.05
 """A positive voxel keeps at least this share of its value, since a zero would break a fit of logarithms."""
 NOISE_SLICES, NOISE_SMOOTHING = 12, 4.0
@@ -108,7 +106,7 @@ def estimate(
 
     def prepare(centre: int, members: list[int]) -> _Pass:
         window, filled = (with_neighbours(x, centre, info.neighbours, near) for x in (source, present))
-        covered = present[members].any(0)
+        covered = np.logical_or.reduce(present[members])
         extents = (np.flatnonzero(covered.any(axis)) for axis in (1, 0))
         area = tuple(slice(found[0], found[-1] + 1) for found in extents)
         inputs = {"input": (to_channels(np.where(filled[:, *area], window[:, *area], 0)) - offset) / scale}
@@ -116,37 +114,33 @@ def estimate(
             inputs["noise_level"] = level[centre][None, *area] / scale
         return _Pass({index: index - centre + info.slices_per_pass // 2 for index in members}, area, inputs)
 
-    def denoise_batch(batch: list[tuple[int, list[int]]]) -> list[tuple[float, float]]:
+    def denoise_batch(batch: list[tuple[int, list[int]]]) -> None:
         """Only slices of one size go in together, since padding would change their result."""
-        sums = []
         for _, group in groupby(starmap(prepare, batch), lambda one: one.inputs["input"].shape):
             alike = list(group)
             outputs = run_tiled(graph, info, [one.inputs for one in alike])
             for number, one in enumerate(alike):
-                planes = np.split(outputs["output"][number] * scale + offset, info.slices_per_pass)
-                own_sigma = outputs["noise"][number, 0] * scale if "noise" in outputs else None
-                sums += [store(index, one.area, planes[place], own_sigma) for index, place in one.channels.items()]
-        return sums
+                store(one, {name: output[number] for name, output in outputs.items()})
 
-    def store(
-        index: int, area: tuple[slice, ...], output: np.ndarray, own_sigma: np.ndarray | None
-    ) -> tuple[float, float]:
-        """Write one slice, and give the sums of the signal and of σ in its tissue."""
-        mask, target = present[index][area], image[index][area]
-        noisy = source[index][area][mask]
-        values = _finish(noisy, output, mask, strength)
-        target[mask] = target[mask] * (values / noisy) if by_magnitude else values
-        plane = own_sigma if level is None else level[index][area]
-        if plane is None:
-            return 0, 0
-        sigma, tissue = plane[mask], np.abs(values) > TISSUE * scale
-        if noise is not None:
-            noise[index][area][mask] = sigma
-        return np.abs(values[tissue]).sum(dtype=float), sigma[tissue].sum(dtype=float)
+    def store(one: _Pass, outputs: dict[str, np.ndarray]) -> None:
+        planes = np.split(outputs["output"] * scale + offset, info.slices_per_pass)
+        for index, place in one.channels.items():
+            mask, target = present[index][one.area], image[index][one.area]
+            noisy = source[index][one.area][mask]
+            values = _finish(noisy, planes[place], mask, strength)
+            target[mask] = target[mask] * (values / noisy) if by_magnitude else values
+            if noise is not None and (level is not None or "noise" in outputs):
+                sigma = outputs["noise"][0] * scale if level is None else level[index][one.area]
+                noise[index][one.area][mask] = sigma[mask]
 
     with ThreadPoolExecutor(workers) as pool:
-        signal, deviation = np.sum([(0, 0), *chain(*pool.map(denoise_batch, batches))], 0)
-    return Result(stack, image, noise, float(signal / deviation) if deviation else None)
+        list(pool.map(denoise_batch, batches))
+    return Result(stack, image, noise)
+
+
+def kept_positive(image: np.ndarray, noisy: np.ndarray) -> np.ndarray:
+    """A positive voxel stays positive, and a negative one falls no further."""
+    return np.maximum(image, np.minimum(noisy, LEAST_KEPT * noisy))
 
 
 def _by_centre(indices: Sequence[int], side: int, n_slices: int) -> dict[int, list[int]]:
@@ -162,5 +156,5 @@ def _finish(noisy: np.ndarray, output: np.ndarray, present: np.ndarray, share: f
     if len(output) == 2:
         values = output[0][present] + 1j * output[1][present]
     else:
-        values = np.maximum(output[0][present], np.minimum(noisy, LEAST_KEPT * noisy))
+        values = kept_positive(output[0][present], noisy)
     return noisy + share * (values - noisy)

@@ -81,9 +81,9 @@ class Result:
     source: np.ndarray
     image: np.ndarray
     noise: np.ndarray | None = None  # the deviation of one real component; zero outside the image
-    snr: float | None = None  # of the source, in tissue
     is_joint: bool = False  # whether other volumes were drawn on
     g_factor: np.ndarray | None = None  # of raw data
+    returned: float = 0  # the share of the MMSE estimate's residual that was put back, to keep fits unbiased
 
     def __getitem__(self, product: Product) -> np.ndarray:
         if product.is_map:

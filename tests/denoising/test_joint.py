@@ -3,12 +3,11 @@
 import numpy as np
 import pytest
 from exports import phantom
-from scipy import ndimage, stats
+from scipy import fft, ndimage, stats
 
 import coil2coil
-from coil2coil.denoising import denoiser
-from coil2coil.denoising.components import _is_shaky
-from coil2coil.denoising.together import _scales
+from benchmarks import random_series
+from coil2coil.denoising.joint import store
 from coil2coil.evaluation.phantom import head_phantom
 
 MODEL = coil2coil.load_model()
@@ -46,15 +45,6 @@ def test_together_beats_separately_from_two_volumes_up(clean, decibels):
     assert 10 * np.log10(apart.mean() / together.mean()) > decibels
 
 
-@pytest.mark.parametrize("scatter", [0.02, 0.06])
-def test_only_a_truly_noisier_volume_gets_a_scale_of_its_own(scatter):
-    for levels in np.exp(np.random.default_rng(0).normal(0, scatter, (50, 80))):
-        levels[:4] = 1.5
-        scales = _scales(levels)
-        assert set(scales[:4]) == {1.5}
-        assert len(set(scales[4:])) == 1
-
-
 def test_a_short_series_noise_map_is_right_under_any_draw_of_the_noise():
     clean = phantom((3, 48, 40)).T[..., None] * np.array([1, 0.7, 0.5])
     for seed in range(20):
@@ -83,21 +73,21 @@ def dropped_slice():
     return series
 
 
-def noise_only_volumes():
-    return repeated(6) * [1, 1, 1, 1, 0, 0]
-
-
 def unrelated():
     return np.stack([HEAD, np.roll(HEAD.swapaxes(0, 1), 19, 0), np.roll(HEAD[::-1], 25, 1) ** 2], -1)
 
 
-@pytest.mark.parametrize(
-    "case", [head_motion, beating_heart, contrast_arriving, dropped_slice, noise_only_volumes, unrelated]
-)
+@pytest.mark.parametrize("case", [head_motion, beating_heart, contrast_arriving, dropped_slice, unrelated])
 def test_it_is_never_worse_than_separately(case):
     together, apart = errors(case())
     assert together.mean() <= 1.02 * apart.mean()
     assert (together <= 1.15 * apart).all()
+
+
+def test_volumes_of_noise_alone_take_on_no_anatomy():
+    empty = denoise(np.abs(noisy(repeated(6) * [1, 1, 1, 1, 0, 0])))[..., 4:]
+    assert empty[TISSUE].mean() == pytest.approx(empty[HEAD == 0].mean(), abs=0.1 * SIGMA)
+    assert empty.mean() < 0.7 * SIGMA  # their floor was 1.25 σ
 
 
 def test_nor_where_volumes_differ_in_scale_and_noise():
@@ -170,14 +160,110 @@ def test_scale_strength_and_what_is_outside_hold_as_for_one_volume():
         assert np.nanmean(np.abs(denoise(image * np.float32(scale)) / scale - full)) < 0.002 * SIGMA
 
 
-def test_a_long_series_is_done_in_blocks(monkeypatch):
-    monkeypatch.setattr(denoiser, "BLOCK_BYTES", 0)
-    image = np.abs(noisy(repeated(16)))
-    np.testing.assert_array_equal(denoise(image)[..., 8:], denoise(image[..., 8:]))
+def test_a_series_too_large_for_memory_gives_the_same_result(monkeypatch):
+    for image in (np.abs(noisy(echoes(4))), noisy(echoes(3))):
+        monkeypatch.undo()
+        in_memory = denoise(image)
+        monkeypatch.setattr(store, "MAX_BYTES_IN_MEMORY", 0)
+        np.testing.assert_allclose(denoise(image), in_memory, atol=1e-3 * SIGMA)
 
 
-def test_faint_anatomy_is_not_taken_for_lone_spots():
-    faint = 0.4 * np.random.default_rng(0).standard_normal(10**5)
-    spots = 0.1 * faint
-    spots[::400] = 8
-    assert _is_shaky(spots, 33) and not _is_shaky(faint, 33)
+def test_a_long_series_has_one_baseline():
+    result = denoise(np.abs(noisy(repeated(300)[8:64, 8:64, 1:2])))[TISSUE[8:64, 8:64, 1:2]]
+    assert np.mean(stats.ttest_ind(result[:, :150], result[:, 150:], axis=1).pvalue < 0.01) < 0.02
+
+
+@pytest.mark.parametrize("seed", range(6, 22, 2))
+def test_a_random_series_is_never_worse_than_its_input_or_than_separately(seed):
+    one = random_series.draw(seed)
+    assert random_series.holds(found := random_series.gains(one, MODEL)), (one.about, found)
+
+
+def test_signed_data_keep_their_sign_and_magnitudes_stay_positive():
+    clean = repeated(3) * np.where(HEAD > 0.9, -1, 1)[..., None]
+    assert np.mean((denoise(noisy(clean).real) - clean)[HEAD > 0.9]) == pytest.approx(0, abs=0.1 * SIGMA)
+    for count in (1, 8):
+        assert denoise(np.abs(noisy(0.2 * echoes(count)))).min() > 0
+
+
+def copied(image):
+    return image[..., 0]
+
+
+def averaged(image):
+    return image[..., :2].mean(-1)
+
+
+def trace(image):
+    return np.exp(np.log(image).mean(-1))
+
+
+@pytest.mark.parametrize("count", [2, 12])
+@pytest.mark.parametrize("compute", [copied, averaged, trace])
+def test_a_computed_volume_harms_neither_the_others_nor_the_noise_map(compute, count):
+    image = np.abs(noisy(repeated(count)))
+    result, noise = denoise(np.concatenate([image, compute(image)[..., None]], -1), noise_map=True)
+    errors = [np.mean((one - HEAD[..., None])[TISSUE] ** 2) for one in (result, denoise(image))]
+    assert errors[0] < 1.1 * errors[1]
+    assert np.median(noise[TISSUE]) == pytest.approx(SIGMA, rel=0.15)
+
+
+def test_an_interpolated_series_is_still_denoised():
+    def finer(series):
+        return np.abs(fft.idctn(fft.dctn(series, axes=(0, 1)), s=(144, 144), axes=(0, 1)))
+
+    clean, image = finer(repeated(12)[:, :, 1:2]), finer(np.abs(noisy(repeated(12)[:, :, 1:2])))
+    results = denoise(image), denoise(image, separately=True)
+    together, apart = (np.mean((one - clean)[clean > 0.3 * clean.max()] ** 2) for one in results)
+    assert together < 0.6 * apart
+
+
+@pytest.mark.parametrize("radians_per_pixel", [0.5, 1.5, 3])
+def test_a_steep_phase_erases_no_faint_tissue(radians_per_pixel):
+    x, y = np.ogrid[-36:36, -36:36]
+    phase = (radians_per_pixel * (x**2 + y**2) / 60)[..., None, None] * np.linspace(0.25, 1, 4)
+    clean = 0.2 * repeated(4)
+    result = np.abs(denoise(noisy(clean * np.exp(1j * phase))))
+    assert result[TISSUE][:, -1].mean() == pytest.approx(clean[TISSUE].mean(), rel=0.04)
+
+
+def test_a_phase_that_cannot_be_followed_costs_nothing():
+    clean = 0.2 * repeated(4)
+    image = noisy(clean * np.exp(2j * np.pi * np.random.default_rng(1).random(clean.shape)))
+    by_phase, by_magnitude = (np.mean((np.abs(denoise(x)) - clean)[TISSUE] ** 2) for x in (image, np.abs(image)))
+    assert by_phase < 1.07 * by_magnitude
+
+
+@pytest.mark.parametrize("height", [3, 6, 15])
+def test_a_lesion_in_one_contrast_does_not_appear_in_another(height):
+    contrasts = [HEAD, (1.4 - HEAD) * (HEAD > 0.1), HEAD**2]
+    lesions = np.zeros(HEAD.shape, bool)
+    lesions[24:50:8, 24:50:8, 1:3] = True
+    lesions = ndimage.maximum_filter(lesions, (3, 3, 1))
+    plain = noisy(np.stack(contrasts, -1))
+    spotted = plain + height * SIGMA * lesions[..., None] * [1, 0, 0]
+    together, apart = (
+        (denoise(np.abs(spotted), separately=one) - denoise(np.abs(plain), separately=one))[lesions].mean(0) / SIGMA
+        for one in (False, True)
+    )
+    assert together[0] > apart[0] - 0.05 * height
+    assert np.abs(together[1:]).max() < 0.05 * height
+
+
+@pytest.mark.parametrize("count", [1, 6])
+@pytest.mark.parametrize("is_complex", [False, True])
+def test_the_floor_can_be_kept(count, is_complex):
+    image = noisy(0.15 * repeated(count))
+    result = np.abs(denoise(image if is_complex else np.abs(image), keep_floor=True))
+    expected = stats.rice.mean(0.15 * HEAD / SIGMA) * SIGMA
+    for where in (TISSUE, HEAD == 0):
+        assert np.mean((result - expected[..., None])[where]) == pytest.approx(0, abs=0.08 * SIGMA)
+
+
+@pytest.mark.parametrize("count", [1, 6])
+def test_a_given_noise_level_is_used(count):
+    image = np.abs(noisy(echoes(count)))
+    (right, noise), (low, _) = (denoise(image, noise_level=level, noise_map=True) for level in (SIGMA, SIGMA / 4))
+    np.testing.assert_allclose(noise, SIGMA, rtol=1e-5)
+    errors = [np.mean((one - echoes(count))[TISSUE] ** 2) for one in (right, denoise(image), low)]
+    assert errors[0] < 1.05 * errors[1] < 0.6 * errors[2]

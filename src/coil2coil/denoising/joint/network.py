@@ -1,0 +1,50 @@
+"""The network as the joint denoiser calls it: on magnitudes, or on signed images with Gaussian noise."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from coil2coil.denoising import stack
+from coil2coil.denoising.model import Model
+from coil2coil.series.series import Result
+
+LIFT = 30.0
+"""The network expects magnitudes. It sees no noise floor in an image that is raised by this many σ."""
+FAINT_LIFT = 2.5
+"""The lift in σ for an image that is signed only by its noise. The network then still knows where it is faint."""
+
+
+@dataclass(frozen=True)
+class Network:
+    """A model and the voxel size of the series that it works on. Images are (n_slices, rows, columns)."""
+
+    model: Model
+    voxel_size: tuple[float, ...] | None
+
+    @property
+    def gives_noise(self) -> bool:
+        return "noise" in self.model.outputs
+
+    def denoise(self, image: np.ndarray, sigma: np.ndarray | None, only: list[int] | None = None) -> Result:
+        """One volume as it is, with its noise map if σ is given or the model estimates it."""
+        noise_map = self.gives_noise or sigma is not None
+        return stack.estimate(
+            image, self.model, voxel_size=self.voxel_size, noise_level=sigma, noise_map=noise_map, only=only
+        )
+
+    def denoise_signed(self, image: np.ndarray, present: np.ndarray) -> np.ndarray:
+        """An image of either sign with σ = 1."""
+        lift = np.float32(LIFT + max(0, -image.min() - LIFT / 2))
+        return (self._denoise_unit_noise((image + lift) * present) - lift) * present
+
+    def denoise_faint(self, image: np.ndarray, present: np.ndarray) -> np.ndarray:
+        """A non-negative signal under Gaussian noise with σ = 1, made to look like a Rician magnitude."""
+        lifted = np.hypot(np.maximum(image + FAINT_LIFT, 0), 1)
+        return (self._denoise_unit_noise(lifted * present) - FAINT_LIFT) * present
+
+    def estimate_noise_of_signed(self, image: np.ndarray, present: np.ndarray) -> np.ndarray:
+        lifted = image - image.min() + LIFT * np.median(np.abs(image[present]))
+        return stack.estimate_noise(lifted * present, self.model, voxel_size=self.voxel_size)
+
+    def _denoise_unit_noise(self, image: np.ndarray) -> np.ndarray:
+        return stack.denoise_stack(image, self.model, voxel_size=self.voxel_size, noise_level=1.0)
