@@ -87,8 +87,9 @@ def serve(work: Path, kills: int, n_files: int, end: float) -> float:
         )
         return max([*peaks, peak_megabytes(node)])
     finally:
-        node.kill()
-        pacs.kill()
+        for process in (node, pacs):
+            process.kill()
+            process.wait()
 
 
 def main() -> None:

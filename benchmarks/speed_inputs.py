@@ -1,0 +1,108 @@
+"""The inputs of benchmarks.speed, each made when it is first asked for."""
+
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import ismrmrd
+import nibabel
+import numpy as np
+from scipy import ndimage
+
+from benchmarks.study import write_study
+from benchmarks.unfolding import write_head
+from coil2coil.study.record import TIME_RESOLUTION_NS
+
+PROGRAM = Path(sys.executable).with_name("coil2coil")
+
+
+@dataclass(frozen=True)
+class Inputs:
+    data: Path  # the real scans
+    folder: Path  # where generated ones are kept
+
+    @property
+    def colin(self) -> Path:
+        return self.data / "anatomy/test/colin27_t1.nii.gz"
+
+    def dicom_slice(self) -> Path:
+        return min((self.data / "formats/prostate_series").iterdir())
+
+    def study(self, n_files: int, side: int = 64) -> Path:
+        return self._made(f"study-{n_files}-{side}", lambda path: write_study(path, n_files, side))
+
+    def long_colin(self) -> Path:
+        def write(path: Path) -> None:
+            _save(np.tile(nibabel.load(self.colin).dataobj, (1, 1, 10)), (1, 1, 1.1), path)
+
+        return self._made("long-colin.nii.gz", write)
+
+    def diffusion(self, n_volumes: int) -> Path:
+        """A real slab of 12 slices and 33 volumes, four times over. Further volumes repeat these, with noise added."""
+
+        def write(path: Path) -> None:
+            slab = nibabel.load(self.data / "series/dwi.nii.gz").get_fdata(dtype=np.float32)
+            series = np.tile(slab, (1, 1, 4, 1))[..., np.arange(n_volumes) % slab.shape[3]]
+            if n_volumes > slab.shape[3]:
+                series = _with_noise(series, slab.mean() / 5)
+            _save(series, (2, 2, 2), path)
+
+        return self._made(f"diffusion-{n_volumes}.nii.gz", write)
+
+    def fmri(self, n_volumes: int) -> Path:
+        """The mean of a real EPI scan at 64 × 64 × 36, with simulated noise in each volume."""
+
+        def write(path: Path) -> None:
+            mean = ndimage.zoom(nibabel.load(self.data / "series/epi.nii.gz").get_fdata()[..., 0], (1, 1, 2), order=1)
+            series = np.repeat((1000 * mean / mean.max()).astype(np.float32)[..., None], n_volumes, -1)
+            _save(_with_noise(series, 20).astype(np.int16), (3, 3, 3), path)
+
+        return self._made(f"fmri-{n_volumes}.nii.gz", write)
+
+    def raw_2d(self) -> Path:
+        """Sixteen slices of Colin27 under 16 simulated coils."""
+
+        def write(path: Path) -> None:
+            command = [PROGRAM, "simulate", self.colin, "-o", path, "--coils", "16", "--snr", "10", "--copies", "1"]
+            subprocess.run(command, check=True, capture_output=True)
+
+        return next(self._made("raw-2d", write).glob("*.h5"))
+
+    def raw_3d(self) -> Path:
+        def write(path: Path) -> None:
+            path.mkdir()
+            write_head(self.data, path)
+
+        return self._made("raw-3d", write) / "head.cfl"
+
+    def mrd_request(self) -> Path:
+        """ISMRMRD's Shepp-Logan scan as a client would stream it: 256 × 256, eight coils, four repetitions."""
+
+        def write(path: Path) -> None:
+            scan = path.with_suffix(".h5")
+            command = ["ismrmrd_generate_cartesian_shepp_logan", "-m", "256", "-c", "8", "-r", "4", "-o", scan]
+            subprocess.run(command, check=True, capture_output=True)
+            with ismrmrd.File(scan, "r") as file, path.open("wb") as stream, ismrmrd.ProtocolSerializer(stream) as sink:
+                sink.serialize(file["dataset"].header)
+                for readout in file["dataset"].acquisitions:
+                    sink.serialize(readout)
+
+        return self._made("request.mrd", write)
+
+    def _made(self, name: str, write: Callable[[Path], None]) -> Path:
+        if not (path := self.folder / name).exists():
+            write(path)
+            time.sleep(TIME_RESOLUTION_NS / 1e9)  # a rerun does not trust the times of files that are any newer
+        return path
+
+
+def _with_noise(image: np.ndarray, sigma: float) -> np.ndarray:
+    real, imaginary = np.float32(sigma) * np.random.default_rng(0).standard_normal((2, *image.shape), np.float32)
+    return np.hypot(image + real, imaginary)
+
+
+def _save(image: np.ndarray, voxel_size: tuple[float, float, float], path: Path) -> None:
+    nibabel.save(nibabel.Nifti1Image(image, np.diag([*voxel_size, 1])), path)
