@@ -2,10 +2,11 @@ import numpy as np
 import pytest
 from exports import phantom
 
+from coil2coil.denoising.denoiser import Denoiser
 from coil2coil.denoising.model import load_model
 from coil2coil.denoising.stack import estimate
 from coil2coil.evaluation.phantom import head_phantom
-from coil2coil.series.series import Result
+from coil2coil.series.series import Result, Series, Volume
 from coil2coil.study.measures import Measures, as_json, measure, typical
 
 
@@ -32,6 +33,19 @@ def test_the_bundled_model_is_measured_as_its_truth_shows(snr):
     true_share = 1 - np.mean((result.image - truth)[tissue] ** 2) / np.mean((noisy - truth)[tissue] ** 2)
     assert measure(result).snr == pytest.approx(snr, rel=0.15)
     assert measure(result).noise_removed(1) == pytest.approx(true_share, abs=0.1)
+
+
+def test_a_joint_series_is_measured_as_its_truth_shows_although_some_residual_is_put_back():
+    truth = head_phantom(3, 64)
+    tissue = truth > 0.4 * np.average(truth, weights=truth)
+    noise = np.random.default_rng(0).normal(0, truth[tissue].mean() / 10, (2, 24, *truth.shape))
+    noisy = np.hypot(truth + noise[0], noise[1]).astype(np.float32)
+    series = Series(truth.shape, [Volume()] * len(noisy), noisy.__getitem__, np.eye(3))
+    results = list(Denoiser(load_model())(series, noise_map=True))
+    images = np.stack([result.image for result in results])
+    true_share = 1 - np.mean((images - truth)[:, tissue] ** 2) / np.mean((noisy - truth)[:, tissue] ** 2)
+    assert results[0].returned > 0
+    assert typical(map(measure, results)).noise_removed(1) == pytest.approx(true_share, abs=0.1)
 
 
 @pytest.mark.parametrize("scale", [1e-20, 1e20])

@@ -25,7 +25,7 @@ class Measures:
     """Two ratios in tissue, with σ the standard deviation in the noise map."""
 
     snr: float  # mean(|output|) / mean(σ), which is the SNR of the input
-    residual_power: float  # mean((|input| - |output|)²) / mean(σ²)
+    residual_power: float  # mean((|input| - |output|)²) / mean(σ²), before any of the residual was put back
 
     def noise_removed(self, strength: float) -> float:
         """Estimate the share of the noise's variance that is gone, 1 - MSE / σ², without knowing the true image.
@@ -64,9 +64,10 @@ def measure(result: Result) -> Measures | None:
     if not tissue.any():
         return None
     sigma = sigma[in_image][tissue].astype(np.float64)
+    residual = (before - after)[tissue] / (1 - result.returned)
     return Measures(
         snr=float(after[tissue].mean() / sigma.mean()),
-        residual_power=float(np.square(before - after)[tissue].mean() / np.square(sigma).mean()),
+        residual_power=float(np.square(residual).mean() / np.square(sigma).mean()),
     )
 
 

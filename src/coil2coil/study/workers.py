@@ -77,7 +77,7 @@ class Workers:
             if self.scheduler:
                 replies = _on_cluster(parcels, self.scheduler)
             else:
-                replies = _in_processes(parcels, n_processes, threads)
+                replies = _in_processes(parcels, n_processes)
             with closing(replies):
                 for reply in replies:
                     del left[reply.index]
@@ -121,9 +121,9 @@ def _carry_out(parcel: _Parcel) -> _Reply:
         return _Reply(parcel.index, error=error)
 
 
-def _in_processes(parcels: Generator[_Parcel], n_processes: int, threads: int) -> Generator[_Reply]:
+def _in_processes(parcels: Generator[_Parcel], n_processes: int) -> Generator[_Reply]:
     """Stops early if a worker is killed, most likely for lack of memory. The caller then does the rest one by one."""
-    with joblib.parallel_config("loky", inner_max_num_threads=threads):
+    with joblib.parallel_config("loky", inner_max_num_threads=1):  # of BLAS; a task starts its own threads
         pool = joblib.Parallel(
             n_processes, return_as="generator_unordered", batch_size=1, initializer=_start, initargs=(os.getpid(),)
         )

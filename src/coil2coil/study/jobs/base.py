@@ -20,7 +20,7 @@ from coil2coil.study.workers import Cost
 SECONDS_PER_VOXEL = 0.7e-6
 """The network's time on one core, for a job's `Cost`."""
 BYTES_PER_VOXEL = 24
-MOST_VOXELS_HELD = 2**27
+MOST_VOXELS_HELD = 2**26
 """A longer series is denoised in parts, so its `Cost` counts the memory for only this many."""
 
 Draw = Callable[[Iterable[Comparison], int], Any]
