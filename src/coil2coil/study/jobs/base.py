@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from coil2coil.cores import single_threaded_blas
 from coil2coil.denoising.denoiser import Denoiser
 from coil2coil.series.series import Result
 from coil2coil.study.measures import Comparison, Measures, measure, typical
@@ -189,7 +190,8 @@ class Job(ABC):
         tally = Tally(self.entries, observer or Observer())
         try:
             record = tally.records.of(self.entries[0].target, self.record_key)
-            self.work(denoiser, tally)
+            with single_threaded_blas:  # its rounding depends on its threads, and a worker must give the same bytes
+                self.work(denoiser, tally)
             with suppress(OSError):  # these lines only save time, and a finished output may be read-only
                 self._record(record, denoiser, tally)
         except FILE_ERRORS as error:
