@@ -26,7 +26,7 @@ def folds(seed):
 @pytest.mark.parametrize("shape", [(1, 1), (7, 16), (33, 10)])
 @pytest.mark.parametrize("side", [4, 16])
 def test_tapered_windows_add_up_to_the_image(shape, side):
-    image = gaussian(2, *shape)
+    image = gaussian(*shape)
     again = windows.overlap_add(windows.split(image, side) * windows.taper(side) ** 2, shape)
     np.testing.assert_allclose(again, image, atol=1e-5)
 

@@ -8,6 +8,7 @@ from enum import Enum, auto
 
 import numpy as np
 
+from coil2coil.cores import single_threaded_blas
 from coil2coil.denoising.joint import noise_level, pca, residual, rician_floor, volumes
 from coil2coil.denoising.joint.loading import Input, Loaded, load
 from coil2coil.denoising.joint.network import Network
@@ -74,10 +75,11 @@ def denoise_real(
         if values is Values.MAGNITUDE and loaded.negative_share < parameters.signed_share:
             floor = Floor.KEEP if keep_floor else Floor.REMOVE
         places: dict[int, int] = {}
-        if found := _decompose(loaded, network, values, floor, parameters):
-            places = {number: place for place, number in enumerate(found.group.members)}
-            images = new_store((len(places), *shape[1:]), np.float32, cleanup)
-            _denoise_group(found, images, network, floor, parameters)
+        with single_threaded_blas:  # which is quicker on small matrices, and gives one result on any number of cores
+            if found := _decompose(loaded, network, values, floor, parameters):
+                places = {number: place for place, number in enumerate(found.group.members)}
+                images = new_store((len(places), *shape[1:]), np.float32, cleanup)
+                _denoise_group(found, images, network, floor, parameters)
 
         for number, factor in enumerate(loaded.factors):
             source = loaded.series[number]

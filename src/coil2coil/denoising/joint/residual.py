@@ -7,6 +7,7 @@ from coil2coil.denoising.joint.parameters import Parameters
 
 EVENT_SIDES = (1, 2, 3)
 LEAST_WEIGHT = 0.12
+"""The window's value in the middle of a patch's side. Under less weight than that, what was found fades out."""
 MEDIAN_OF_HALF_NORMAL = 0.6745
 
 
@@ -25,24 +26,27 @@ def local_signal(residual: np.ndarray, present: np.ndarray, parameters: Paramete
     Reference: Veraart et al., NeuroImage 142:394, 2016.
     """
     side = parameters.patch_side
-    squares = np.moveaxis(windows.split(residual, side), 0, 2)
-    filled = windows.split(present, side).mean((2, 3))
-    matrices = squares[filled > 0].reshape(-1, len(residual), side**2)
+    places = np.argwhere(windows.split(present, side).any((2, 3)))
+    squares = np.moveaxis(windows.split(residual, side), 0, 2)[*places.T]
+    matrices = squares.reshape(len(places), len(residual), side**2)
     is_tall = len(residual) > side**2
     matrices = matrices.swapaxes(1, 2) if is_tall else matrices
-    powers, vectors = np.linalg.eigh(matrices @ matrices.swapaxes(1, 2))
+    grams, edge = matrices @ matrices.swapaxes(1, 2), np.sqrt(matrices.shape[1:]).sum(dtype=np.float32)
+    largest = np.sqrt(np.abs(np.linalg.eigvalsh(grams)[:, -1]))
     # Noise that is correlated in space reaches further than white noise, in every patch alike.
-    edge, values = np.sqrt(matrices.shape[1:]).sum(dtype=np.float32), np.sqrt(np.maximum(powers, 0))
-    gains = fade_in(values * (edge / max(edge, np.median(values[:, -1]))) - edge, parameters.patch_ramp)
-    kept = (vectors * gains[:, None]) @ (vectors.swapaxes(1, 2) @ matrices)
-    found, shares = np.zeros(squares.shape, np.float32), np.zeros(filled.shape, np.float32)
-    found[filled > 0] = (kept.swapaxes(1, 2) if is_tall else kept).reshape(-1, *squares.shape[2:])
-    shares[filled > 0] = gains[:, -1]
+    scale = edge / max(edge, np.median(largest))
+    found = largest * scale - edge > parameters.patch_ramp[0]
+    powers, vectors = np.linalg.eigh(grams[found])
+    gains = fade_in(np.sqrt(np.abs(powers)) * scale - edge, parameters.patch_ramp)
+    kept = (vectors * gains[:, None]) @ (vectors.swapaxes(1, 2) @ matrices[found])
+    kept = (kept.swapaxes(1, 2) if is_tall else kept).reshape(-1, *squares.shape[1:])
+
     # A patch that holds only a corner of the place finds nothing, and must not dilute those that do.
     window = windows.taper(side) ** 2
-    weight = windows.overlap_add(shares[..., None, None] * window, present.shape)
+    signal = windows.add_at(places[found], kept * window, present.shape)
+    weight = windows.add_at(places[found], gains[:, -1, None, None, None] * window, present.shape)[0]
     divisor = np.maximum(weight, LEAST_WEIGHT)
-    return windows.overlap_add(np.moveaxis(found * window, 2, 0), present.shape) / divisor, weight / divisor
+    return signal / divisor, weight / divisor
 
 
 def outlier_share(residual: np.ndarray, present: np.ndarray, parameters: Parameters) -> np.ndarray:
