@@ -74,10 +74,7 @@ class Workers:
             threads = max(1, self.threads // n_processes)
             longest_first = sorted(left, key=lambda index: -costs[index].seconds)
             parcels = (_Parcel(index, threads, pickle.dumps(tasks[index])) for index in longest_first)
-            if self.scheduler:
-                replies = _on_cluster(parcels, self.scheduler)
-            else:
-                replies = _in_processes(parcels, n_processes)
+            replies = _on_cluster(parcels, self.scheduler) if self.scheduler else _in_processes(parcels, n_processes)
             with closing(replies):
                 for reply in replies:
                     del left[reply.index]
