@@ -126,3 +126,9 @@ def test_datasets_denoised_together_give_what_their_files_give(tmp_path):
     sources, expected = ([*map(pydicom.dcmread, sorted(tmp_path.glob(f"{side}/*/*.dcm")))] for side in ("in", "out"))
     results = denoise(sources, together=True)
     np.testing.assert_array_equal([one.pixel_array for one in results], [one.pixel_array for one in expected])
+
+
+def test_the_floor_can_be_kept():
+    air = phantom().T == 0
+    assert denoise(NOISY, keep_floor=True)[air].mean() == pytest.approx(1.25 * 60, rel=0.1)
+    assert denoise(NOISY)[air].mean() < 0.6 * 60

@@ -3,8 +3,6 @@
 import os
 import shutil
 import tempfile
-import threading
-import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,7 +10,7 @@ from typing import Any
 
 import joblib
 
-from coil2coil.cores import usable_cores
+from coil2coil.cores import end_with_parent, usable_cores
 from coil2coil.errors import InputError
 from coil2coil.files import atomic_write
 from coil2coil.identity import digest
@@ -89,7 +87,9 @@ def prepare(
     n_jobs = max(1, min(workers or min(usable_cores(), _MOST_WORKERS), len(pending)))
     n_jobs = n_jobs if all(entry.is_portable for entry in found) else 1
     notes = []
-    pool = joblib.Parallel(n_jobs, return_as="generator_unordered", initializer=_end_with, initargs=(os.getpid(),))
+    pool = joblib.Parallel(
+        n_jobs, return_as="generator_unordered", initializer=end_with_parent, initargs=(os.getpid(),)
+    )
     for number, result, told in pool(joblib.delayed(_run)(number, jobs[number]) for number in pending):
         results[number] = result
         notes += [(found[number].origin.name, note) for note in told]
@@ -108,17 +108,6 @@ def prepare(
     for entry in entries:
         os.utime(entry)  # the cache drops what has gone unused for longest
     return Prepared([scan for entry in entries for scan in read_entry(entry)], failed + skipped, sorted(set(notes)))
-
-
-def _end_with(parent: int) -> None:
-    """A worker would otherwise outlive a killed run."""
-
-    def watch() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.2)
-        os._exit(1)
-
-    threading.Thread(target=watch, daemon=True).start()
 
 
 def _run(number: int, job: _Job) -> tuple[int, Path | str, list[str]]:

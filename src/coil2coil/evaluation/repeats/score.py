@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 
 import numpy as np
-from scipy import special
 
 from coil2coil.denoising.denoiser import Denoiser
+from coil2coil.denoising.joint.rician_floor import expected_magnitude
 from coil2coil.evaluation.repeats.matching import RepeatPair
 from coil2coil.evaluation.score import Score, score_of_sums
 from coil2coil.series.geometry import VoxelSize
@@ -46,9 +46,7 @@ def noise_floor(result: Result) -> np.ndarray:
     """
     assert result.noise is not None
     snr = np.divide(result.image, result.noise, out=np.zeros(result.noise.shape), where=result.noise > 0).clip(0)
-    quarter = snr**2 / 4
-    mean = np.sqrt(np.pi / 2) * ((1 + 2 * quarter) * special.i0e(quarter) + 2 * quarter * special.i1e(quarter))
-    return ((mean - snr) * result.noise).astype(np.float32)
+    return ((expected_magnitude(snr) - snr) * result.noise).astype(np.float32)
 
 
 def score_repeats(denoised: Iterable[tuple[RepeatPair, np.ndarray, Result]]) -> RepeatScore:
