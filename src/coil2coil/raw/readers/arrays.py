@@ -125,9 +125,13 @@ def scan_from_array(
 
 
 def _gather(shape: tuple[int, ...], take: Callable[[tuple[Any, ...]], np.ndarray], index: list[Any]) -> np.ndarray:
-    """A copy. A large one is made piece by piece, so that a mapped file is never all in memory beside it."""
+    """A copy, in the source's own order in memory, since transposing gigabytes takes far longer than reading them.
+
+    A large one is made piece by piece, so that a mapped file is never all in memory beside it.
+    """
     free = [axis for axis, part in enumerate(index) if isinstance(part, slice)]
-    values = np.empty([shape[axis] for axis in free], np.complex64)
+    corner = take(tuple(slice(2) if isinstance(part, slice) else part for part in index))
+    values = np.empty_like(np.asarray(corner), np.complex64, shape=[shape[axis] for axis in free])
     count = 1 + values.nbytes // _PIECE_BYTES
     # Either end may be the file's slowest axis.
     pieces = [
