@@ -69,7 +69,7 @@ def series_cases(path: Path, seed: int) -> Iterator[Case]:
     noise = sigma * (rng.normal(size=truth.shape) + 1j * rng.normal(size=truth.shape))
     noisy = np.abs(truth + noise)
 
-    # Spots of 2 x 2 x 1 voxels whose course differs from their surroundings' by 12 deviations in all: plain in the data.
+    # Spots of 2 x 2 x 1 voxels whose course differs from their surroundings' by 12 σ in all: plain in the data.
     course = np.linalg.svd(truth[mask], full_matrices=False)[2][1]
     seeds = np.zeros(mask.shape, bool)
     seeds[3::9, 3::9, (mask.shape[2] > 1) :: 3] = True

@@ -18,7 +18,7 @@ from coil2coil.series.series import Series, Volume
 NEVER = (1e6, 2e6)
 WITHOUT = {
     "nothing": {},
-    "the network's cap on the noise level": {"parameters": Parameters(max_over_network=NEVER, max_over_usual=1e6)},
+    "the network's cap on the noise level": {"parameters": Parameters(max_over_network=NEVER, max_over_usual=NEVER)},
     "the pooled term in the covariance": {"parameters": Parameters(pooled_weight=0)},
     "local signal": {"parameters": Parameters(patch_ramp=NEVER)},
     "lone events": {"parameters": Parameters(outlier_ramp=NEVER)},

@@ -75,12 +75,17 @@ def measure_scatter(read: ReadSlice, present: np.ndarray, network: Network, para
         components = np.tensordot(weak.T, read(index), 1)
         measured[index] = patch_noise(components, present[index], _smoothing(n_weak, parameters))
         weakest[index] = components[0]
-    estimate = network.estimate_noise_of_signed(weakest, present)
-    usual_ratio = np.median(measured[present] / estimate[present])
-    leeway = np.interp((len(basis) / parameters.noise_volumes) ** 2, (0, 1), parameters.max_over_network)
-    ceiling = np.float32(min(parameters.max_over_usual * usual_ratio, leeway)) * estimate
-    scatter = np.where(measured > 0, np.minimum(measured, ceiling), ceiling)
-    return np.maximum(scatter, LEAST_LEVEL * np.median(scatter[present]))
+    measured = np.maximum(measured, LEAST_LEVEL * np.median(measured[present]))
+    # The network expects a level that varies little, so the trend over the field of view is taken out for it.
+    length = min(1, (len(basis) / parameters.noise_volumes) ** 2)
+    widths = [0, *(parameters.trend_width * n for n in present.shape[1:])]
+    trend = np.exp(length * weighted_smooth(np.log(measured), present, widths))
+    estimate = trend * network.estimate_noise_of_signed(weakest / trend, present)
+    overall, local = (
+        np.interp(length, (0, 1), one) for one in (parameters.max_over_network, parameters.max_over_usual)
+    )
+    leeway = np.float32(min(overall, local * np.median(measured[present] / estimate[present])))
+    return np.minimum(measured, leeway * estimate)
 
 
 def patch_noise(components: np.ndarray, present: np.ndarray, width: float) -> np.ndarray:

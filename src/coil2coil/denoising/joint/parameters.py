@@ -22,9 +22,11 @@ class Parameters:
     """The level is measured in this many volumes at most, spread over the series."""
     noise_smoothing: float = 8.0
     """The width of the Gaussian that smooths the level, over the square root of the number of components used."""
+    trend_width: float = 0.12
+    """The width over which the level's trend is taken, as a share of the field of view."""
     max_over_network: tuple[float, float] = (1.15, 1.8)
     """The measured level may exceed the network's estimate by this factor, in the shortest series and in a long one."""
-    max_over_usual: float = 1.04
+    max_over_usual: tuple[float, float] = (1.02, 1.14)
     """Nowhere may it exceed that estimate by this much more than it usually does, as it would over a beating heart."""
 
     # Principal components (pca.py)
