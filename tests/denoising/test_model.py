@@ -68,3 +68,19 @@ def test_weights_outside_the_file_are_refused(tmp_path, monkeypatch):
     onnx.save(onnx.load(BUNDLED_MODEL), "m.onnx", save_as_external_data=True, location="weights")
     with pytest.raises(InputError, match="weights in another file"):
         load_model("m.onnx")
+
+
+def test_a_gpu_gets_one_session_however_many_cores_there_are(monkeypatch):
+    opened = []
+
+    class Session(onnxruntime.InferenceSession):
+        def __init__(self, content, options, providers, **settings):
+            opened.append(providers)
+            super().__init__(content, options)
+
+    monkeypatch.setattr(onnxruntime, "InferenceSession", Session)
+    monkeypatch.setattr("coil2coil.denoising.model._provider", lambda device: "CPUExecutionProvider")
+    model = load_model(threads=8, device="cuda")
+    for cores in (1, 3, 8):
+        model.graph(cores)
+    assert len(opened) == 1

@@ -131,9 +131,9 @@ def open_model(content: bytes, name: str, *, threads: int | None = None, device:
     if inputs != [("input", [info.n_channels])] or lacks_ports:
         raise InputError(f"the graph in {name} does not fit its card; give the file as `coil2coil train` wrote it")
     sha256 = hashlib.sha256(content).hexdigest()
-    return Model(
-        info, sha256, threads or usable_cores(), BATCH_PIXELS[device], outputs, takes_noise_level, open_session
-    )
+    # Each session on a GPU would hold its own memory there, and cores make no difference to it.
+    sessions = open_session if device == "cpu" else lambda cores: session
+    return Model(info, sha256, threads or usable_cores(), BATCH_PIXELS[device], outputs, takes_noise_level, sessions)
 
 
 def load_model(path: Path | str | None = None, *, threads: int | None = None, device: str = "cpu") -> Model:

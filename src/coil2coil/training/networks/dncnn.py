@@ -5,6 +5,7 @@ from torch import nn
 from torch.nn import functional
 
 from coil2coil.training.networks.base import Network
+from coil2coil.training.networks.noise_level import box_within
 
 
 class DnCNN(Network):
@@ -48,6 +49,6 @@ class DnCNN(Network):
     def forward(self, slices: torch.Tensor) -> torch.Tensor:
         skip = self.centre(slices)
         if self.smooth_skip:
-            skip = functional.avg_pool2d(skip, 3, 1, 1, count_include_pad=False)
+            skip = box_within(skip, 3)
         fold = self.size_multiple
         return skip + functional.pixel_shuffle(self.layers(functional.pixel_unshuffle(slices, fold)), fold)

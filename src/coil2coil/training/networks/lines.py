@@ -6,7 +6,7 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from coil2coil.training.networks.noise_level import box
+from coil2coil.training.networks.noise_level import box, box_within
 
 STRIDE, SIDE = 4, 12
 """A bank of filters of SIDE × SIDE pixels is applied every STRIDE pixels."""
@@ -61,7 +61,7 @@ class LineFinder(nn.Module):
             functional.pixel_unshuffle(residual, STRIDE).contiguous(memory_format=torch.channels_last)
         )
         size = responses.abs()
-        usual = functional.avg_pool2d(size.mean(1, keepdim=True), 5, 1, 2, count_include_pad=False)
+        usual = box_within(size.mean(1, keepdim=True), 5)
         relative = size / (usual + 0.05)
         excess = relative - THRESHOLD
         # Correlated noise gives larger responses than white, whose mean is 0.8.

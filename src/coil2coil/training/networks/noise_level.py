@@ -12,9 +12,18 @@ TINY = 1e-30
 
 
 def box(image: torch.Tensor, size: int) -> torch.Tensor:
-    """The mean over a square, counting what lies outside the image as zero."""
-    rows = functional.avg_pool2d(image, (size, 1), 1, (size // 2, 0))
-    return functional.avg_pool2d(rows, (1, size), 1, (0, size // 2))
+    """The mean over a square, counting what lies outside the image as zero.
+
+    The padding is explicit, since CUDA's gradient of a padded `avg_pool2d` is wrong for channels-last tensors in some
+    releases of PyTorch (its issue 188344).
+    """
+    rows = functional.avg_pool2d(functional.pad(image, [size // 2] * 4), (size, 1), 1)
+    return functional.avg_pool2d(rows, (1, size), 1)
+
+
+def box_within(image: torch.Tensor, size: int) -> torch.Tensor:
+    """The mean over the part of a square that lies within the image."""
+    return box(image, size) / box(torch.ones_like(image[:, :1]), size)
 
 
 class NoiseLevel(nn.Module):
