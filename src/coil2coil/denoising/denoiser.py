@@ -7,10 +7,13 @@ from itertools import chain
 import numpy as np
 
 from coil2coil import __version__
+from coil2coil.denoising.acquired_grid import AcquiredGrid
 from coil2coil.denoising.joint.parameters import Parameters
 from coil2coil.denoising.model import Model
+from coil2coil.denoising.planes import is_isotropic, mean_over_planes
 from coil2coil.denoising.stack import check_strength, estimate
 from coil2coil.errors import InputError
+from coil2coil.series.joining import remembering
 from coil2coil.series.noise_level import NoiseLevel
 from coil2coil.series.region import Region
 from coil2coil.series.series import Provenance, Result, Series
@@ -26,13 +29,14 @@ class Denoiser:
     mask: Region | None = None  # outside it nothing changes
     noise_level: NoiseLevel | None = None  # in place of the estimate
     keep_floor: bool = False  # leave the Rician floor in, for a fit that models it
+    thorough: bool = False  # take the mean over the three planes of a single isotropic volume
     parameters: Parameters = field(default_factory=Parameters)  # only benchmarks change them
 
     def __post_init__(self) -> None:
         check_strength(self.strength)
         if self.noise_level and not self.model.takes_noise_level:
             raise InputError("this model cannot be told a noise level; leave out `noise_level`, or use the bundled one")
-        if self.keep_floor and not (self.noise_level or "noise" in self.model.outputs):
+        if self.keep_floor and not self._knows_noise:
             raise InputError("this model gives no noise level, which `keep_floor` needs; use the bundled one")
 
     @property
@@ -45,10 +49,15 @@ class Denoiser:
             self.mask.digest if self.mask else None,
             self.noise_level.digest if self.noise_level else None,
             self.keep_floor,
+            self.thorough,
         )
 
+    @property
+    def _knows_noise(self) -> bool:
+        return self.noise_level is not None or "noise" in self.model.outputs
+
     def check_noise_map(self) -> None:
-        if not (self.noise_level or "noise" in self.model.outputs):
+        if not self._knows_noise:
             raise InputError("this model gives no noise map; use the bundled one, or one fine-tuned from it")
 
     def __call__(self, series: Series, *, noise_map: bool = False) -> Iterator[Result]:
@@ -73,6 +82,30 @@ class Denoiser:
     def _denoise(
         self, series: Series, indices: list[int], level: np.ndarray | None, noise_map: bool
     ) -> Iterator[Result]:
+        """Volumes that belong together, on the grid that they were acquired on."""
+        if not indices:
+            return
+        series = remembering(series)  # The volume that shows the grid is also the first to be denoised.
+        grid = AcquiredGrid.find(series, indices, self.parameters.signed_share)
+        if grid is None:
+            yield from self._in_planes(series, indices, level, noise_map)
+            return
+        # The grid needs σ, and the result at full strength.
+        coarse_level = None if level is None else grid.sampled(level)
+        results = replace(self, strength=1)._in_planes(grid.series, indices, coarse_level, self._knows_noise)
+        yield from map(self._weakened, map(grid.restored, indices, results))
+
+    def _in_planes(
+        self, series: Series, indices: list[int], level: np.ndarray | None, noise_map: bool
+    ) -> Iterator[Result]:
+        if self.thorough and len(indices) == 1 and is_isotropic(series):
+            yield mean_over_planes(series, lambda cut: next(self._in_slices(cut, indices, level, noise_map)))
+        else:
+            yield from self._in_slices(series, indices, level, noise_map)
+
+    def _in_slices(
+        self, series: Series, indices: list[int], level: np.ndarray | None, noise_map: bool
+    ) -> Iterator[Result]:
         if self._is_joint(series, len(indices)):
             from coil2coil.denoising.joint.series import denoise_series
 
@@ -91,9 +124,8 @@ class Denoiser:
 
     def _is_joint(self, series: Series, n_volumes: int) -> bool:
         """The network alone does one real volume. Whatever needs more goes through `joint`, which imports SciPy."""
-        knows_noise = self.noise_level or "noise" in self.model.outputs
         needs_more = n_volumes > 1 or series.is_complex or self.keep_floor
-        return bool(series.physics or (needs_more and knows_noise and not self.model.info.complex))
+        return bool(series.physics or (needs_more and self._knows_noise and not self.model.info.complex))
 
     def _weakened(self, result: Result) -> Result:
         if self.strength == 1:

@@ -16,17 +16,18 @@ class Slicing:
 
     `steps` is (3, 3): column i is the move in RAS millimetres for one step along array axis i. Slices lie across the
     thickest axis; a tie goes to the axis with the fewest voxels, then to axial, coronal and sagittal in turn.
-    Without usable steps, slices lie on the third axis and are unrelated.
+    Without usable steps, slices lie on the third axis and are unrelated. `across` names another axis for them.
     """
 
-    def __init__(self, shape: tuple[int, ...], steps: np.ndarray | None) -> None:
+    def __init__(self, shape: tuple[int, ...], steps: np.ndarray | None, across: int | None = None) -> None:
         known = steps is not None and bool(np.isfinite(steps).all()) and np.linalg.matrix_rank(steps) == 3
         steps = steps if known and steps is not None else np.eye(3)
         lengths = np.linalg.norm(steps, axis=0)
         sizes = [float(f"{length:.4g}") for length in lengths]  # formats store geometry to different precision
         cosines = np.round(-(steps / lengths)[::-1], 4)  # rows: towards the feet, the back, the patient's left
         order = _nearest_axes(cosines)
-        across = _slice_axis(order, shape, sizes) if known else 2
+        if across is None:
+            across = _slice_axis(order, shape, sizes) if known else 2
         self.flips = tuple(axis for row, axis in enumerate(order) if cosines[row, axis] < 0)
         self.axes = (across, *(axis for axis in order if axis != across))
         spacing, height, width = (sizes[axis] for axis in self.axes)

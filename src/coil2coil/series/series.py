@@ -41,6 +41,7 @@ class Series:
     origin: np.ndarray | None = None  # (3,): where the first voxel lies, in RAS mm
     is_oriented: bool = False  # whether `steps` tell left from right, and not only sizes
     physics: Callable[[int], Physics] | None = None  # of a volume, where it comes from several coils
+    slice_axis: int | None = None  # which of (column, row, slice) `upright` cuts across, if not the usual one
 
     @property
     def affine(self) -> np.ndarray | None:
@@ -50,7 +51,7 @@ class Series:
 
     @cached_property
     def slicing(self) -> Slicing:
-        return Slicing(self.shape[::-1], self.steps)
+        return Slicing(self.shape[::-1], self.steps, self.slice_axis)
 
     def upright(self, volume: np.ndarray) -> np.ndarray:
         """A view of a volume, cut into slices and turned in the one way that does not depend on how it was stored."""
@@ -84,6 +85,7 @@ class Result:
     is_joint: bool = False  # whether other volumes were drawn on
     g_factor: np.ndarray | None = None  # of raw data
     returned: float = 0  # the share of the MMSE estimate's residual that was put back, to keep fits unbiased
+    n_planes: int = 1  # how many planes of slices the image is the mean over
 
     def __getitem__(self, product: Product) -> np.ndarray:
         if product.is_map:
@@ -126,6 +128,7 @@ class Provenance:
     mask: str | None = None  # a hash of it
     noise_level: str | None = None  # the number, or a hash of the map
     keep_floor: bool = False
+    thorough: bool = False
 
     @property
     def mark(self) -> str:
@@ -143,4 +146,6 @@ class Provenance:
             parts.append(f"noise level {self.noise_level}")
         if self.keep_floor:
             parts.append("floor kept")
+        if self.thorough:
+            parts.append("thorough")
         return ", ".join(parts)
