@@ -13,6 +13,7 @@ nav:
       - denoise.md
       - dicom.md
       - bids.md
+      - formats.md
       - series.md
       - report.md
       - python.md
@@ -20,6 +21,7 @@ nav:
       - serve.md
       - raw-data.md
       - training.md
+      - repeats.md
   - Evidence:
       - model-card.md
       - performance.md
