@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
+import coil2coil
 from coil2coil.denoising.acquired_grid import AcquiredGrid
 from coil2coil.denoising.band_edge import acquired_shape
 from coil2coil.denoising.denoiser import Denoiser
@@ -13,7 +14,7 @@ from coil2coil.denoising.model import load_model
 from coil2coil.denoising.stack import estimate
 from coil2coil.series.noise_level import NoiseLevel
 from coil2coil.series.region import Region
-from coil2coil.series.series import Series, Volume
+from coil2coil.series.series import Planes, Series, Volume
 
 SIGMA, SIDE = 30.0, 64
 DENOISER = Denoiser(load_model(threads=1))
@@ -153,7 +154,7 @@ def test_thorough_gains_on_an_isotropic_volume():
     image[:, :6, :6], image[9, 20, 20] = 0.01, np.nan
     usual, thorough = (denoised(image, (1, 1, 1), thorough=choice) for choice in (False, True))
     known = np.isfinite(image) & (image != np.float32(0.01))
-    assert (usual.n_planes, thorough.n_planes) == (1, 3)
+    assert (usual.planes, thorough.planes) == (Planes.ONE, Planes.THREE)
     assert np.array_equal(thorough.image[~known], image[~known], equal_nan=True)
     assert gain(usual.image[known], thorough.image[known], clean[known]) > 0.2
 
@@ -162,6 +163,15 @@ def test_thorough_gains_on_an_isotropic_volume():
 def test_thorough_changes_nothing_elsewhere(n_slices, sizes):
     image = np.abs(noisy(anatomy(n_slices, 32)))
     result = denoised(image, sizes, thorough=True)
-    assert result.n_planes == 1
+    assert result.planes is Planes.ONE_THOUGH_THOROUGH
     assert np.array_equal(result.image, denoised(image, sizes).image)
     assert str(replace(DENOISER, thorough=True).provenance) != str(DENOISER.provenance)
+
+
+def test_the_function_warns_only_where_thorough_changes_nothing(recwarn):
+    image = np.abs(noisy(anatomy(32, 32)))
+    thorough = coil2coil.denoise(image, voxel_size=(1, 1, 1), thorough=True, model=DENOISER.model)
+    assert not recwarn
+    assert not np.array_equal(thorough, coil2coil.denoise(image, voxel_size=(1, 1, 1), model=DENOISER.model))
+    with pytest.warns(UserWarning, match="changed nothing"):
+        coil2coil.denoise(image, voxel_size=(1, 1, 3), thorough=True, model=DENOISER.model)

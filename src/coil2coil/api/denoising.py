@@ -1,5 +1,6 @@
 """Denoising from Python."""
 
+import warnings
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
@@ -15,7 +16,7 @@ from coil2coil.formats.in_memory import AXES, Axes, MemoryImage, is_instance, op
 from coil2coil.series.joining import joined, same_grid
 from coil2coil.series.noise_level import NoiseLevel
 from coil2coil.series.region import Region
-from coil2coil.series.series import NoiseMap, Result, Series
+from coil2coil.series.series import NoiseMap, Planes, Result, Series
 
 
 def denoise(
@@ -28,6 +29,7 @@ def denoise(
     noise_level: Any = None,
     noise_scan: Any = None,
     keep_floor: bool = False,
+    thorough: bool = False,
     separately: bool = False,
     together: bool = False,
     assume_magnitude: bool = False,
@@ -49,6 +51,8 @@ def denoise(
         noise_level: The standard deviation of one real component of the noise, as a number or as an image.
         noise_scan: An image that was acquired without RF, from which that level is measured.
         keep_floor: Leave the Rician noise floor in, for a fit that models it.
+        thorough: Take the mean over the three planes of a single isotropic volume, in three times the time. For other
+            images it changes nothing, and warns.
         separately: Denoise the volumes of a series one by one.
         together: `image` is a list of images on one grid, which are denoised as one series and returned as a list.
             Of Datasets, all series that share a grid are.
@@ -85,13 +89,14 @@ def denoise(
         [] if is_scan or is_dicom else [open_image(one, voxel_size, axes) for one in (image if together else [image])]
     )
     companion_axes = images[0].axes if images else AXES
-    denoiser = Denoiser(
+    denoiser = _WarningDenoiser(
         model if isinstance(model, Model) else load_model(model),
         strength,
         separately,
         None if mask is None else _region(_companion(mask, companion_axes)),
         _noise_level(noise_level, noise_scan, companion_axes),
         keep_floor,
+        thorough,
     )
     if is_dicom:
         from coil2coil.api.datasets import denoise_datasets
@@ -113,6 +118,19 @@ def denoise(
     denoised, noise = _denoise_images(images, denoiser, noise_map)
     result = denoised if together else denoised[0]
     return (result, noise) if noise_map else result
+
+
+class _WarningDenoiser(Denoiser):
+    """Warns of what the command would put in a series' notes."""
+
+    def __call__(self, series: Series, *, noise_map: bool = False) -> Iterator[Result]:
+        return map(self._noted, super().__call__(series, noise_map=noise_map))
+
+    @staticmethod
+    def _noted(result: Result) -> Result:
+        if result.planes is Planes.ONE_THOUGH_THOROUGH:
+            warnings.warn("`thorough=True` changed nothing, since this is no single isotropic volume", stacklevel=1)
+        return result
 
 
 def _denoise_images(images: list[MemoryImage], denoiser: Denoiser, noise_map: bool) -> tuple[list[Any], Any]:

@@ -16,7 +16,7 @@ from coil2coil.errors import InputError
 from coil2coil.series.joining import remembering
 from coil2coil.series.noise_level import NoiseLevel
 from coil2coil.series.region import Region
-from coil2coil.series.series import Provenance, Result, Series
+from coil2coil.series.series import Planes, Provenance, Result, Series
 
 
 @dataclass(frozen=True)
@@ -100,8 +100,10 @@ class Denoiser:
     ) -> Iterator[Result]:
         if self.thorough and len(indices) == 1 and is_isotropic(series):
             yield mean_over_planes(series, lambda cut: next(self._in_slices(cut, indices, level, noise_map)))
-        else:
-            yield from self._in_slices(series, indices, level, noise_map)
+            return
+        planes = Planes.ONE_THOUGH_THOROUGH if self.thorough else Planes.ONE
+        for result in self._in_slices(series, indices, level, noise_map):
+            yield replace(result, planes=planes)
 
     def _in_slices(
         self, series: Series, indices: list[int], level: np.ndarray | None, noise_map: bool

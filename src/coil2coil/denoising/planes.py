@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from coil2coil.denoising.neighbours import WIDEST_SPACING
-from coil2coil.series.series import Result, Series
+from coil2coil.series.series import Planes, Result, Series
 
 MAX_ANISOTROPY = 1.25
 """The ratio of a voxel's longest side to its shortest, up to which it counts as isotropic."""
@@ -29,4 +29,4 @@ def mean_over_planes(series: Series, denoise: Callable[[Series], Result]) -> Res
         for axis in series.slicing.axes[1:]:
             mean += denoise(replace(series, slice_axis=axis)).image / 3
     is_changed = np.isfinite(usual.source) & (usual.image != usual.source)
-    return replace(usual, image=np.where(is_changed, mean, usual.image), n_planes=3)
+    return replace(usual, image=np.where(is_changed, mean, usual.image), planes=Planes.THREE)

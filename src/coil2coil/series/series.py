@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from enum import StrEnum
+from enum import Enum, StrEnum, auto
 from functools import cached_property
 
 import numpy as np
@@ -75,6 +75,14 @@ class Product(StrEnum):
         return self in (Product.NOISE, Product.G_FACTOR)
 
 
+class Planes(Enum):
+    """In how many planes a volume was denoised."""
+
+    ONE = auto()
+    THREE = auto()  # the image is their mean
+    ONE_THOUGH_THOROUGH = auto()  # three were asked for, but it is no single isotropic volume
+
+
 @dataclass(frozen=True)
 class Result:
     """One volume before and after, each (n_slices, rows, columns)."""
@@ -85,7 +93,7 @@ class Result:
     is_joint: bool = False  # whether other volumes were drawn on
     g_factor: np.ndarray | None = None  # of raw data
     returned: float = 0  # the share of the MMSE estimate's residual that was put back, to keep fits unbiased
-    n_planes: int = 1  # how many planes of slices the image is the mean over
+    planes: Planes = Planes.ONE
 
     def __getitem__(self, product: Product) -> np.ndarray:
         if product.is_map:
