@@ -1,12 +1,13 @@
 """Series in several processes, or on a cluster: the same bytes, and the same guarantees when things go wrong."""
 
 import json
+import multiprocessing
 import os
 import re
 import signal
 import subprocess
 import sys
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 
 import numpy as np
 import psutil
@@ -69,6 +70,16 @@ def test_a_control_group_above_our_own_limits_the_memory(monkeypatch, tmp_path, 
     monkeypatch.setattr(cores, "CONTROL_GROUPS", tmp_path)
     monkeypatch.setattr(cores, "OWN_CONTROL_GROUPS", tmp_path / "own")
     assert cores.usable_memory() == 1000
+
+
+@pytest.mark.slow
+def test_workers_stay_for_the_next_tasks_although_no_one_asks_beyond_the_last_answer():
+    with closing(Workers(6, 2).run([str, float], [Cost(1)] * 2)) as answers:
+        first = next(answers)
+        started = multiprocessing.active_children()
+        assert dict([first, next(answers)]) == {0: "3", 1: 3.0}  # each was given three threads
+    assert len(started) >= 2
+    assert all(worker.is_alive() for worker in started)
 
 
 @pytest.fixture

@@ -54,6 +54,7 @@ def denoise(
         Path | None, Option(metavar="FILE", help="Measure the noise level in this scan without RF.")
     ] = None,
     keep_floor: Annotated[bool, Option("--keep-floor", help="Leave the Rician noise floor in the images.")] = False,
+    thorough: Annotated[bool, Option("--thorough", help="Average over three planes of an isotropic volume.")] = False,
     mask: Annotated[Path | None, Option(metavar="FILE", help="Change nothing outside this mask.")] = None,
     overwrite: Annotated[
         bool, Option("--overwrite", help="Write every output anew, whatever is at its place.")
@@ -139,6 +140,7 @@ def denoise(
         mask=given_images.read_mask(mask) if mask else None,
         noise_level=given_images.read_noise_level(noise_level, noise_scan),
         keep_floor=keep_floor,
+        thorough=thorough,
     )
     model_file = ModelFile(None if model_path(model) == BUNDLED_MODEL else model_path(model).absolute(), device.value)
     if scheduler:

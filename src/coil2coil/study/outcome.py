@@ -28,6 +28,7 @@ class Note(StrEnum):
 
     SERIES_OF_VOLUMES = "a series of volumes: its noise statistics change, so run no other denoiser after this one"
     TOGETHER = "its volumes were denoised together; `separately=True` keeps them apart"
+    NOT_THOROUGH = "`thorough=True` changed nothing, since it is no single isotropic volume"
     PHASE_USED = "denoised as complex data, with its phase"
     PHASE_LEFT_OUT = "its phase was left out, since that could not be matched or scaled with certainty"
     NOISE_SCAN_USED = "its noise level was measured in the run's noRF scan"

@@ -78,6 +78,10 @@ class Workers:
             with closing(replies):
                 for reply in replies:
                     del left[reply.index]
+                    if not left:
+                        next(
+                            replies, None
+                        )  # joblib kills its workers unless it gets to the end, and they can be reused
                     yield reply.index, reply.result()
         for index, task in left.items():
             yield index, task(self.threads)

@@ -10,7 +10,7 @@ from typing import Any
 
 from coil2coil.cores import single_threaded_blas
 from coil2coil.denoising.denoiser import Denoiser
-from coil2coil.series.series import Result
+from coil2coil.series.series import Planes, Result
 from coil2coil.study.measures import Comparison, Measures, measure, typical
 from coil2coil.study.options import Options
 from coil2coil.study.outcome import FILE_ERRORS, Entry, FileOutcome, Note, Outcome, SeriesOutcome, Status, is_disk_full
@@ -62,13 +62,15 @@ class SeriesTally:
         self.volume_measures.append(measure(result))
         if result.is_joint:
             self.notes.add(Note.TOGETHER)
+        if result.planes is Planes.ONE_THOUGH_THOROUGH:
+            self.notes.add(Note.NOT_THOROUGH)
 
     def outcome(self) -> SeriesOutcome:
         """For a series that was found done, the record tells what was measured when it was denoised."""
         notes, measures = set(self.notes), typical(self.volume_measures)
         if not self.volume_measures and self.place and (origin := self.place.earlier):
             earlier = self.place.output.record.denoised.get((origin.settings, origin.pixels), SeriesOutcome())
-            notes.update({Note.TOGETHER}.intersection(earlier.notes))
+            notes.update({Note.TOGETHER, Note.NOT_THOROUGH}.intersection(earlier.notes))
             measures = earlier.measures
         return SeriesOutcome(tuple(sorted(map(str, notes))), self.n_not_finite, measures, self.output_uid, self.shape)
 
