@@ -10,6 +10,7 @@ from concurrent.futures import CancelledError
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from itertools import accumulate
+from pathlib import Path
 from typing import Any, TypeVar
 
 import joblib
@@ -126,13 +127,19 @@ def _in_processes(parcels: Generator[_Parcel], n_processes: int) -> Generator[_R
     """Stops early if a worker is killed, most likely for lack of memory. The caller then does the rest one by one."""
     with joblib.parallel_config("loky", inner_max_num_threads=1):  # of BLAS; a task starts its own threads
         pool = joblib.Parallel(
-            n_processes, return_as="generator_unordered", batch_size=1, initializer=_start, initargs=(os.getpid(),)
+            n_processes,
+            return_as="generator_unordered",
+            batch_size=1,
+            initializer=_start,
+            initargs=(os.getpid(), Path.cwd()),
         )
     with suppress(TerminatedWorkerError):
         yield from pool(map(joblib.delayed(_carry_out), parcels))
 
 
-def _start(parent: int) -> None:
+def _start(parent: int, folder: Path) -> None:
+    """joblib reuses workers only for the same arguments, so none is left in the folder of an earlier run."""
+    os.chdir(folder)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches every process, and the parent ends the others
     end_with_parent(parent)
 
