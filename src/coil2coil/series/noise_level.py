@@ -17,6 +17,12 @@ MAX_CHANNELS = 128
 """No receive array has more channels, so a scan that scatters less than their sum of squares would holds signal."""
 MIN_COVERAGE = 0.5
 """The share of a series' voxels that a map must cover. The others take the level at the map's edge."""
+SCATTER_LAG = 3
+"""Pixels this far apart have independent noise, even in an image that was interpolated twofold."""
+MAX_OVER_SCATTER = 2.0
+"""No level that fits an image is this many times its scatter, which is at least 0.66 σ, as in air."""
+MEDIAN_ABSOLUTE_DIFFERENCE = 0.954
+"""Of two independent samples of a normal distribution with σ = 1."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,6 +108,23 @@ class NoiseLevel:
         if covered.mean() < MIN_COVERAGE:
             raise InputError("the noise map covers less than half of this image; give one of the same field of view")
         return ndimage.affine_transform(self.sigma.T, transform, output_shape=shape, order=1, mode="nearest").T
+
+    def check_against(self, series: Series) -> None:
+        """Refuse a level that is far above the scatter in the series' first volume, as one in other units would be.
+
+        Anatomy only adds to the difference between two pixels, so its median bounds the noise from above. The darker
+        half of the pixels is left out, since some scanners suppress the background.
+        """
+        image, sigma = np.abs(series.upright(series.read(0))), series.upright(self.on(series))
+        image = np.where(np.stack([inside(plane) for plane in image]), image, np.nan)
+        left, right = image[..., :-SCATTER_LAG], image[..., SCATTER_LAG:]
+        present = np.isfinite(left - right)
+        if not present.any():
+            return
+        sums, differences = (left + right)[present], (np.abs(left - right) / sigma[..., SCATTER_LAG:])[present]
+        scatter = np.median(differences[sums >= np.median(sums)]) / MEDIAN_ABSOLUTE_DIFFERENCE
+        if scatter * MAX_OVER_SCATTER < 1:
+            raise InputError("its level is far above the image's own noise; convert both with the same scaling")
 
 
 def _fill_zeros(sigma: np.ndarray) -> np.ndarray:

@@ -20,12 +20,13 @@ PART = r"(?i)_part-(mag|phase)(?=_)|(^|[_.\- ])(mag|magnitude|ph|pha|phase)(?=\d
 ECHO = r"_echo-\d+"
 COLLECTION = rf"{ECHO}|_flip-\d+|_inv-\d+|_mt-(on|off)|_acq-[^_]*(?=.*_MPM$)"
 """The BIDS entities that tell the files of one quantitative scan apart. An MPM names its weightings by `acq`."""
+SESSION = r"(?:^sub|_ses)-[A-Za-z0-9+]+"
 
 
 def group_images(
     images: Sequence[ImageSource], *, together: bool, separately: bool, in_data_set: bool
 ) -> list[list[Member[ImageSource]]]:
-    """The members of each job. `together` joins all files of one grid, though in a data set only within a session."""
+    """The members of each job. `together` joins all files of one grid, though only within a BIDS session."""
     magnitudes = [image for image in images if not image.phase_reason]
     phases = _phases(images)
     groups = defaultdict(list)
@@ -33,7 +34,7 @@ def group_images(
         path = image.entry.source
         key: Hashable = image
         if together:
-            key = path.parent.parent if in_data_set else None
+            key = path.parent.parent if in_data_set else tuple(re.findall(SESSION, path.name))
         elif image.n_volumes == 1 and not separately:  # a file with time points is a series, whose statistics must hold
             key = _without(COLLECTION, path) if re.search(COLLECTION, split_ending(path.name)[0]) else image
         groups[key, image.shape[:3], image.is_complex].append(image)

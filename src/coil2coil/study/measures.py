@@ -27,6 +27,11 @@ class Measures:
     snr: float  # mean(|output|) / mean(σ), which is the SNR of the input
     residual_power: float  # mean((|input| - |output|)²) / mean(σ²), before any of the residual was put back
 
+    @property
+    def is_below_noise(self) -> bool:
+        """With a level far too high, the whole image is taken for the floor. That is a small change only in σ."""
+        return self.snr < 1
+
     def noise_removed(self, strength: float) -> float:
         """Estimate the share of the noise's variance that is gone, 1 - MSE / σ², without knowing the true image.
 
@@ -87,7 +92,7 @@ def as_json(measures: Measures | None, strength: float) -> dict[str, float | boo
     return {
         "snr": round(measures.snr, 1),
         "noise_removed": round(share, 3),
-        "almost_unchanged": share < ALMOST_UNCHANGED,
+        "almost_unchanged": share < ALMOST_UNCHANGED and not measures.is_below_noise,
     }
 
 

@@ -31,6 +31,8 @@ class Note(StrEnum):
     NOT_THOROUGH = "`thorough=True` changed nothing, since it is no single isotropic volume"
     PHASE_USED = "denoised as complex data, with its phase"
     PHASE_LEFT_OUT = "its phase was left out, since that could not be matched or scaled with certainty"
+    PHASE_NOT_USED = "its phase was not used, since that would remove the floor"
+    BELOW_NOISE_LEVEL = "its output is fainter than the noise level; if you gave that level, check its units"
     NOISE_SCAN_USED = "its noise level was measured in the run's noRF scan"
     NOISE_SCAN_LEFT_OUT = "its noRF scan was left out"
     FRAMES_PASSED_THROUGH = "frames that are not magnitude images were passed through unchanged"
@@ -44,7 +46,7 @@ class Caution(StrEnum):
     """What a user must hear of even though nothing failed."""
 
     STALE_OUTPUT = "it is now skipped, but a denoised file is at its output's place; if made from it, that is stale"
-    NOT_JOINED = "no other input shares its grid, so `together=True` joins it with none"
+    NOT_JOINED = "no other image of its session shares its grid, so `together=True` joins it with none"
 
 
 @dataclass(frozen=True, eq=False, slots=True)

@@ -122,12 +122,12 @@ class Judge:
 
     @cached_property
     def _made_from_more(self) -> set[str]:
-        """The `Origin.pixels` of earlier runs that had all that this job's sources hold."""
-        shares = {share for output in self._outputs for share in output.origin.shares}
-        earlier_shares: dict[str, set[str]] = defaultdict(set)
+        """The `Origin.pixels` of earlier runs that had all that this job's sources hold, each from the same source."""
+        shares = {share for output in self._outputs for share in _shares_by_source(output.origin)}
+        earlier_shares: dict[str, set[tuple[str, ...]]] = defaultdict(set)
         for record in {output.record.path: output.record for output in self._outputs}.values():
             for line in (line for lines in record.written.values() for line in lines):
-                earlier_shares[line.origin.pixels].update(line.origin.shares)
+                earlier_shares[line.origin.pixels].update(_shares_by_source(line.origin))
         return {pixels for pixels, earlier in earlier_shares.items() if shares <= earlier}
 
     def _compare(self, earlier: Origin, now: Origin) -> OutputState:
@@ -184,6 +184,10 @@ def _writing(place: Judged, created: list[Path]) -> Iterator[BinaryIO]:
     except (FileExistsError, FileNotFoundError):  # the other run may also have cleared our partial file away
         if not (content and path.is_file() and content_hash(path) == content):
             raise
+
+
+def _shares_by_source(origin: Origin) -> set[tuple[str, ...]]:
+    return {(*origin.source, share) for share in origin.shares}
 
 
 def _name_hash(path: Path) -> str:

@@ -15,6 +15,7 @@ SHARED_FILES = re.compile(
     r"|phenotype/[^/]*\.(json|tsv)|stimuli/.*|derivatives/[^/]*/dataset_description\.json"
 )
 """What the standard lets a data set hold for all its participants. Any other file may be about any one of them."""
+PARTICIPANT_COLUMN = re.compile(r"(?i)(^|\t)\W*(participant|subject|subj|sub)[ _-]?(id)?\W*(\t|$)")
 
 
 def wanted_folders(options: Options) -> set[str]:
@@ -31,7 +32,7 @@ def select(entries: Sequence[Entry], root: Path, options: Options) -> list[Entry
         for entry in entries
         if entry.name != bids.DESCRIPTION
         and (options.complete or entry.source.suffix.lower() not in bids.SIDECARS)
-        and (not wanted or _is_only_about(entry.name, wanted))
+        and (not wanted or _is_only_about(entry, wanted))
     ]
 
 
@@ -39,8 +40,9 @@ def is_table_of_participants(entry: Entry) -> bool:
     name = PurePosixPath(entry.name)
     if name.suffix != ".tsv" or name.parent.name not in ("", "phenotype"):
         return False
-    with entry.source.open("rb") as stream:
-        return bool(name.parent.name) or name.stem == "participants" or b"participant_id" in stream.readline()
+    text = _text(entry.source)
+    names_participants = PARTICIPANT_COLUMN.search(text.partition("\n")[0]) or PARTICIPANT.search(text)
+    return bool(name.parent.name or name.stem == "participants" or names_participants)
 
 
 def rows_of(table: Path, participants: Collection[str]) -> bytes:
@@ -51,9 +53,17 @@ def rows_of(table: Path, participants: Collection[str]) -> bytes:
     return b"".join([*lines[:1], *(line for line, cells in rows if names.intersection([b"sub-" + cells[0], *cells]))])
 
 
-def _is_only_about(name: str, wanted: set[str]) -> bool:
-    top, _, rest = name.partition("/")
+def _is_only_about(entry: Entry, wanted: set[str]) -> bool:
+    top, _, rest = entry.name.partition("/")
     if top.startswith("sub-") and rest:
         return top in wanted
-    named = set(PARTICIPANT.findall(name))
-    return named <= wanted if named else bool(SHARED_FILES.fullmatch(name))
+    if named := set(PARTICIPANT.findall(entry.name)):
+        return named <= wanted
+    if not SHARED_FILES.fullmatch(entry.name):
+        return False
+    is_json = entry.source.suffix == ".json" and entry.source.is_file()
+    return not is_json or set(PARTICIPANT.findall(_text(entry.source))) <= wanted
+
+
+def _text(path: Path) -> str:
+    return path.read_text("utf-8-sig", "replace")

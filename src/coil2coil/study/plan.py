@@ -186,7 +186,8 @@ def _not_joined(jobs: Sequence[Job]) -> list[tuple[Entry, Caution]]:
     alone = [job for job in jobs if not job.is_joined]
     if len(alone) == len(jobs) > 1:
         raise InputError(
-            "no two inputs share a grid; leave out `together=True`, since resampling would change the noise"
+            "no two inputs share a grid, a person and a session, or they are raw files, which are never joined; "
+            "leave out `together=True`, and do not resample, which would change the noise"
         )
     return [(job.entries[0], Caution.NOT_JOINED) for job in alone if len(jobs) > 1]
 

@@ -72,6 +72,8 @@ class SeriesTally:
             earlier = self.place.output.record.denoised.get((origin.settings, origin.pixels), SeriesOutcome())
             notes.update({Note.TOGETHER, Note.NOT_THOROUGH}.intersection(earlier.notes))
             measures = earlier.measures
+        if measures and measures.is_below_noise:
+            notes.add(Note.BELOW_NOISE_LEVEL)
         return SeriesOutcome(tuple(sorted(map(str, notes))), self.n_not_finite, measures, self.output_uid, self.shape)
 
 

@@ -165,7 +165,7 @@ class _Run:
         if self.series.has_repeats:
             notes.add(Note.SERIES_OF_VOLUMES)
         if instance in self.series.phase_hashes:
-            notes.add(Note.PHASE_USED)
+            notes.add(Note.PHASE_NOT_USED if self.denoiser.keep_floor else Note.PHASE_USED)
         elif self.series.phase_left_out:
             notes.add(Note.PHASE_LEFT_OUT)
         if len(self.series.changed[instance]) < instance.n_frames:

@@ -218,7 +218,9 @@ class _Run:
         notes = self.tally.series(member.source.entry).notes
         if len(volumes) > 1:
             notes.add(Note.SERIES_OF_VOLUMES)
-        if member.phase:
+        if member.phase and self.denoiser.keep_floor:
+            notes.add(Note.PHASE_NOT_USED)
+        elif member.phase:
             notes.add(Note.PHASE_USED if phase else Note.PHASE_LEFT_OUT)
         if not (member.phase and phase):
             self.parts.append(opened.series)
@@ -236,7 +238,7 @@ class _Run:
         try:
             with open_file(path).open() as scan:
                 level = NoiseLevel.from_noise_scan(scan)
-            level.on(self.parts[0])
+            level.check_against(self.parts[0])
             self.denoiser = replace(self.denoiser, noise_level=level)
         except FILE_ERRORS as error:
             notes.add(f"{Note.NOISE_SCAN_LEFT_OUT}: {explain(error)}")
