@@ -2,11 +2,13 @@
 
 from dataclasses import replace
 
+import nibabel as nib
 import numpy as np
 import pytest
 from scipy import ndimage
 
 import coil2coil
+from coil2coil.cli.main import main
 from coil2coil.denoising.acquired_grid import AcquiredGrid
 from coil2coil.denoising.band_edge import acquired_shape
 from coil2coil.denoising.denoiser import Denoiser
@@ -175,3 +177,14 @@ def test_the_function_warns_only_where_thorough_changes_nothing(recwarn):
     assert not np.array_equal(thorough, coil2coil.denoise(image, voxel_size=(1, 1, 1), model=DENOISER.model))
     with pytest.warns(UserWarning, match="changed nothing"):
         coil2coil.denoise(image, voxel_size=(1, 1, 3), thorough=True, model=DENOISER.model)
+
+
+@pytest.mark.parametrize(("thickness", "changes"), [(1, True), (3, False)])
+def test_the_command_says_where_thorough_changes_nothing(tmp_path, capsys, thickness, changes):
+    source = tmp_path / "in.nii"
+    nib.save(nib.Nifti1Image(np.abs(noisy(anatomy(32, 32))).T, np.diag([1, 1, thickness, 1])), source)
+    for name, flags in (("usual.nii", []), ("thorough.nii", ["--thorough"])):
+        assert main(["denoise", str(source), "-o", str(tmp_path / name), *flags]) == 0
+    usual, thorough = (nib.load(tmp_path / name).get_fdata() for name in ("usual.nii", "thorough.nii"))
+    assert np.array_equal(usual, thorough) != changes
+    assert ("--thorough changed nothing" in capsys.readouterr().out) != changes

@@ -125,16 +125,20 @@ def _reduced(plane: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
 def _resized_within(plane: np.ndarray, present: np.ndarray, shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
     """Resize the pixels that are present, and that mask. A new pixel is present if any that it covers is."""
     for length in shape[::-1]:
-        first_covered = np.searchsorted(_nearest_indices(length, plane.shape[1]), np.arange(length))
+        nearest = _nearest_indices(length, plane.shape[1])
         plane = _resized_rows(_extended(plane, present), length).T
-        present = np.logical_or.reduceat(present, first_covered.clip(max=present.shape[1] - 1), 1).T
+        first, after = (np.searchsorted(nearest, np.arange(length), side) for side in ("left", "right"))
+        columns, last = np.ascontiguousarray(present.T), np.maximum(after - 1, 0)
+        present = np.logical_or.reduce([columns[np.minimum(first + n, last)] for n in range(max(after - first))])
     return plane, present
 
 
 def _extended(plane: np.ndarray, present: np.ndarray) -> np.ndarray:
     """Each absent pixel takes the nearest value in its row, so that the rim of a mask does not ring."""
-    if present.all() or not present.any():
-        return np.where(present, plane, 0)
+    if present.all():
+        return plane
+    if not present.any():
+        return np.zeros_like(plane)
     values, known, absent = plane.flatten(), np.flatnonzero(present), np.flatnonzero(~present)
     n_before, width = absent - np.arange(len(absent)), plane.shape[1]
     left, right = known.take(n_before - 1, mode="clip"), known.take(n_before, mode="clip")

@@ -13,6 +13,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 from coil2coil.series.geometry import spread
 from coil2coil.series.inside import inside
 
+FIRST_BIN = 2
+"""The bins below lose their power with the segment's mean."""
+
 
 @dataclass(frozen=True)
 class _Parameters:
@@ -24,8 +27,8 @@ class _Parameters:
     highest_edge: float = 0.85  # of the image's band
     widest_band: float = 0.6  # of the image's band; the network does as well on an image that is interpolated less
     cliff_width: float = 0.12  # to either side, as a share of the edge's frequency, and at least two bins
-    steepening: float = 1.6  # a Gaussian blur's spectrum is at most this much steeper there than in the octave below
-    proving_cliff: float = 15.0  # dB; one axis must have such a cliff
+    fitted_bins: int = 10  # a blur is fitted to at least so many, where there are that many below the cliff
+    proving_cliff: float = 13.5  # dB; one axis must have such a cliff
     least_cliff: float = 9.0  # dB; this is then enough along the other
     doubt_once_proven: float = 0.5  # and a blur is then the less likely cause of a fall
     confirming_cliff: float = 7.0  # dB; in the other volumes of a series
@@ -123,7 +126,9 @@ def _acquired_band(spectrum: np.ndarray, doubt: float) -> _Band:
     top, _ = _cliff_span(edge)
     beyond = np.maximum.accumulate(spectrum[::-1])[::-1][top:]
     end = top + np.interp(_PARAMETERS.edge_depth, beyond[0] - beyond, np.arange(len(beyond)))
-    return _Band(float(end / nyquist), height)
+    factor = round(nyquist / end)
+    is_whole_factor = abs(end - nyquist / factor) <= 1  # as most are; the window blurs the edge by about a bin
+    return _Band(1 / factor if is_whole_factor else float(end / nyquist), height)
 
 
 def _cliff_span(edge: int) -> tuple[int, int]:
@@ -134,16 +139,16 @@ def _cliff_span(edge: int) -> tuple[int, int]:
 def _cliff_height(spectrum: np.ndarray, edge: int, doubt: float) -> float:
     """By how many dB the power falls about this frequency, for good, beyond what a Gaussian blur would explain.
 
-    Such a blur's spectrum is −a·k² in dB. Its fall here is predicted from the slope of the octave below, and from the
-    whole fall so far, and the larger counts. The weakest bin below is held against the strongest above, so that the
-    peak of a periodic pattern is no cliff.
+    Such a blur's spectrum is c − a·k² in dB, which is fitted to the octave below. The peak of a periodic pattern must
+    not pass for a cliff, so the fit's scatter is subtracted too, and the weakest bin below is held against the
+    strongest above.
 
     Args:
-        doubt: The share of the predicted fall that is subtracted.
+        doubt: The share of the explained fall that is subtracted.
     """
     top, foot = _cliff_span(edge)
-    below = spectrum[2 : top + 1]  # The first two bins lost the segment's mean.
-    level = below.min()
-    by_slope = _PARAMETERS.steepening * (spectrum[edge // 2] - level) / (top - edge // 2) * (foot - top)
-    by_whole_fall = (below.max() - level) * ((foot / top) ** 2 - 1)
-    return float(level - spectrum[foot:].max() - doubt * max(by_slope, by_whole_fall))
+    bins = np.arange(max(FIRST_BIN, min(edge // 2, top - _PARAMETERS.fitted_bins)), top + 1)
+    squares = bins**2 - np.mean(bins**2)
+    blur = max(0, -(squares @ spectrum[bins]) / (squares @ squares))
+    explained = blur * (foot**2 - top**2) + np.std(spectrum[bins] + blur * squares)
+    return float(spectrum[FIRST_BIN : top + 1].min() - spectrum[foot:].max() - doubt * explained)
