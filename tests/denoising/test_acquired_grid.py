@@ -184,7 +184,8 @@ def test_the_command_says_where_thorough_changes_nothing(tmp_path, capsys, thick
     source = tmp_path / "in.nii"
     nib.save(nib.Nifti1Image(np.abs(noisy(anatomy(32, 32))).T, np.diag([1, 1, thickness, 1])), source)
     for name, flags in (("usual.nii", []), ("thorough.nii", ["--thorough"])):
-        assert main(["denoise", str(source), "-o", str(tmp_path / name), *flags]) == 0
+        with pytest.raises(SystemExit, match=r"^0$"):
+            main(["denoise", str(source), "-o", str(tmp_path / name), *flags])
     usual, thorough = (nib.load(tmp_path / name).get_fdata() for name in ("usual.nii", "thorough.nii"))
     assert np.array_equal(usual, thorough) != changes
     assert ("--thorough changed nothing" in capsys.readouterr().out) != changes

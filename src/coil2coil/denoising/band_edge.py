@@ -28,7 +28,7 @@ class _Parameters:
     widest_band: float = 0.6  # of the image's band; the network does as well on an image that is interpolated less
     cliff_width: float = 0.12  # to either side, as a share of the edge's frequency, and at least two bins
     fitted_bins: int = 10  # a blur is fitted to at least so many, where there are that many below the cliff
-    proving_cliff: float = 13.5  # dB; one axis must have such a cliff
+    proving_cliff: float = 14.5  # dB; one axis must have such a cliff
     least_cliff: float = 9.0  # dB; this is then enough along the other
     doubt_once_proven: float = 0.5  # and a blur is then the less likely cause of a fall
     confirming_cliff: float = 7.0  # dB; in the other volumes of a series
