@@ -154,6 +154,7 @@ def relative_scales(levels: np.ndarray, residuals: np.ndarray | None, parameters
     their residuals must confirm it.
     """
     limit = np.log(parameters.equal_noise_ratio)
+    limit /= 2 if len(levels) == 2 else 1  # two volumes each lie half their difference from the median
     ratios = np.log(levels / np.median(levels))
     differs = np.abs(ratios) > limit
     if residuals is not None and len(levels) >= MIN_REGRESSED:
