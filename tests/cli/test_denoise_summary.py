@@ -88,6 +88,11 @@ def printed(capsys, *all_series, warnings=()):
     return capsys.readouterr()
 
 
+def test_a_range_with_an_open_end_does_not_read_as_an_arrow(capsys):
+    series = [(n, f"run-{n}", {"snr": 10.0, "noise_removed": share}) for n, share in enumerate((0.9, 0.9, 1), 1)]
+    assert table(printed(capsys, *series).out)[0][4] == "90% to >95%"
+
+
 def test_folding_gives_ranges_and_hides_no_series_that_needs_a_look(capsys):
     series = [(n, f"run-{n}", {"snr": 10.0 * n, "noise_removed": n / 10, "notes": ["a note"]}) for n in range(1, 6)]
     series[2][2]["shows_anatomy"] = True

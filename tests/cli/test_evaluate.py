@@ -43,4 +43,4 @@ def test_a_noise_scan_that_was_set_aside_is_announced(tmp_path):
         [acquisition(loud, flags=["NOISE_MEASUREMENT"]), *lines(case.kspace)],
         mrd_xml((64, 64, 1)),
     )
-    assert "the noise scan does not match the data" in run("evaluate", tmp_path / "scan.h5", stream="err")
+    assert "the data do not match the noise scan" in run("evaluate", tmp_path / "scan.h5", stream="err")

@@ -154,7 +154,8 @@ def _shared_name(group: list[_Row]) -> str:
 
 def _range(values: Iterable[float | None], write: Callable[[float], str]) -> str:
     known = sorted(value for value in values if value is not None)
-    return "-".join(dict.fromkeys(map(write, known[:1] + known[-1:])))
+    ends = list(dict.fromkeys(map(write, known[:1] + known[-1:])))
+    return (" to " if ">" in "".join(ends) else "-").join(ends)
 
 
 def _listed(rows: list[_Row], most: int | None = MOST_REFERENCES) -> str:

@@ -164,9 +164,7 @@ def _reconcile(scanned: Noise, found: Noise) -> Noise:
     ratios = np.diag(found.covariance).real / np.maximum(np.diag(scanned.covariance).real, np.finfo(float).tiny)
     ratio = float(np.median(ratios))
     if not 0.75 < ratio < 1.4 or ratios.max() > 2.5 * ratios.min():
-        return replace(
-            found, source=f"{found.source}, since {scanned.source} does not match the data", is_fallback=True
-        )
+        return replace(found, source=f"{found.source}, since the data do not match {scanned.source}", is_fallback=True)
     if scanned.error < max(found.error, 0.01):
         return scanned
     weight = found.error**2 / (found.error**2 + scanned.error**2)
