@@ -44,6 +44,12 @@ def test_without_a_voxel_size_slices_lie_on_the_third_axis_and_are_unrelated():
     assert [(stack.shape, size) for stack, size in calls] == [((40, 30, 20), None), ((20, 40, 30), (4, 2, 1))]
 
 
+@pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")
+def test_a_matrix_gives_what_an_array_gives():
+    plane = phantom(sigma=40)[0]
+    np.testing.assert_array_equal(denoise(np.matrix(plane)), denoise(plane))
+
+
 def test_masked_voxels_take_no_part():
     array = np.ma.masked_equal(np.arange(64.0).reshape(8, 8), 5)
     with network(halve):

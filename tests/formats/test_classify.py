@@ -110,6 +110,17 @@ def test_unsigned_phase_that_does_not_wrap_in_the_body_is_phase(turn, seed):
     assert finding_from_values(np.float32((angle / (2 * np.pi) + 0.5) * turn)).kind is Kind.PHASE
 
 
+@pytest.mark.parametrize("snr", [20, 40, 150])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_phantom_with_sharp_edges_against_air_is_no_phase_but_its_phase_is(snr, seed):
+    rng, (y, x) = np.random.default_rng(seed), np.mgrid[-1:1:48j, -1:1:48j]
+    image = snr * (np.hypot(x, y) < 0.8) * np.where(np.sin(7 * x) > 0, 1, 0.6) * np.exp(4j * y) + noise(
+        rng, (4, 48, 48)
+    )
+    assert finding_from_values(np.float32(np.abs(image))) is None
+    assert finding_from_values(np.float32(np.angle(image) + 4)).kind is Kind.PHASE
+
+
 def test_real_phase_images_are_phase_without_their_sign_or_name(data):
     formats = data / "formats"
     volumes = [nib.load(formats / "nifti_dcm2niix/Si_3_gre_field_magph_e2_ph.nii").dataobj.get_unscaled().T]

@@ -28,6 +28,13 @@ def test_a_scan_gives_what_its_file_gives(tmp_path):
         assert coil2coil.evaluate(scan).gain_db == pytest.approx(claimed, abs=0.05)
 
 
+def test_an_array_of_the_other_domain_is_refused_as_that():
+    with pytest.raises(InputError, match="holds k-space"):
+        Scan.from_images(CASE.kspace, "coil,x,y")
+    with pytest.raises(InputError, match="holds coil images"):
+        Scan.from_kspace(CASE.images, "coil,x,y")
+
+
 def test_the_reconstruction_is_what_strength_zero_returns():
     scan = Scan.from_kspace(np.stack([CASE.kspace, 2 * CASE.kspace]), "volume,coil,x,y")
     image = coil2coil.reconstruct(scan)

@@ -156,7 +156,8 @@ def _unwrap(image: Any) -> _Unwrapped:
         return _from_monai(image)
     if is_instance(image, "torch", "Tensor"):
         return _from_tensor(image)
-    return _Unwrapped(np.asanyarray(image), lambda array, _: array)
+    # Other subclasses lose their class, since a `numpy.matrix` cannot take further axes.
+    return _Unwrapped(image if np.ma.isMaskedArray(image) else np.asarray(image), lambda array, _: array)
 
 
 def _from_nibabel(image: SpatialImage) -> _Unwrapped:

@@ -16,8 +16,12 @@ def is_kspace(series: Series) -> bool:
     """Whether the first volume is plainly k-space: complex, with nearly all its energy in one central peak."""
     if not series.is_complex:
         return False
-    volume = np.nan_to_num(series.upright(series.read(0)), posinf=0, neginf=0)
-    plane = max(volume, key=lambda one: np.abs(one).max()).astype(np.complex128)
+    return are_kspace(np.nan_to_num(series.upright(series.read(0)), posinf=0, neginf=0))
+
+
+def are_kspace(planes: np.ndarray) -> bool:
+    """The same for finite planes, such as slices or coils, judged by the one with the highest peak."""
+    plane = max(planes, key=lambda one: np.abs(one).max()).astype(np.complex128)
     if not plane.any():
         return False
     place = np.divide(np.unravel_index(np.abs(plane).argmax(), plane.shape), plane.shape)

@@ -14,6 +14,8 @@ N_SLICES = 8
 """A volume is judged by this many slices."""
 MIN_SIDE = 8
 """Smaller slices have too few neighbours to show a phase."""
+MIN_DARK_BORDER = 0.6
+"""Air puts this share of a magnitude's border or more in the lowest eighth of its range, and an eighth of a phase's."""
 
 
 @dataclass(frozen=True)
@@ -99,11 +101,21 @@ def _wraps(image: _Scaled) -> bool:
     if abs(image.high - 2 * np.pi) < 0.005 and along_rows.mean() > 0.002:
         return True
     jumps = along_rows | image.jumps(0.85, axis=1)
-    if jumps.sum() < 20:
+    if jumps.sum() < 20 or _is_framed_by_dark_air(image):
         return False
     smooth = np.abs(_patch_means(image.phasors, 5)) > 0.8
     midway = smooth & (np.abs(image.shares - 0.5) < 0.25)  # black beside white is smooth as angles too
     return bool((jumps & smooth).sum() > 0.002 * smooth.sum() + 10 and midway.sum() > 0.1 * smooth.sum())
+
+
+def _is_framed_by_dark_air(image: _Scaled) -> bool:
+    """Whether the slices' border is dark, as a magnitude's air is. A phase takes all values there.
+
+    The jumps are then no wraps, but sharp edges between air and the brightest parts, as a phantom has.
+    """
+    border = image.present.copy()
+    border[:, 1:-1, 1:-1] = False
+    return bool(np.sum(image.shares[border] < SMOOTH_PHASE.end_width) > MIN_DARK_BORDER * border.sum())
 
 
 def _is_smooth_phase(image: _Scaled, is_full_turn: bool, limits: SmoothPhaseLimits = SMOOTH_PHASE) -> bool:

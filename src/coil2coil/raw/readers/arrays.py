@@ -11,6 +11,7 @@ from coil2coil.coils.espirit import calibration_region
 from coil2coil.coils.fourier import power, to_images, to_kspace
 from coil2coil.coils.sampling import echo_centre, has_holes, is_non_cartesian, nonzero, relative_power
 from coil2coil.errors import InputError
+from coil2coil.formats.classify.kspace import are_kspace
 from coil2coil.raw.layout import Layout
 from coil2coil.raw.readers.array_extras import ArrayExtras
 from coil2coil.raw.readers.axes import infer_axes, match_axes
@@ -71,6 +72,7 @@ def scan_from_array(
     sample, measured = max(map(probe, probes), key=lambda found: np.abs(found[0]).sum())
     if not np.isfinite(sample).all() or not sample.any():
         raise InputError("the array holds NaN, infinity or only zeros; export it again")
+    _check_domain(sample, layout.domain)
     if layout.domain != "images" and is_non_cartesian(sample):
         raise InputError(
             f"non-Cartesian k-space, such as radial or spiral: every readout holds the centre; {NON_CARTESIAN_REMEDY}"
@@ -159,6 +161,14 @@ def _sorted(values: np.ndarray, stated: LineOrder) -> np.ndarray:
 def _brightest(slab: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The (coil, x, y) plane with the most signal, and the (z, x, y) samples that were measured."""
     return max(slab, key=lambda plane: np.abs(plane).sum()).copy(), np.asarray(slab.any(1))
+
+
+def _check_domain(sample: np.ndarray, stated: str | None) -> None:
+    """The wrong domain would later be reported as lines that are out of order."""
+    if stated == "images" and are_kspace(sample):
+        raise InputError("the array was given as coil images, but holds k-space; give it as k-space")
+    if stated == "kspace" and are_kspace(to_kspace(sample)):
+        raise InputError("the array was given as k-space, but holds coil images; give it as images")
 
 
 def _infer_domain(sample: np.ndarray) -> str:
