@@ -150,15 +150,28 @@ def test_volumes_share_a_coarser_grid_only_if_all_were_interpolated(other, share
     assert bool(AcquiredGrid.find(series_of(EXPORT, np.abs(other)), [0, 1], 0.01)) == shares_grid
 
 
-def test_thorough_gains_on_an_isotropic_volume():
+@pytest.mark.parametrize(("part", "dtype"), [(np.abs, "f4"), (np.asarray, "c8")])
+def test_thorough_gains_on_an_isotropic_volume(part, dtype):
     clean = anatomy(32, 40)
-    image = np.abs(noisy(clean)).astype("f4")
+    image = part(noisy(clean)).astype(dtype)
     image[:, :6, :6], image[9, 20, 20] = 0.01, np.nan
     usual, thorough = (denoised(image, (1, 1, 1), thorough=choice) for choice in (False, True))
     known = np.isfinite(image) & (image != np.float32(0.01))
     assert (usual.planes, thorough.planes) == (Planes.ONE, Planes.THREE)
     assert np.array_equal(thorough.image[~known], image[~known], equal_nan=True)
-    assert gain(usual.image[known], thorough.image[known], clean[known]) > 0.2
+    assert gain(abs(usual.image[known]), abs(thorough.image[known]), clean[known]) > 0.2
+
+
+def test_thorough_keeps_the_thin_vessels_that_the_usual_plane_keeps():
+    plain, vessels = np.abs(noisy(np.full((32, 64, 64), 300))), np.zeros((32, 64, 64))
+    along = np.arange(4, 60)
+    vessels[4::8, along, np.rint(32 + 8 * np.sin(along / 12)).astype(int)] = 2.5 * SIGMA
+
+    def kept(thorough):
+        without, added = (denoised(image, (1, 1, 1), thorough=thorough).image for image in (plain, plain + vessels))
+        return np.sum((added - without) * vessels) / np.sum(vessels**2)
+
+    assert kept(True) > 0.9 * kept(False) > 0.3
 
 
 @pytest.mark.parametrize(("n_slices", "sizes"), [(32, (1, 1, 3)), (4, (1, 1, 1))])

@@ -99,7 +99,9 @@ class Denoiser:
         self, series: Series, indices: list[int], level: np.ndarray | None, noise_map: bool
     ) -> Iterator[Result]:
         if self.thorough and len(indices) == 1 and is_isotropic(series):
-            yield mean_over_planes(series, lambda cut: next(self._in_slices(cut, indices, level, noise_map)))
+            denoise = replace(self, strength=1)._in_slices
+            mean = mean_over_planes(series, lambda cut: next(denoise(cut, indices, level, self._knows_noise)))
+            yield self._weakened(mean)
             return
         planes = Planes.ONE_THOUGH_THOROUGH if self.thorough else Planes.ONE
         for result in self._in_slices(series, indices, level, noise_map):

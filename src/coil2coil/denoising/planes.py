@@ -12,6 +12,8 @@ MAX_ANISOTROPY = 1.25
 """The ratio of a voxel's longest side to its shortest, up to which it counts as isotropic."""
 MIN_SIDE = 32
 """Voxels. A thinner slab would be cut into strips that are too narrow to estimate the noise in."""
+KEPT_DETAIL = (0.2, 0.5)
+"""In σ. Where the usual plane keeps so much more of a voxel than the mean does, its weight rises from a third to 1."""
 
 
 def is_isotropic(series: Series) -> bool:
@@ -22,11 +24,20 @@ def is_isotropic(series: Series) -> bool:
 
 
 def mean_over_planes(series: Series, denoise: Callable[[Series], Result]) -> Result:
-    """Denoise one volume in each plane. The usual plane gives the noise map, and says which voxels stay as they are."""
+    """Denoise one volume in each plane. The usual plane gives the noise map, and says which voxels stay as they are.
+
+    A faint vessel is found only in a plane that it runs along, so a plain mean would keep a third of it. Where the
+    usual plane plainly kept more, its result therefore stands.
+    """
     usual = denoise(series)
-    with np.errstate(invalid="ignore", over="ignore"):
-        mean = usual.image / 3
-        for axis in series.slicing.axes[1:]:
-            mean += denoise(replace(series, slice_axis=axis)).image / 3
     is_changed = np.isfinite(usual.source) & (usual.image != usual.source)
-    return replace(usual, image=np.where(is_changed, mean, usual.image), planes=Planes.THREE)
+    source, first = usual.source[is_changed], usual.image[is_changed]
+    others = (denoise(replace(series, slice_axis=axis)).image[is_changed] for axis in series.slicing.axes[1:])
+    mean = sum(others, first) / 3
+    if usual.noise is not None:
+        sigma, kept = usual.noise[is_changed], np.real((first - mean) * np.sign(source - mean).conj())
+        kept = np.divide(kept, sigma, out=np.zeros_like(kept), where=sigma > 0)
+        mean += np.interp(kept, KEPT_DETAIL, (0, 1)) * (first - mean)
+    image = usual.image.copy()
+    image[is_changed] = mean
+    return replace(usual, image=image, planes=Planes.THREE)
