@@ -88,6 +88,15 @@ def test_an_export_gains_as_much_as_the_acquired_image_and_has_its_noise_level(f
     assert result.image.min() > 0
 
 
+def test_a_faint_complex_export_keeps_its_signal():
+    clean = anatomy() / 3
+    truth, export = np.abs(zero_filled(clean)), zero_filled(noisy(clean))
+    export[0, 5, 5], export[1, 5, 5] = np.nan, np.inf
+    image = denoised(export).image
+    assert np.abs(image)[TISSUE].mean() == pytest.approx(truth[TISSUE].mean(), rel=0.01)
+    assert np.array_equal(np.isfinite(image), np.isfinite(export))
+
+
 def test_small_lesions_keep_as_much_contrast_as_in_the_acquired_image():
     plain, lesions = noisy(anatomy()), np.zeros((2, SIDE, SIDE))
     lesions[0, 12:54:13, 12:54:13] = 4 * SIGMA

@@ -69,13 +69,16 @@ class AcquiredGrid:
         is_magnitude = self._is_magnitude(image)
         for number, plane in enumerate(image):
             before, after, present = coarse.source[number], coarse.image[number], inside(plane)
-            removed = _resized(before - after, plane.shape)
-            if noise is not None and coarse.noise is not None:
-                sigma = coarse.noise[number]
+            sigma = None if coarse.noise is None else coarse.noise[number]
+            if noise is not None and sigma is not None:
                 noise[number] = _nearest(sigma, plane.shape) * present
-                if is_magnitude:
-                    removed += _modulus_noise(plane, before, after, sigma)
-            denoised = kept_positive(plane - removed, plane) if is_magnitude else plane - removed
+            if is_magnitude:
+                denoised = _denoised_magnitude(plane, before, after, sigma)
+            else:
+                denoised = plane - _resized(before - after, plane.shape)
+            if np.iscomplexobj(plane):  # The phase keeps noise, which would cancel signal between the coarse voxels.
+                size = _denoised_magnitude(np.abs(np.where(present, plane, 0)), np.abs(before), np.abs(after), sigma)
+                denoised = size * np.exp(1j * np.angle(denoised))
             np.copyto(plane, denoised, where=present)
         return replace(replace(result, image=image, noise=noise).map(self.exported.as_stored), source=source)
 
@@ -91,12 +94,17 @@ class AcquiredGrid:
         return bool(np.count_nonzero(volume < 0) < self.signed_share * np.count_nonzero(volume != 0))
 
 
-def _modulus_noise(exported: np.ndarray, before: np.ndarray, after: np.ndarray, sigma: np.ndarray) -> np.ndarray:
-    """As much of what a slice holds beyond its band as noise can explain. The other arguments are coarse."""
-    share = np.divide(sigma, np.hypot(after, sigma), out=np.zeros_like(sigma), where=sigma > 0)
-    bound = _nearest(MODULUS_NOISE * sigma * share, exported.shape)
-    in_band, _ = _resized_within(before, before != 0, exported.shape)
-    return np.clip(exported - in_band, -bound, bound)
+def _denoised_magnitude(
+    exported: np.ndarray, before: np.ndarray, after: np.ndarray, sigma: np.ndarray | None
+) -> np.ndarray:
+    """A slice less what was removed on the coarse grid, and less what noise explains beyond the band if σ is known."""
+    removed = _resized(before - after, exported.shape)
+    if sigma is not None:
+        share = np.divide(sigma, np.hypot(after, sigma), out=np.zeros_like(sigma), where=sigma > 0)
+        bound = _nearest(MODULUS_NOISE * sigma * share, exported.shape)
+        in_band, _ = _resized_within(before, before != 0, exported.shape)
+        removed += np.clip(exported - in_band, -bound, bound)
+    return kept_positive(exported - removed, exported)
 
 
 @lru_cache(8)
