@@ -50,14 +50,15 @@ def test_a_name_that_stands_twice_gives_two_outputs_each_with_its_sidecar(tmp_pa
 
 
 @pytest.mark.posix
-@pytest.mark.parametrize("ending", ["SIGTERM", "SIGKILL"])
+@pytest.mark.parametrize("ending", ["SIGTERM", "SIGHUP", "SIGKILL"])
 def test_an_ended_run_leaves_nothing_unpacked_beyond_the_next(tmp_path, scratch, ending):
     pack(("t1.nii", save_nifti(tmp_path / "t1.nii").read_bytes()))
     script = (
-        f"import os, coil2coil.study.run as r; r.run = lambda *_: os.kill(os.getpid(), {getattr(signal, ending)})\n"
+        "import os, signal, coil2coil.study.run as r; signal.signal(signal.SIGHUP, signal.SIG_DFL)\n"
+        f"r.run = lambda *_: os.kill(os.getpid(), {getattr(signal, ending)})\n"
     )
     command = [sys.executable, "-c", script + COMMAND[2], "denoise", "study.zip", "-o", "out"]
-    assert subprocess.run(command, env=os.environ | {"TMPDIR": str(scratch)}).returncode in (143, -9)
+    assert subprocess.run(command, env=os.environ | {"TMPDIR": str(scratch)}).returncode in (143, 129, -9)
     assert any(scratch.rglob("t1.nii")) == (ending == "SIGKILL")
     denoise("t1.nii", "other.nii")
     assert not list(scratch.iterdir())

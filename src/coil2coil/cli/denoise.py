@@ -150,7 +150,7 @@ def denoise(
     reread = Reread.HEADER if report else Reread.UID if as_json else Reread.NOTHING
     named = [model and Path(model), mask, noise_scan, noise_level and given_images.number_or_path(noise_level)]
     given = [path for path in named if isinstance(path, Path)]
-    with _ending_tidily_on_sigterm(), ExitStack() as stack:
+    with _ending_tidily_on_signals(), ExitStack() as stack:
         sources = [stack.enter_context(unpacked(path)) for path in dict.fromkeys(map(paths.resolved, inputs))]
         target, is_one_file = Path(output), len(sources) == 1 and not sources[0].path.is_dir()
         if is_one_file and (target.is_dir() or output.endswith(("/", os.sep))):
@@ -197,13 +197,19 @@ def _check_for_cluster(inputs: list[Path], jobs: int | None) -> None:
 
 
 @contextmanager
-def _ending_tidily_on_sigterm() -> Iterator[None]:
-    """A cluster ends a job with SIGTERM, on which Python would leave an unpacked archive behind."""
-    earlier = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+def _ending_tidily_on_signals() -> Iterator[None]:
+    """A cluster ends a job with SIGTERM and a closed terminal with SIGHUP. Python would leave an archive unpacked.
+
+    A signal that is ignored, as under nohup, stays so.
+    """
+    endings = [one for one in signal.Signals if one.name in ("SIGTERM", "SIGHUP")]
+    heeded = [one for one in endings if signal.getsignal(one) is not signal.SIG_IGN]
+    earlier = {one: signal.signal(one, lambda number, _: sys.exit(128 + number)) for one in heeded}
     try:
         yield
     finally:
-        signal.signal(signal.SIGTERM, earlier)
+        for one, handler in earlier.items():
+            signal.signal(one, handler)
 
 
 def _run(
