@@ -51,8 +51,16 @@ def group_noise(loaded: Loaded, group: Group, network: Network, parameters: Para
         level = loaded.sigma * np.median(loaded.factors[group.independent])
     if not is_rician:
         return Noise(level, level)
-    width = None if loaded.sigma is not None else np.hypot(_smoothing(len(scales) // 2, parameters), PATCH_WIDTH)
+    width = (
+        None
+        if loaded.sigma is not None
+        else np.hypot(_smoothing(_n_weak(len(scales), parameters), parameters), PATCH_WIDTH)
+    )
     return rician_noise(read, loaded.present, level, width)
+
+
+def _n_weak(n_volumes: int, parameters: Parameters) -> int:
+    return min(n_volumes // 2, parameters.noise_components)
 
 
 def _smoothing(n_components: int, parameters: Parameters) -> float:
@@ -62,22 +70,24 @@ def _smoothing(n_components: int, parameters: Parameters) -> float:
 def measure_scatter(read: ReadSlice, present: np.ndarray, network: Network, parameters: Parameters) -> np.ndarray:
     """The standard deviation of the noise in a few volumes.
 
-    The weaker half of their principal components hold little but noise, and `patch_noise` sets aside what signal is
+    Their weakest principal components hold little but noise, and `patch_noise` sets aside what signal is
     left. That needs spare components, which a short series or a beating heart lacks. So the network's estimate on one
     weak component caps the result.
     """
     indices = range(len(present))
     basis = pca.principal_directions(map(read, indices), parameters)
-    n_weak = len(basis) // 2
+    n_weak = _n_weak(len(basis), parameters)
     weak = basis[:, -n_weak:]
     measured, weakest = np.zeros((2, *present.shape), np.float32)
     for index in indices:
         components = np.tensordot(weak.T, read(index), 1)
         measured[index] = patch_noise(components, present[index], _smoothing(n_weak, parameters))
         weakest[index] = components[0]
+    # By chance, the weakest of n directions in N voxels of noise has only 1 − √(n/N) of its standard deviation.
+    measured /= 1 - (1 - 2 * n_weak / len(basis)) * (len(basis) / np.count_nonzero(present)) ** 0.5
     measured = np.maximum(measured, LEAST_LEVEL * np.median(measured[present]))
     # The network expects a level that varies little, so the trend over the field of view is taken out for it.
-    length = min(1, (len(basis) / parameters.noise_volumes) ** 2)
+    length = min(1, (len(basis) / parameters.long_series) ** 2)
     widths = [0, *(parameters.trend_width * n for n in present.shape[1:])]
     trend = np.exp(length * weighted_smooth(np.log(measured), present, widths))
     estimate = trend * network.estimate_noise_of_signed(weakest / trend, present)

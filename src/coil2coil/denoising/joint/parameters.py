@@ -10,16 +10,20 @@ class Parameters:
     # Choosing the volumes (volumes.py)
     min_voxels: int = 2000
     """A smaller image cannot tell signal from noise across volumes."""
-    min_coding_gain: tuple[float, float] = (0.115, 0.26)
-    """Components must save this share of the error, for 3 volumes and for 8, or one by one is better."""
+    min_coding_gain: tuple[float, float, float] = (0.11, 0.26, 0.4)
+    """Components must save this share of the error, for 3, 8 and many volumes, or one by one is better."""
     equal_noise_ratio: float = 1.5
     """Noise levels within this factor of the median differ only by the error of their estimates."""
     dependent_residual: float = 0.2
     """A volume that the others predict to within this many σ was computed from them."""
 
     # The noise level (noise_level.py)
-    noise_volumes: int = 24
+    noise_volumes: int = 48
     """The level is measured in this many volumes at most, spread over the series."""
+    noise_components: int = 6
+    """It is measured in their weakest principal components: half of them, and no more than this."""
+    long_series: int = 24
+    """From this many volumes on, the network's estimate has its least say."""
     noise_smoothing: float = 8.0
     """The width of the Gaussian that smooths the level, over the square root of the number of components used."""
     trend_width: float = 0.12

@@ -119,7 +119,7 @@ def _decompose(
     basis = pca.principal_directions(slices, parameters)
     if values is Values.MAGNITUDE:
         planes = _whitened(loaded, group, noise, probe.index)[:, *probe.area]
-        least = np.interp(len(basis), (3, 8), parameters.min_coding_gain)
+        least = np.interp(len(basis), (3, 8, parameters.long_series), parameters.min_coding_gain)
         if volumes.coding_gain(planes, basis, probe.tissue) < least:
             return None
     return _Decomposition(loaded, group, noise, basis)
