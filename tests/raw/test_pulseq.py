@@ -11,6 +11,7 @@ from coil2coil.errors import InputError
 from coil2coil.raw.fingerprint import parts
 from coil2coil.raw.layout import Layout
 from coil2coil.raw.readers import read_scan
+from coil2coil.raw.readers.pulseq import read_trajectory
 from coil2coil.raw.reconstruction import Reconstruction
 
 ROWS, COLS, FOV = 32, 48, (0.24, 0.192, 0.005)
@@ -151,6 +152,18 @@ def test_other_sequences_are_refused_with_the_cause(tmp_path, write, cause):
     write(tmp_path / "any.seq")
     path = write_scan(tmp_path / "scan.dat", CASE.kspace.swapaxes(0, 1))
     assert cause in run("inspect", path, "--sequence", tmp_path / "any.seq", fails=True)
+    gc.collect()
+
+
+@pytest.mark.filterwarnings("ignore::ResourceWarning")
+def test_a_sequence_that_an_editor_saved_is_read_and_one_that_was_cut_off_is_refused(tmp_path):
+    write_sequence(path := tmp_path / "any.seq", plain(LINEAR))
+    expected, unsigned = read_trajectory(path), path.read_text().partition("[SIGNATURE]")[0].rstrip()
+    path.write_text(f"# für Köpfe\n{unsigned}", "utf-8-sig", newline="\r\n")
+    np.testing.assert_array_equal(read_trajectory(path).start, expected.start)
+    path.write_text(unsigned[: unsigned.index("[SHAPES]") + 60])
+    with pytest.raises(InputError, match="damaged"):
+        read_trajectory(path)
     gc.collect()
 
 

@@ -6,9 +6,12 @@ follow from the gradients: k(t) is their integral since the excitation, and neig
 Reference: Layton et al., Magn Reson Med 77:1544, 2017.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 
@@ -62,9 +65,9 @@ def read_trajectory(path: Path | str) -> Trajectory:
         raise InputError('`sequence` needs the pulseq extra; in the coil2coil folder, run: pip install ".[pulseq]"')
     import pypulseq
 
-    with parsing(_DAMAGED):
+    with parsing(_DAMAGED), _tidy_copy(Path(path)) as copy:
         sequence = pypulseq.Sequence()
-        sequence.read(str(path), detect_rf_use=None)  # before version 1.5, only its flip angle marks a refocusing pulse
+        sequence.read(str(copy), detect_rf_use=None)  # before version 1.5, only its flip angle marks a refocusing pulse
         windows = (sequence.get_block(number).adc for number in sequence.block_events)
         n_samples = np.array([window.num_samples for window in windows if window is not None], int)
         if not len(n_samples):
@@ -125,6 +128,15 @@ def find_cartesian_order(trajectory: Trajectory, chosen: np.ndarray) -> Cartesia
     )
     centre_sample = np.where(is_reversed, n_samples - 1 - before_centre, before_centre)
     return CartesianOrder(encoding, line, partition, is_reversed, centre_sample)
+
+
+@contextmanager
+def _tidy_copy(path: Path) -> Iterator[Path]:
+    """pypulseq takes no byte-order mark, and reads on for ever if no blank line follows the last shape."""
+    with TemporaryDirectory(ignore_cleanup_errors=True) as folder:  # it leaves a file open that it cannot parse
+        copy = Path(folder, "sequence.seq")
+        copy.write_text(path.read_text("utf-8-sig", "replace") + "\n\n", "ascii", "replace")
+        yield copy
 
 
 def _slice_centres(gradients: list, times: np.ndarray, frequencies: np.ndarray) -> np.ndarray:
