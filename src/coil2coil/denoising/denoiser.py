@@ -17,6 +17,7 @@ from coil2coil.series.joining import remembering
 from coil2coil.series.noise_level import NoiseLevel
 from coil2coil.series.region import Region
 from coil2coil.series.series import Planes, Provenance, Result, Series
+from coil2coil.series.values import negative_energy
 
 
 @dataclass(frozen=True)
@@ -110,7 +111,7 @@ class Denoiser:
     def _in_slices(
         self, series: Series, indices: list[int], level: np.ndarray | None, noise_map: bool
     ) -> Iterator[Result]:
-        if self._is_joint(series, len(indices)):
+        if self._is_joint(series, indices):
             from coil2coil.denoising.joint.series import denoise_series
 
             for result in denoise_series(series, indices, self.model, level, self.parameters, self.keep_floor):
@@ -126,10 +127,15 @@ class Denoiser:
                 noise_map=noise_map,
             ).map(series.as_stored)
 
-    def _is_joint(self, series: Series, n_volumes: int) -> bool:
-        """The network alone does one real volume. Whatever needs more goes through `joint`, which imports SciPy."""
-        needs_more = n_volumes > 1 or series.is_complex or self.keep_floor
-        return bool(series.physics or (needs_more and self._knows_noise and not self.model.info.complex))
+    def _is_joint(self, series: Series, indices: list[int]) -> bool:
+        """The network alone does one magnitude volume. All else goes through `joint`, which imports SciPy."""
+        if series.physics:
+            return True
+        if self.model.info.complex or not self._knows_noise:
+            return False
+        if len(indices) > 1 or series.is_complex or self.keep_floor:
+            return True
+        return negative_energy(series.read(indices[0])) > self.parameters.signed_energy
 
     def _weakened(self, result: Result) -> Result:
         if self.strength == 1:

@@ -37,6 +37,16 @@ class Network:
         lift = np.float32(LIFT + max(0, -image.min() - LIFT / 2))
         return (self._denoise_unit_noise((image + lift) * present) - lift) * present
 
+    def denoise_signed_volume(self, image: np.ndarray, sigma: np.ndarray | None) -> Result:
+        """One volume of either sign in its own units, which is zero outside its image.
+
+        Its mean is taken off first, so that the result does not depend on an offset, as z-scoring adds.
+        """
+        present = image != 0
+        mean = image[present].mean() * present
+        sigma = self.estimate_noise_of_signed(image - mean, present) if sigma is None else sigma
+        return Result(image, mean + sigma * self.denoise_signed((image - mean) / sigma, present), sigma * present)
+
     def denoise_faint(self, image: np.ndarray, present: np.ndarray) -> np.ndarray:
         """A non-negative signal under Gaussian noise with σ = 1, made to look like a Rician magnitude."""
         lifted = np.hypot(np.maximum(image + FAINT_LIFT, 0), 1)

@@ -56,6 +56,8 @@ class Parameters:
     """The error of a denoised magnitude, in σ."""
     signed_share: float = 0.02
     """Data with a larger share of negative voxels are no magnitudes, and have no floor."""
+    signed_energy: float = 0.05
+    """A volume with a larger share of its energy below zero has negative tissue, and not only negative noise."""
 
     # The phase (phase.py)
     spectral_threshold: float = 4.0

@@ -16,6 +16,7 @@ from coil2coil.denoising.joint.parameters import Parameters
 from coil2coil.denoising.joint.store import Store, new_store
 from coil2coil.denoising.stack import kept_positive
 from coil2coil.series.series import Result
+from coil2coil.series.values import negative_energy
 
 VALUES_IN_FLIGHT = 12e6
 """Slices are finished side by side while they hold no more values than this, over all their volumes."""
@@ -89,8 +90,12 @@ def denoise_real(
                 returned = parameters.returned + parameters.returned_of_dropped
                 yield Result(source, images[places[number]] * present, sigma, is_joint=True, returned=returned)
             elif values is Values.MAGNITUDE:
-                result = network.denoise(source, None if loaded.sigma is None else loaded.sigma * factor)
-                yield _with_floor(result) if floor is Floor.KEEP else result
+                known = None if loaded.sigma is None else loaded.sigma * factor
+                if negative_energy(source) > parameters.signed_energy:
+                    yield network.denoise_signed_volume(source, known)
+                else:
+                    result = network.denoise(source, known)
+                    yield _with_floor(result) if floor is Floor.KEEP else result
             else:
                 denoise = network.denoise_faint if values is Values.ALONG_PHASE else network.denoise_signed
                 yield Result(source, denoise(source, present))
