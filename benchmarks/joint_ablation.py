@@ -1,4 +1,4 @@
-"""What each stage of the joint denoiser earns on the real series of `in_vivo`: the scores with that stage left out.
+"""What each stage of the joint denoiser earns: the scores of real series, and of simulated fMRI, with it left out.
 
 python -m benchmarks.joint_ablation --data DATA
 """
@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks import in_vivo
+from benchmarks import in_vivo, quality_series
 from benchmarks.quality import DATA, Case
 from coil2coil.denoising.denoiser import Denoiser
 from coil2coil.denoising.joint.parameters import Parameters
@@ -27,9 +27,10 @@ WITHOUT = {
     "all of it (`--separately`)": {"separately": True},
 }
 ROWS = ["series-mean", "series-least-helped", "series-planted-%", "series-dark-bias", "cord-fa-contrast-%"]
+ROWS += ["fmri-large-response-%", "lone-event-%"]
 
 
-def denoise(case: Case, denoiser: Denoiser) -> np.ndarray:
+def denoise(case: Case | quality_series.Case, denoiser: Denoiser) -> np.ndarray:
     volumes = case.image.T.astype(np.float32)
     series = Series(volumes.shape[1:], [Volume()] * len(volumes), volumes.__getitem__, np.diag(case.voxel))
     return np.stack([result.image for result in denoiser(series)]).T.astype(float)
@@ -38,10 +39,13 @@ def denoise(case: Case, denoiser: Denoiser) -> np.ndarray:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, default=DATA)
-    model, cases = load_model(), in_vivo.build_cases(parser.parse_args().data / "in_vivo", "series")
+    data, model = parser.parse_args().data, load_model()
+    cases, fmri = in_vivo.build_cases(data / "in_vivo", "series"), quality_series.fmri_case(data / "series/epi.nii.gz")
     print("| left out |", " | ".join(ROWS), "|\n" + "|---" * (len(ROWS) + 1) + "|")
     for name, settings in WITHOUT.items():
-        scores = in_vivo.table(cases, {case.name: denoise(case, Denoiser(model, **settings)) for case in cases})
+        denoiser = Denoiser(model, **settings)
+        scores = in_vivo.table(cases, {case.name: denoise(case, denoiser) for case in cases})
+        scores |= fmri.score(denoise(fmri, denoiser))
         print(f"| {name} |", " | ".join(f"{scores[row]:.3g}" for row in ROWS), "|", flush=True)
 
 

@@ -24,7 +24,7 @@ class Parameters:
     """It is measured in their weakest principal components: half of them, and no more than this."""
     long_series: int = 24
     """From this many volumes on, the network's estimate has its least say."""
-    noise_smoothing: float = 8.0
+    noise_smoothing: float = 7.0
     """The width of the Gaussian that smooths the level, over the square root of the number of components used."""
     trend_width: float = 0.12
     """The width over which the level's trend is taken, as a share of the field of view."""

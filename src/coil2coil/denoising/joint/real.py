@@ -80,14 +80,14 @@ def denoise_real(
             if found := _decompose(loaded, network, values, floor, parameters):
                 places = {number: place for place, number in enumerate(found.group.members)}
                 images = new_store((len(places), *shape[1:]), np.float32, cleanup)
-                _denoise_group(found, images, network, floor, parameters)
+                dropped = 1 - _denoise_group(found, images, network, floor, parameters) / len(found.basis)
 
         for number, factor in enumerate(loaded.factors):
             source = loaded.series[number]
             present = source != 0
             if found and number in places:
                 sigma = found.noise.sigma * found.group.scale_of(places[number]) * present
-                returned = parameters.returned + parameters.returned_of_dropped
+                returned = parameters.returned + dropped * parameters.returned_of_dropped
                 yield Result(source, images[places[number]] * present, sigma, is_joint=True, returned=returned)
             elif values is Values.MAGNITUDE:
                 known = None if loaded.sigma is None else loaded.sigma * factor
@@ -135,10 +135,11 @@ def _whitened(loaded: Loaded, group: volumes.Group, noise: noise_level.Noise, in
     return loaded.series[:, index][group.independent] / (group.scales[:, None, None] * noise.scatter[index])
 
 
-def _denoise_group(
-    found: _Decomposition, images: Store, network: Network, floor: Floor, parameters: Parameters
-) -> None:
-    """Fill `images` with the group's members. Until then it holds their principal components."""
+def _denoise_group(found: _Decomposition, images: Store, network: Network, floor: Floor, parameters: Parameters) -> int:
+    """Fill `images` with the group's members, and give the number of components that were kept.
+
+    Until the last stage, `images` holds the components.
+    """
     loaded, group, noise, n = found.loaded, found.group, found.noise, len(found.basis)
     for index in range(len(loaded.present)):
         images[:n, index] = np.tensordot(found.basis.T, _whitened(loaded, group, noise, index), 1)
@@ -159,6 +160,7 @@ def _denoise_group(
     workers = int(np.clip(VALUES_IN_FLIGHT // (n * loaded.present[0].size), 1, network.model.threads))
     with ThreadPoolExecutor(workers) as pool:
         list(pool.map(finish, np.flatnonzero(loaded.present.any((1, 2)))))
+    return n_kept
 
 
 def _after_network(
