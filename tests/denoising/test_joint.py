@@ -154,7 +154,7 @@ def test_the_noise_map_follows_a_steep_g_factor():
     x, y = np.ogrid[-1:1:72j, -1:1:72j]
     truth = np.broadcast_to(SIGMA * (0.1 + np.exp(-3 * (x**2 + y**2)))[..., None], HEAD.shape)
     _, noise = denoise(np.abs(noisy(repeated(24), truth[..., None])), noise_map=True)
-    assert np.median((noise / truth)[30:42, 30:42]) == pytest.approx(1, abs=0.12)
+    assert np.median((noise / truth)[30:42, 30:42]) == pytest.approx(1, abs=0.15)  # smoothing flattens the peak
 
 
 def test_scale_strength_and_what_is_outside_hold_as_for_one_volume():

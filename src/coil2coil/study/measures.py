@@ -69,7 +69,8 @@ def measure(result: Result) -> Measures | None:
     if not tissue.any():
         return None
     sigma = sigma[in_image][tissue].astype(np.float64)
-    residual = (before - after)[tissue] / (1 - result.returned)
+    # With a share a put back, (1 - a)² of the MMSE residual's power is seen, and (1 - a²) of it is removed.
+    residual = (before - after)[tissue] * np.sqrt((1 + result.returned) / (1 - result.returned))
     return Measures(
         snr=float(after[tissue].mean() / sigma.mean()),
         residual_power=float(np.square(residual).mean() / np.square(sigma).mean()),

@@ -20,7 +20,7 @@ class Parameters:
     # The noise level (noise_level.py)
     noise_volumes: int = 48
     """The level is measured in this many volumes at most, spread over the series."""
-    noise_components: int = 6
+    noise_components: int = 8
     """It is measured in their weakest principal components: half of them, and no more than this."""
     long_series: int = 24
     """From this many volumes on, the network's estimate has its least say."""
