@@ -73,6 +73,7 @@ def test_a_copy_of_one_participant_takes_no_line_about_another_from_the_top_leve
         "quality.json": '{"sub-01": "good", "sub-02": "tumour"}',
         "ages.tsv": "Subject\tage\n01\t30\n02\t77\n",
         "findings.tsv": "name\tfinding\nsub-01\tnone\nsub-02\ttumour\n",
+        "participants.tsv": '"participant_id"\n"sub-01"\n"sub-02"\n',  # as R writes it
     }
     for name, text in files.items():
         (tmp_path / "in" / name).write_text(text)
@@ -83,4 +84,5 @@ def test_a_copy_of_one_participant_takes_no_line_about_another_from_the_top_leve
         "task-a_events.tsv": files["task-a_events.tsv"],
         "ages.tsv": "Subject\tage\n01\t30\n",
         "findings.tsv": "name\tfinding\nsub-01\tnone\n",
+        "participants.tsv": '"participant_id"\n"sub-01"\n',
     }

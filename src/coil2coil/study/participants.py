@@ -49,7 +49,7 @@ def rows_of(table: Path, participants: Collection[str]) -> bytes:
     """A table's heading and the rows of these participants, whose first cell may lack the `sub-`."""
     names = {name.encode() for name in participants}
     lines = table.read_bytes().splitlines(keepends=True)
-    rows = [(line, [cell.strip() for cell in line.split(b"\t")]) for line in lines[1:]]
+    rows = [(line, [cell.strip().strip(b'"') for cell in line.split(b"\t")]) for line in lines[1:]]
     return b"".join([*lines[:1], *(line for line, cells in rows if names.intersection([b"sub-" + cells[0], *cells]))])
 
 

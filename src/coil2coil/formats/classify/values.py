@@ -8,7 +8,7 @@ import numpy as np
 from coil2coil.series.geometry import spread
 from coil2coil.series.inside import inside
 from coil2coil.series.kinds import Finding, Kind
-from coil2coil.series.values import standard_turn
+from coil2coil.series.values import negative_energy, standard_turn
 
 N_SLICES = 8
 """A volume is judged by this many slices."""
@@ -65,11 +65,10 @@ def finding_from_values(volume: np.ndarray) -> Finding | None:
         return None
     if _is_labels(np.nan_to_num(planes)):
         return Finding(Kind.LABELS, "its values, which are whole numbers in flat regions")
+    if negative_energy(planes) > 0.15:
+        return Finding(Kind.SIGNED, "its negative values")
     present = np.stack([inside(plane) for plane in planes])
     values = planes[present].astype(np.float64)
-    # Resampling leaves many voxels a little below zero, so it is energy that counts.
-    if np.square(values[values < 0]).sum() > 0.15 * np.square(values).sum():
-        return Finding(Kind.SIGNED, "its negative values")
     if min(planes.shape[1:]) < MIN_SIDE or not values.size or values.min() == values.max():
         return None
     low, high = float(values.min()), float(values.max())
