@@ -51,12 +51,10 @@ def group_noise(loaded: Loaded, group: Group, network: Network, parameters: Para
         level = loaded.sigma * np.median(loaded.factors[group.independent])
     if not is_rician:
         return Noise(level, level)
-    width = (
-        None
-        if loaded.sigma is not None
-        else np.hypot(_smoothing(_n_weak(len(scales), parameters), parameters), PATCH_WIDTH)
-    )
-    return rician_noise(read, loaded.present, level, width)
+    if loaded.sigma is not None:
+        return rician_noise(read, loaded.present, level, None)
+    smoothing = _smoothing(_n_weak(len(scales), parameters), parameters)
+    return rician_noise(read, loaded.present, level, np.hypot(smoothing, PATCH_WIDTH))
 
 
 def _n_weak(n_volumes: int, parameters: Parameters) -> int:
@@ -70,9 +68,8 @@ def _smoothing(n_components: int, parameters: Parameters) -> float:
 def measure_scatter(read: ReadSlice, present: np.ndarray, network: Network, parameters: Parameters) -> np.ndarray:
     """The standard deviation of the noise in a few volumes.
 
-    Their weakest principal components hold little but noise, and `patch_noise` sets aside what signal is
-    left. That needs spare components, which a short series or a beating heart lacks. So the network's estimate on one
-    weak component caps the result.
+    Their weakest principal components hold little but noise, and `patch_noise` sets aside what signal is left. That
+    needs spare components, which a short series or a beating heart lacks, so the network's estimate caps the result.
     """
     indices = range(len(present))
     basis = pca.principal_directions(map(read, indices), parameters)
@@ -86,16 +83,26 @@ def measure_scatter(read: ReadSlice, present: np.ndarray, network: Network, para
     # By chance, the weakest of n directions in N voxels of noise has only 1 − √(n/N) of its standard deviation.
     measured /= 1 - (1 - 2 * n_weak / len(basis)) * (len(basis) / np.count_nonzero(present)) ** 0.5
     measured = np.maximum(measured, LEAST_LEVEL * np.median(measured[present]))
-    # The network expects a level that varies little, so the trend over the field of view is taken out for it.
     length = min(1, (len(basis) / parameters.long_series) ** 2)
+    return np.minimum(measured, _ceiling(measured, weakest, present, length, network, parameters))
+
+
+def _ceiling(
+    measured: np.ndarray, weak: np.ndarray, present: np.ndarray, length: float, network: Network, parameters: Parameters
+) -> np.ndarray:
+    """The network's estimate on one `weak` component, times a leeway that grows with the series' `length`, 0 to 1.
+
+    The network expects a level that varies little. So a long series' measured trend over the field of view is taken
+    out before it looks.
+    """
     widths = [0, *(parameters.trend_width * n for n in present.shape[1:])]
     trend = np.exp(length * weighted_smooth(np.log(measured), present, widths))
-    estimate = trend * network.estimate_noise_of_signed(weakest / trend, present)
+    estimate = trend * network.estimate_noise_of_signed(weak / trend, present)
     overall, local = (
         np.interp(length, (0, 1), one) for one in (parameters.max_over_network, parameters.max_over_usual)
     )
     leeway = np.float32(min(overall, local * np.median(measured[present] / estimate[present])))
-    return np.minimum(measured, leeway * estimate)
+    return leeway * estimate
 
 
 def patch_noise(components: np.ndarray, present: np.ndarray, width: float) -> np.ndarray:
