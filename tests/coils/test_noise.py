@@ -59,7 +59,7 @@ def test_a_noise_scan_is_used_only_if_the_data_bear_it_out(step):
     assert good.covariance == pytest.approx(step * case.covariance, rel=0.03)
     for wrong in 4 * case.covariance, case.covariance / 4, case.covariance * np.diag([5, 1, 1, 1, 1, 1, 1, 0.2]):
         bad = estimate(kspace, noise=Noise(wrong, 0.001, "the noise scan"))
-        assert "does not match" in bad.source
+        assert "do not match the noise scan" in bad.source
         assert distance(bad.covariance, step * case.covariance) < 0.15
 
 

@@ -10,6 +10,7 @@ from exports import classic, denoise, network, phantom, read, save, save_nifti, 
 from scipy.ndimage import gaussian_filter
 from servers import until
 
+from coil2coil.denoising.joint.parameters import Parameters
 from coil2coil.report import writing
 
 pytestmark = pytest.mark.slow
@@ -174,11 +175,12 @@ def test_every_number_on_the_page_is_that_of_the_written_files(page, written):
             np.ma.array(files[name], mask=~tissue, dtype=float) for name in ("after", "residual", "noise")
         )
         signal, power, variance, sigma = (one.mean((1, 2, 3)).data for one in (signal, removed**2, sigma**2, sigma))
-        share = (2 / 0.333 - 1) * np.median(power / variance)
+        strength = 0.333 * (1 - Parameters().returned if len(signal) > 1 else 1)
+        share = (2 / strength - 1) * np.median(power / variance)
         snr, percent = page.texts("tr[aria-current] td")[3:5]
         assert (snr, percent) == (f"{facts['snr']:.0f}", f"{facts['noise_removed']:.0%}")
         assert facts["snr"] == pytest.approx(np.median(signal / sigma), rel=0.03)
-        assert facts["noise_removed"] == pytest.approx(min(share, 0.555), abs=0.03)
+        assert facts["noise_removed"] == pytest.approx(min(share, 2 * strength - strength**2), abs=0.03)
         assert re.findall(r"\d[\d.]*%?", page.text("#facts")) == [snr, percent, f"{facts['removed_percent']:.3g}%"]
         assert facts["removed_percent"] == pytest.approx(100 * np.median(np.sqrt(power) / signal), rel=0.05)
 

@@ -1,7 +1,7 @@
 """What a run measures of a series, for its summary and its report."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from math import prod
 from statistics import median
 
@@ -22,10 +22,11 @@ ALMOST_UNCHANGED = 0.1
 
 @dataclass(frozen=True)
 class Measures:
-    """Two ratios in tissue, with σ the standard deviation in the noise map."""
+    """Ratios in tissue, with σ the standard deviation in the noise map."""
 
     snr: float  # mean(|output|) / mean(σ), which is the SNR of the input
-    residual_power: float  # mean((|input| - |output|)²) / mean(σ²), before any of the residual was put back
+    residual_power: float  # mean((|input| - |output|)²) / mean(σ²)
+    returned: float = 0  # the share of the MMSE residual that the joint denoiser put back
 
     @property
     def is_below_noise(self) -> bool:
@@ -37,7 +38,9 @@ class Measures:
 
         The error of an MMSE estimate is orthogonal to its residual r, so E[r n] = E[r²] for noise n. Taking away
         s r, at strength s, therefore lowers the mean square error by (2s - s²) E[r²]. The measured residual is s r.
+        What was returned lowers s.
         """
+        strength *= 1 - self.returned
         if strength == 0:
             return 0.0
         power_at_full_strength = min(1.0, self.residual_power / strength**2)
@@ -69,11 +72,11 @@ def measure(result: Result) -> Measures | None:
     if not tissue.any():
         return None
     sigma = sigma[in_image][tissue].astype(np.float64)
-    # With a share a put back, (1 - a)² of the MMSE residual's power is seen, and (1 - a²) of it is removed.
-    residual = (before - after)[tissue] * np.sqrt((1 + result.returned) / (1 - result.returned))
+    residual = (before - after)[tissue]
     return Measures(
         snr=float(after[tissue].mean() / sigma.mean()),
         residual_power=float(np.square(residual).mean() / np.square(sigma).mean()),
+        returned=result.returned,
     )
 
 
@@ -82,7 +85,7 @@ def typical(volumes: Iterable[Measures | None]) -> Measures | None:
     measured = [one for one in volumes if one]
     if not measured:
         return None
-    return Measures(median(one.snr for one in measured), median(one.residual_power for one in measured))
+    return Measures(*map(median, zip(*map(astuple, measured), strict=True)))
 
 
 def as_json(measures: Measures | None, strength: float) -> dict[str, float | bool | None]:
