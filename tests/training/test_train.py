@@ -35,7 +35,7 @@ def weights(path):
 
 @pytest.mark.parametrize("method", ["c2c", "c2c-null"])
 def test_training_from_scratch_lowers_the_true_error(train, prepared, method):
-    result = train(method=method, start="scratch", epochs=3, batch_size=4)
+    result = train(method=method, start="scratch", epochs=7, batch_size=4)
     clean, noisy = prepared[0].clean(2), prepared[0].second(2)
     error = coil2coil.denoise(noisy, model=result.model) - clean
     assert error[clean > 0.3].std() < 0.9 * (noisy - clean)[clean > 0.3].std()
