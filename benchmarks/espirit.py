@@ -20,14 +20,14 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from coil2coil.coils.arrays import channel_covariance
 from coil2coil.coils.espirit import Espirit, virtual_coil
 from coil2coil.coils.fourier import to_kspace
 from coil2coil.coils.noise import rough_covariance
 from coil2coil.coils.sampling import find_sampling
-from coil2coil.coils.simulation import Truth, lay_coils
 from coil2coil.raw.calibration import Calibrator
 from coil2coil.raw.readers import read_scan
+from coil2coil.simulation.coil_arrays import channel_covariance
+from coil2coil.simulation.coil_data import Truth, lay_coils
 from coil2coil.training.cache import prepare
 
 FASTMRI_SLICES = 34_341

@@ -15,9 +15,9 @@ import nibabel
 import numpy as np
 
 import coil2coil
-from coil2coil.coils.arrays import complex_noise
 from coil2coil.coils.fourier import to_kspace
-from coil2coil.coils.simulation import lay_coils
+from coil2coil.coils.white_noise import complex_noise
+from coil2coil.simulation.coil_data import lay_coils
 
 N_COILS, SNR, N_SLICES = 8, 8, 14
 TRAINING = ("px0000_t2", "px0001_t2", "knee_pd", "heart_bssfp_1", "abdomen_bssfp", "neck_t2")

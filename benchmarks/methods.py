@@ -14,8 +14,8 @@ import numpy as np
 from scipy import ndimage
 
 import coil2coil
-from coil2coil.coils.arrays import complex_noise
-from coil2coil.evaluation.simulate import Simulation, simulate
+from coil2coil.coils.white_noise import complex_noise
+from coil2coil.simulation.raw_files import Simulation, simulate
 
 METHODS = ("c2c-null", "c2c", "n2cl", "n2n", "n2v", "n2self", "n2same", "n2n-cs", "ssdn")
 SNR = 4

@@ -11,7 +11,7 @@ from pathlib import Path
 import nibabel
 import numpy as np
 
-from coil2coil.coils.arrays import complex_noise
+from coil2coil.coils.white_noise import complex_noise
 from coil2coil.denoising.model import load_model
 from coil2coil.denoising.stack import denoise_stack
 from coil2coil.training.drills import add_pattern

@@ -17,7 +17,7 @@ from scipy import ndimage
 import coil2coil
 from benchmarks.quality import DATA
 from coil2coil.denoising.model import Model
-from coil2coil.evaluation.phantom import head_phantom
+from coil2coil.simulation.head_phantom import head_phantom
 
 SIDE, N_SLICES = 56, 2
 TOLERANCE_DB = 0.3

@@ -13,9 +13,7 @@ from pathlib import Path
 import numpy as np
 from scipy import ndimage
 
-from coil2coil.coils.arrays import channel_covariance
 from coil2coil.coils.fourier import to_kspace
-from coil2coil.coils.simulation import lay_coils
 from coil2coil.denoising.denoiser import Denoiser
 from coil2coil.denoising.model import load_model
 from coil2coil.evaluation.trials import ScanTrial
@@ -23,6 +21,8 @@ from coil2coil.raw.grid import read_first_volume
 from coil2coil.raw.readers import read_scan
 from coil2coil.raw.reconstruction import Reconstruction
 from coil2coil.raw.scan import Geometry, RawSlice, Scan
+from coil2coil.simulation.coil_arrays import channel_covariance
+from coil2coil.simulation.coil_data import lay_coils
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 CASES = (8, 2, 1), (8, 3, 1), (4, 4, 1), (16, 16, 1), (7, 40, 1), (16, 4, 2), (8, 30, 4)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 HEAD = """
 import nibabel, numpy
-from coil2coil.evaluation.phantom import head_phantom
+from coil2coil.simulation.head_phantom import head_phantom
 nibabel.save(nibabel.Nifti1Image(numpy.pad(head_phantom(20, 80).T, [(8, 8), (8, 8), (0, 0)]), numpy.eye(4)), "head.nii")
 """
 

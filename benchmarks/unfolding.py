@@ -19,10 +19,10 @@ import nibabel
 import numpy as np
 
 from benchmarks.raw_score import DATA, accelerated, brain, reconstruction, simulated
-from coil2coil.coils.arrays import complex_noise
 from coil2coil.coils.fourier import to_images, to_kspace
-from coil2coil.coils.simulation import bright_voxels
+from coil2coil.coils.white_noise import complex_noise
 from coil2coil.raw.grid import read_first_volume
+from coil2coil.simulation.coil_data import bright_voxels
 
 SHAPE, N_COILS, SNR, PLANES = (176, 256, 256), 32, 40, (80, 112, 144, 176)
 

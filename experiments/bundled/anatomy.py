@@ -7,8 +7,8 @@ import nibabel as nib
 import numpy as np
 from scipy import fft
 
-from coil2coil.coils.arrays import log_uniform
 from coil2coil.denoising.neighbours import WIDEST_SPACING
+from coil2coil.simulation.coil_arrays import log_uniform
 
 HELD_OUT = ("ms12", "px0001", "uiha")
 """People who are kept for validation."""

@@ -8,7 +8,7 @@ import torch
 from scipy import fft, ndimage
 from torch.nn import functional
 
-from coil2coil.coils.arrays import log_uniform
+from coil2coil.simulation.coil_arrays import log_uniform
 from coil2coil.training.networks.lines import LineFinder
 from coil2coil.training.soap import Soap
 from experiments.bundled.exports import smooth_field

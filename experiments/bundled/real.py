@@ -4,12 +4,12 @@ from pathlib import Path
 
 import numpy as np
 
-from coil2coil.coils.arrays import log_uniform
 from coil2coil.coils.pairs import null_pair
 from coil2coil.coils.slices import CoilSlice
 from coil2coil.denoising.neighbours import with_neighbours
 from coil2coil.raw.calibration import calibrate
 from coil2coil.raw.readers import read_scan
+from coil2coil.simulation.coil_arrays import log_uniform
 from coil2coil.training.examples import Example
 
 FILES = ("brain_7ch_images.npz", "phantom_32ch.dat")

@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 from scipy import ndimage
 
-from coil2coil.coils.arrays import log_uniform
+from coil2coil.simulation.coil_arrays import log_uniform
 from experiments.bundled.anatomy import Slab, crop_kspace
 
 

@@ -5,10 +5,10 @@ They need a simulation's true maps and covariance. Their labels' noise is indepe
 
 import numpy as np
 
-from coil2coil.coils.arrays import complex_noise
 from coil2coil.coils.fourier import power
 from coil2coil.coils.pairs import noise_moments, split_coils
 from coil2coil.coils.sense import inner
+from coil2coil.coils.white_noise import complex_noise
 from coil2coil.training.cached import CachedScan
 from coil2coil.training.examples import Example
 from coil2coil.training.methods import Method

@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 import pydicom
 
-from coil2coil.evaluation.phantom import head_phantom
-from coil2coil.evaluation.simulate import Simulation, simulate
 from coil2coil.files import atomic_write
+from coil2coil.simulation.head_phantom import head_phantom
+from coil2coil.simulation.raw_files import Simulation, simulate
 from experiments.paper.corpus import Corpus, fastmri, millimetre_image, save_nifti
 
 SCANS = {"multicoil_train": ("FLAIR_1", "FLAIR_2", "T1_3"), "multicoil_val": ("T1_4", "T2_5", "FLAIR_6")}

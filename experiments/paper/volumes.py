@@ -16,11 +16,11 @@ from coil2coil.coils.pairs import noise_moments, split_coils
 from coil2coil.coils.sense import inner
 from coil2coil.coils.slices import CoilSlice
 from coil2coil.errors import InputError
-from coil2coil.evaluation.simulate import Simulated, Simulation, simulate
 from coil2coil.files import atomic_write
 from coil2coil.formats.nifti import voxel_steps
 from coil2coil.raw.fingerprint import truth_files
 from coil2coil.raw.readers import is_raw, read_scan
+from coil2coil.simulation.raw_files import Simulated, Simulation, simulate
 from coil2coil.training.cache import prepare
 from coil2coil.training.cached import CachedScan, read_entry, write_truth, write_volume
 from experiments.paper.corpus import Corpus, millimetre_image, save_nifti

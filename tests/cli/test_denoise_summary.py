@@ -5,7 +5,7 @@ import pytest
 from exports import denoise, network, save_nifti, save_series, stored, voxels
 
 from coil2coil.cli.denoise_summary import print_summary
-from coil2coil.evaluation.phantom import head_phantom
+from coil2coil.simulation.head_phantom import head_phantom
 from coil2coil.study.display import format_share, format_snr
 
 SMALL = stored((1, 48, 40))

@@ -4,10 +4,10 @@ import pytest
 from scans import anatomy, error, ifft, phantom, run
 
 from coil2coil.coils.pairs import paper_pair
-from coil2coil.evaluation.phantom import head_phantom
-from coil2coil.evaluation.simulate import Simulation, simulate
 from coil2coil.raw.calibration import calibrate
 from coil2coil.raw.readers import read_scan
+from coil2coil.simulation.head_phantom import head_phantom
+from coil2coil.simulation.raw_files import Simulation, simulate
 from coil2coil.training.cache import prepare
 
 AFFINE = np.array([[-2, 0, 0, 50], [0, 1.5, 0, -70], [0, 0, 3, 9], [0, 0, 0, 1.0]])

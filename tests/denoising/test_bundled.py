@@ -6,9 +6,9 @@ import pytest
 from scipy import ndimage
 
 import coil2coil
-from coil2coil.coils.arrays import complex_noise
+from coil2coil.coils.white_noise import complex_noise
 from coil2coil.denoising.model import BUNDLED_MODEL
-from coil2coil.evaluation.phantom import head_phantom
+from coil2coil.simulation.head_phantom import head_phantom
 
 
 def rician(clean, sigma, seed=0):

@@ -8,7 +8,7 @@ from scipy import fft, ndimage, stats
 import coil2coil
 from benchmarks import random_series
 from coil2coil.denoising.joint import store
-from coil2coil.evaluation.phantom import head_phantom
+from coil2coil.simulation.head_phantom import head_phantom
 
 MODEL = coil2coil.load_model()
 HEAD = np.moveaxis(head_phantom(4, 72), 0, 2).astype(float)

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from scipy import fft
 
-from coil2coil.coils.arrays import complex_noise
+from coil2coil.coils.white_noise import complex_noise
 from coil2coil.denoising.model import load_model
 from coil2coil.denoising.stack import denoise_stack
-from coil2coil.evaluation.phantom import head_phantom
+from coil2coil.simulation.head_phantom import head_phantom
 
 MODEL = load_model()
 

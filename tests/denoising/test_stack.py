@@ -9,7 +9,7 @@ from coil2coil.denoising.model import load_model
 from coil2coil.denoising.stack import denoise_stack, estimate
 from coil2coil.denoising.tiles import run_tiled
 from coil2coil.errors import InputError
-from coil2coil.evaluation.phantom import head_phantom
+from coil2coil.simulation.head_phantom import head_phantom
 
 MODEL = load_model()
 THIN = (1, 1, 1)

@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from coil2coil.denoising.model import BUNDLED_MODEL
-from coil2coil.evaluation.phantom import head_phantom
+from coil2coil.simulation.head_phantom import head_phantom
 from coil2coil.training.examples import Example
 from coil2coil.training.export import load_network
 from coil2coil.training.networks import build_network

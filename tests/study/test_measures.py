@@ -5,8 +5,8 @@ from exports import phantom
 from coil2coil.denoising.denoiser import Denoiser
 from coil2coil.denoising.model import load_model
 from coil2coil.denoising.stack import estimate
-from coil2coil.evaluation.phantom import head_phantom
 from coil2coil.series.series import Result, Series, Volume
+from coil2coil.simulation.head_phantom import head_phantom
 from coil2coil.study.measures import Measures, as_json, measure, typical
 
 

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from scans import run
 
-from coil2coil.evaluation.phantom import head_phantom
+from coil2coil.simulation.head_phantom import head_phantom
 from coil2coil.training.cache import prepare
 
 

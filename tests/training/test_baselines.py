@@ -12,7 +12,7 @@ from scipy import fft, stats
 import coil2coil
 from coil2coil.coils.compressed_sensing import reconstruct, undersample
 from coil2coil.denoising.model import BUNDLED_MODEL, open_model
-from coil2coil.evaluation.phantom import head_phantom
+from coil2coil.simulation.head_phantom import head_phantom
 from coil2coil.training import recipe as recipes
 from coil2coil.training import run as runs
 from coil2coil.training.batches import Batches

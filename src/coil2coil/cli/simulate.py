@@ -38,9 +38,9 @@ def simulate(
     layout: Layout,
 ) -> None:
     """Lay simulated coils and noise over images. Writes raw files, each with its truth and a second noisy copy."""
-    from coil2coil.evaluation import simulate as simulation
     from coil2coil.privacy import scrubber
     from coil2coil.raw.readers import identifiers
+    from coil2coil.simulation import raw_files as simulation
 
     fewest, most = map(round, _range(coils, "--coils"))
     settings = simulation.Simulation(

@@ -11,10 +11,10 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy import linalg, ndimage
 from scipy.interpolate import CubicSpline
 
-from coil2coil.coils.arrays import complex_noise
 from coil2coil.coils.fourier import centred, power, to_images, total_power
 from coil2coil.coils.sampling import echo_centre
 from coil2coil.coils.sense import inner, orthonormalise
+from coil2coil.coils.white_noise import complex_noise
 from coil2coil.coils.whitening import covariance_power, mix
 
 KERNEL = 6

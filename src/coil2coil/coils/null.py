@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import ndimage
 
-from coil2coil.coils.arrays import complex_noise
+from coil2coil.coils.white_noise import complex_noise
 
 PHASE_SMOOTHING = 3.0
 """Width in pixels of the Gaussian that gives the phase. Narrower ones bias the label at low SNR."""

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from coil2coil.coils.arrays import complex_noise
 from coil2coil.coils.fourier import power
 from coil2coil.coils.null import null_noise, real_label, recorrupt
 from coil2coil.coils.sense import Unfolding, inner, orthonormalise
 from coil2coil.coils.slices import CoilSlice
+from coil2coil.coils.white_noise import complex_noise
 from coil2coil.coils.whitening import mix
 from coil2coil.errors import InputError
 

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from coil2coil.coils.simulation import lay_coils
 from coil2coil.denoising.model import Model
 from coil2coil.denoising.stack import denoise_stack
-from coil2coil.evaluation.phantom import head_phantom
 from coil2coil.evaluation.sheet import Panel, contact_sheet
+from coil2coil.simulation.coil_data import lay_coils
+from coil2coil.simulation.head_phantom import head_phantom
 
 SNR = 8
 N_COILS = 8

@@ -5,7 +5,6 @@ from functools import cached_property
 
 import numpy as np
 
-from coil2coil.coils.arrays import complex_noise
 from coil2coil.coils.combine import combine
 from coil2coil.coils.fourier import to_images
 from coil2coil.coils.masks import leaking, object_mask
@@ -13,6 +12,7 @@ from coil2coil.coils.noise import rough_covariance
 from coil2coil.coils.pairs import draw_noise
 from coil2coil.coils.sampling import nonzero
 from coil2coil.coils.slices import CoilSlice
+from coil2coil.coils.white_noise import complex_noise
 from coil2coil.coils.whitening import covariance_power, mix
 from coil2coil.raw.calibration import Fitted
 

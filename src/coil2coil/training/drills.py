@@ -5,9 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import fft, ndimage
 
-from coil2coil.coils.arrays import complex_noise, log_uniform
 from coil2coil.coils.sense import inner
+from coil2coil.coils.white_noise import complex_noise
 from coil2coil.denoising.normalisation import offset_and_scale
+from coil2coil.simulation.coil_arrays import log_uniform
 from coil2coil.training.split import Part
 
 SHAPE = (10, 96, 96)

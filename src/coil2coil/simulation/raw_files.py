@@ -8,11 +8,9 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from coil2coil.coils.arrays import channel_covariance
 from coil2coil.coils.brain import brain_mask
 from coil2coil.coils.fourier import to_kspace
 from coil2coil.coils.sense import Unfolding, inner
-from coil2coil.coils.simulation import Truth, bright_voxels, lay_coils
 from coil2coil.coils.whitening import correlation
 from coil2coil.errors import InputError
 from coil2coil.files import atomic_write
@@ -24,6 +22,8 @@ from coil2coil.raw.layout import Layout
 from coil2coil.raw.readers import data_file, is_raw, naming, read_scan, shown
 from coil2coil.raw.readers.fastmri import AFFINE
 from coil2coil.raw.scan import MOST_COILS, Geometry, check_size
+from coil2coil.simulation.coil_arrays import channel_covariance
+from coil2coil.simulation.coil_data import Truth, bright_voxels, lay_coils
 
 _FEWEST_FILES = 4  # so that even one volume spans the ranges
 

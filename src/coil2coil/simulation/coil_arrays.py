@@ -8,11 +8,6 @@ def _grid(shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
     return rows[:, None], columns[None, :]
 
 
-def complex_noise(shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
-    """White complex64 noise whose real and imaginary parts each have a deviation of 1."""
-    return rng.standard_normal((*shape, 2), np.float32).view(np.complex64)[..., 0]
-
-
 def log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
     return float(np.exp(rng.uniform(np.log(low), np.log(high))))
 

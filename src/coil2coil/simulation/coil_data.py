@@ -4,9 +4,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from coil2coil.coils.arrays import complex_noise, loop_array, smooth_phase
 from coil2coil.coils.sense import Unfolding
+from coil2coil.coils.white_noise import complex_noise
 from coil2coil.coils.whitening import covariance_power, mix
+from coil2coil.simulation.coil_arrays import loop_array, smooth_phase
 
 
 @dataclass(frozen=True)
