@@ -3,12 +3,12 @@ import os
 import socket
 import subprocess
 import sys
-from pathlib import Path
 from urllib.request import ProxyHandler, build_opener
 
 import pytest
 
 import coil2coil  # noqa: F401  (turns ONNX Runtime's telemetry off before any test imports it)
+from benchmarks.data_folder import DATA
 
 # Tests run in several processes, whose thread pools would otherwise fight over the cores.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
@@ -16,11 +16,10 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 @pytest.fixture(scope="session")
 def data():
-    """The folder of real scans beside the checkout."""
-    folder = Path(__file__).resolve().parents[2] / "shared" / "data"
-    if not folder.is_dir():
-        pytest.skip("the real scans in ../shared/data are absent")
-    return folder
+    """The folder of real scans."""
+    if not DATA.is_dir():
+        pytest.skip("the real scans are absent; set COIL2COIL_DATA to their folder")
+    return DATA
 
 
 SYSTEMS = {"posix": os.name == "posix", "linux": sys.platform == "linux"}
