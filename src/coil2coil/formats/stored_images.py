@@ -12,6 +12,7 @@ import numpy as np
 
 from coil2coil.errors import InputError
 from coil2coil.formats import bids, names
+from coil2coil.formats.acquisition_matrix import with_sidecar_matrix
 from coil2coil.formats.classify.sidecars import finding_from_words, reason_from_vendor
 from coil2coil.formats.data_files import source_files
 from coil2coil.formats.json_sidecar import read_sidecar
@@ -149,7 +150,7 @@ def _volume_file(path: Path, finder: SidecarFinder) -> StoredImage:
     finding = None if file.is_complex else finding_from_words(path, sidecars)
     if reason := file.objection or finding or reason_from_vendor(path, sidecars):
         raise InputError(str(reason).partition("; `")[0])
-    series = open_on_demand(path)
+    series = with_sidecar_matrix(open_on_demand(path), fields)
     if tables := finder.paths(path, ".bval"):
         b_values = _b_values(tables[-1], len(series.volumes))
         series = replace(series, volumes=[Volume(b_value=b_value) for b_value in b_values])

@@ -7,7 +7,7 @@ from functools import lru_cache
 import numpy as np
 
 from coil2coil.series.geometry import spread
-from coil2coil.series.series import Result, Series
+from coil2coil.series.series import AcquisitionMatrix, Result, Series
 from coil2coil.series.values import full_turn
 
 
@@ -77,4 +77,10 @@ def remembering(series: Series) -> Series:
 def joined(parts: Sequence[Series]) -> Series:
     places = [(series, index) for series in parts for index in range(len(series.volumes))]
     volumes = [series.volumes[index] for series, index in places]
-    return replace(parts[0], volumes=volumes, read=lambda index: places[index][0].read(places[index][1]))
+    matrices = {series.acquisition_matrix for series in parts}
+    return replace(
+        parts[0],
+        volumes=volumes,
+        read=lambda index: places[index][0].read(places[index][1]),
+        acquisition_matrix=matrices.pop() if len(matrices) == 1 else AcquisitionMatrix(),
+    )

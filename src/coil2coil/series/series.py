@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, StrEnum, auto
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -29,6 +30,22 @@ class Physics:
     g_factor: np.ndarray
 
 
+class AcquisitionMatrix(NamedTuple):
+    """The number of acquired k-space samples across the image's field of view, along each axis of a volume.
+
+    An image of 512 columns that was zero-filled from 256 samples has `columns=256`. Lines that parallel imaging or
+    partial Fourier left out are counted, since the reconstruction fills them in. A count is None where the header does
+    not state it or is ambiguous, and it never exceeds the image's own size.
+    """
+
+    slices: int | None = None
+    rows: int | None = None
+    columns: int | None = None
+
+
+UNSTATED_MATRIX = AcquisitionMatrix()
+
+
 @dataclass(frozen=True)
 class Series:
     """Volumes of one geometry, in real units, read on demand. Reading them in order is the quick way."""
@@ -42,6 +59,7 @@ class Series:
     is_oriented: bool = False  # whether `steps` tell left from right, and not only sizes
     physics: Callable[[int], Physics] | None = None  # of a volume, where it comes from several coils
     slice_axis: int | None = None  # which of (column, row, slice) `upright` cuts across, if not the usual one
+    acquisition_matrix: AcquisitionMatrix = UNSTATED_MATRIX  # as the header states it, along the axes of `shape`
 
     @property
     def affine(self) -> np.ndarray | None:
@@ -52,6 +70,12 @@ class Series:
     @cached_property
     def slicing(self) -> Slicing:
         return Slicing(self.shape[::-1], self.steps, self.slice_axis)
+
+    @property
+    def upright_acquisition_matrix(self) -> AcquisitionMatrix:
+        """The acquisition matrix along the axes of the stack that `upright` returns."""
+        along_xyz = self.acquisition_matrix[::-1]
+        return AcquisitionMatrix(*(along_xyz[axis] for axis in self.slicing.axes))
 
     def upright(self, volume: np.ndarray) -> np.ndarray:
         """A view of a volume, cut into slices and turned in the one way that does not depend on how it was stored."""

@@ -10,8 +10,10 @@ from pydicom import uid
 from pydicom.dataset import Dataset
 
 from coil2coil.errors import InputError, Skip
+from coil2coil.formats.acquisition_matrix import StatedEncoding
 from coil2coil.formats.classify.vendors import DEEP_RESOLVE_TERMS, MAGNITUDE_TERMS
 from coil2coil.formats.dicom import kinds, mosaic, pixels
+from coil2coil.formats.dicom.acquisition_matrix import stated_encoding
 from coil2coil.formats.dicom.identifiers import patient
 from coil2coil.formats.dicom.reading import DAMAGED, FrameAttributes, numbers, private, terms, tolerant, values
 from coil2coil.series.kinds import Kind, denoised_by_vendor
@@ -42,6 +44,7 @@ class Slice:
     time: tuple[object, ...]  # orders the slices at one position
     b_value: tuple[float, ...]
     said_magnitude: bool
+    encoding: StatedEncoding | None
 
     def facts(self) -> list[object]:
         """All that decides where it goes among the others, and what its values mean."""
@@ -178,6 +181,7 @@ def _slice(instance: Instance, index: int, frame: FrameAttributes, found: list[s
         ),
         b_value=_b_value(frame),
         said_magnitude=assume or not MAGNITUDE_TERMS.isdisjoint(found),
+        encoding=stated_encoding(frame, found),
     )
 
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 
 import numpy as np
 
@@ -20,7 +21,7 @@ from coil2coil.formats.dicom.uids import Uids, series_uid
 from coil2coil.identity import digest
 from coil2coil.series.joining import Phase, with_phase
 from coil2coil.series.limits import KEPT_BYTES, check_size
-from coil2coil.series.series import Product, Provenance, Result, Series, Volume
+from coil2coil.series.series import AcquisitionMatrix, Product, Provenance, Result, Series, Volume
 
 COPY = "a copy of another file of its series"
 HEADER_BYTES, FRAME_HEADER_BYTES = 200_000, 50_000
@@ -75,6 +76,7 @@ class DicomSeries:
             stacks.voxel_steps(group[0]),
             origin=stacks.origin(group[0]),
             is_oriented=bool(group[0][0].position),
+            acquisition_matrix=_acquisition_matrix(group),
         )
 
     def process(
@@ -239,6 +241,14 @@ def _real_values(stack: Stack, pixels: dict[Instance, Pixels]) -> np.ndarray:
     for plane, one in zip(values, stack, strict=True):
         plane[:] = pixels[one.instance].real(pixels[one.instance].stored[one.frame][one.tile], one.rescale)
     return values
+
+
+def _acquisition_matrix(group: list[Stack]) -> AcquisitionMatrix:
+    """The acquisition matrix of a group of stacks, if all their slices state the same one."""
+    first = group[0][0]
+    if not (first.encoding and first.position) or any(one.encoding != first.encoding for one in chain(*group)):
+        return AcquisitionMatrix()
+    return first.encoding.matrix((1, *first.shape), (1, *first.spacing))
 
 
 def _numbers(stack: Stack) -> tuple[int, ...]:
