@@ -96,6 +96,7 @@ def test_joined_series_keep_only_a_matrix_that_they_share():
         ("siemens_xa30_enhanced", {(None, 128, 128), (None, 64, 64)}),
     ],
 )
+@pytest.mark.filterwarnings("ignore:The DICOM readers are highly experimental")  # nibabel, on reading a mosaic
 def test_real_exports_and_their_conversions_agree(data, tmp_path, folder, expected):
     originals = series_in(data / "formats" / folder)
     assert {series.acquisition_matrix for series in originals} == expected
