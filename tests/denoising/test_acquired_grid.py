@@ -156,7 +156,7 @@ def test_a_series_is_denoised_jointly_on_its_grid(part):
 
 @pytest.mark.parametrize(("other", "shares_grid"), [(zero_filled(noisy(0 * anatomy())), True), (noisy(TRUTH), False)])
 def test_volumes_share_a_coarser_grid_only_if_all_were_interpolated(other, shares_grid):
-    assert bool(AcquiredGrid.find(series_of(EXPORT, np.abs(other)), [0, 1], 0.01)) == shares_grid
+    assert bool(AcquiredGrid.find(series_of(EXPORT, np.abs(other)), [0, 1])) == shares_grid
 
 
 @pytest.mark.parametrize(("part", "dtype"), [(np.abs, "f4"), (np.asarray, "c8")])

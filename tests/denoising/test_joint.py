@@ -7,7 +7,7 @@ from scipy import fft, ndimage, stats
 
 import coil2coil
 from benchmarks import random_series
-from coil2coil.denoising.joint import store
+from coil2coil.denoising.joint import volume_store
 from coil2coil.simulation.head_phantom import head_phantom
 
 MODEL = coil2coil.load_model()
@@ -171,7 +171,7 @@ def test_a_series_too_large_for_memory_gives_the_same_result(monkeypatch):
     for image in (np.abs(noisy(echoes(4))), noisy(echoes(3))):
         monkeypatch.undo()
         in_memory = denoise(image)
-        monkeypatch.setattr(store, "MAX_BYTES_IN_MEMORY", 0)
+        monkeypatch.setattr(volume_store, "MAX_BYTES_IN_MEMORY", 0)
         np.testing.assert_allclose(denoise(image), in_memory, atol=1e-3 * SIGMA)
 
 

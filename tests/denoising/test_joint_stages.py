@@ -4,7 +4,15 @@ import numpy as np
 import pytest
 from scipy import ndimage, stats
 
-from coil2coil.denoising.joint import noise_level, pca, phase, residual, rician_floor, volumes, windows
+from coil2coil.denoising.joint import (
+    noise_level,
+    overlapping_windows,
+    pca,
+    phase,
+    residual,
+    rician_floor,
+    volume_selection,
+)
 from coil2coil.denoising.joint.parameters import Parameters
 
 PARAMETERS = Parameters()
@@ -27,7 +35,9 @@ def folds(seed):
 @pytest.mark.parametrize("side", [4, 16])
 def test_tapered_windows_add_up_to_the_image(shape, side):
     image = gaussian(*shape)
-    again = windows.overlap_add(windows.split(image, side) * windows.taper(side) ** 2, shape)
+    again = overlapping_windows.overlap_add(
+        overlapping_windows.split(image, side) * overlapping_windows.taper(side) ** 2, shape
+    )
     np.testing.assert_allclose(again, image, atol=1e-5)
 
 
@@ -64,10 +74,10 @@ def test_the_patch_noise_level_sets_local_signal_aside():
 def test_sigma_and_the_scatter_of_magnitudes_give_each_other(signal):
     planes, present = np.abs(signal + complex_noise(8, 64, 64)), EVERYWHERE[None]
     scatter = np.full(present.shape, stats.rice.std(signal), np.float32)
-    from_scatter = noise_level.rician_noise(lambda _: planes, present, scatter, 5)
-    from_sigma = noise_level.rician_noise(lambda _: planes, present, np.ones_like(scatter), None)
-    assert from_scatter.sigma.mean() == pytest.approx(1, rel=0.04)
-    assert from_sigma.scatter.mean() == pytest.approx(scatter.mean(), rel=0.04)
+    from_scatter = noise_level.rician_sigma(lambda _: planes, present, scatter, 5)
+    from_sigma = noise_level.rician_voxel_std(lambda _: planes, present, np.ones_like(scatter))
+    assert from_scatter.mean() == pytest.approx(1, rel=0.04)
+    assert from_sigma.mean() == pytest.approx(scatter.mean(), rel=0.04)
 
 
 def test_the_first_direction_is_the_signals_course():
@@ -81,17 +91,17 @@ def test_the_first_direction_is_the_signals_course():
 def test_components_save_detail_only_where_the_volumes_are_related():
     def gain(seeds):
         planes = np.stack([folds(seed) for seed in seeds]) + gaussian(4, 64, 64)
-        return volumes.coding_gain(planes, pca.principal_directions([planes], PARAMETERS), EVERYWHERE)
+        return volume_selection.coding_gain(planes, pca.principal_directions([planes], PARAMETERS), EVERYWHERE)
 
     assert gain([1, 2, 3, 4]) < 0 < 0.4 < gain([1, 1, 1, 1])
     power = gaussian(10**5, 16).var(1, ddof=1)
-    assert np.mean(power / (power + 2)) == pytest.approx(volumes.NOISE_COST, abs=0.001)
+    assert np.mean(power / (power + 2)) == pytest.approx(volume_selection.NOISE_COST, abs=0.001)
 
 
 def test_a_mean_of_two_volumes_is_found_with_its_weights():
     planes = folds(1) + gaussian(8, 64, 64)
     planes[3] = (planes[2] + planes[4]) / 2
-    found = volumes.regress_volumes(planes, np.ones(8), PARAMETERS)
+    found = volume_selection.regress_volumes(planes, np.ones(8), PARAMETERS)
     assert np.flatnonzero(found.is_dependent).tolist() == [3]
     np.testing.assert_allclose(found.weights, [[0, 0, 0.5, 0.5, 0, 0, 0]], atol=0.01)
 
@@ -101,14 +111,14 @@ def test_only_a_truly_noisier_volume_gets_a_scale_of_its_own(scatter):
     truth = np.where(np.arange(80) < 4, 4, 1)
     for errors in np.exp(scatter * gaussian(50, 80)):
         errors[-1] = 1.9
-        scales = volumes.relative_scales(truth * errors, truth, PARAMETERS)
+        scales = volume_selection.relative_scales(truth * errors, truth, PARAMETERS)
         assert (scales[:4] > 1.5).all() and (scales[4:] == 1).all()
 
 
 def test_a_small_place_with_its_own_course_is_recovered_and_noise_is_not():
     signal = np.zeros((100, 64, 64), np.float32)
     signal[:, 30:33, 30:33] = np.sign(gaussian(100, 1, 1, seed=1))
-    found, _ = residual.local_signal(signal + gaussian(100, 64, 64), EVERYWHERE, PARAMETERS)
+    found = residual.local_signal(signal + gaussian(100, 64, 64), EVERYWHERE, PARAMETERS).signal
     assert np.sum(found * signal) / np.sum(signal**2) > 0.55
     assert np.mean(found[:, :24] ** 2) < 1e-3
 
@@ -154,4 +164,9 @@ def test_noise_does_not_pull_the_local_phase_towards_itself():
 def test_the_part_along_the_phase_has_the_signal_as_its_mean(is_followed):
     volume, signal = 1.5 + complex_noise(4, 64, 64), np.full((4, 64, 64), 1.5)
     estimate = np.ones(signal.shape) if is_followed else np.exp(100j * gaussian(4, 64, 64, seed=3))
-    assert phase.along(volume, signal, estimate, PARAMETERS).mean() == pytest.approx(1.5, abs=0.03)
+    assert phase.part_along(volume, signal, estimate, PARAMETERS).mean() == pytest.approx(1.5, abs=0.03)
+
+
+def test_the_linear_phase_is_that_of_an_echo_off_centre():
+    truth = np.exp(1j * np.add.outer(0.4 * np.arange(20), -2.5 * np.arange(30)))
+    np.testing.assert_allclose(phase.linear_phase(1e-20 * np.stack([truth, 2j * truth])), truth, atol=1e-5)

@@ -5,7 +5,7 @@ import pytest
 from exports import phantom
 
 from coil2coil import denoise
-from coil2coil.series.values import negative_energy
+from coil2coil.denoising.signed_data import NegativeValues, Signs, classify_signs
 
 SIGMA = 50
 TRUTH = phantom((3, 48, 40)).T
@@ -35,5 +35,15 @@ def test_a_constant_background_and_missing_voxels_stay():
     np.testing.assert_array_equal(np.isnan(image), np.isnan(signed))
 
 
-def test_a_negative_fill_value_does_not_make_a_magnitude_signed():
-    assert negative_energy(np.where(TISSUE, np.abs(NOISY), -1024).T) < 0.01
+def test_a_negative_fill_value_is_not_taken_for_negative_tissue():
+    assert classify_signs(NegativeValues.of(np.where(TISSUE, np.abs(NOISY), -1024).T)) is not Signs.SIGNED_TISSUE
+
+
+def test_one_rule_tells_magnitudes_from_signed_noise_and_signed_tissue():
+    resampled, with_inverted_spot = np.abs(NOISY), np.abs(NOISY)
+    resampled[0] *= -0.1
+    resampled[0, ::2] *= -1
+    with_inverted_spot[18:22, 18:22] = -4 * NOISY.max()  # too few voxels to count, but much energy
+    with_inverted_spot[18:22, 18:22] += NOISY[18:22, 18:22]
+    found = [classify_signs(NegativeValues.of(image.T)) for image in (resampled, NOISY, with_inverted_spot)]
+    assert found == [Signs.MAGNITUDE, Signs.SIGNED_NOISE, Signs.SIGNED_TISSUE]

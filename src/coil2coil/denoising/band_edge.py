@@ -1,7 +1,8 @@
 """Finding where the acquired band of k-space ends in an image that the scanner interpolated.
 
 Noise fills the acquired band and nothing else, so zero-filling leaves a cliff in the power spectrum. The spectrum of an
-image that is merely smooth falls too, but gradually. Frequencies are in bins of a segment's Fourier transform.
+image that is merely smooth falls too, but gradually. A spectrum is measured along one axis, in dB, on short segments
+of rows or columns that lie in tissue. Frequencies are in bins of a segment's Fourier transform.
 """
 
 from dataclasses import dataclass
@@ -14,26 +15,57 @@ from coil2coil.series.geometry import spread
 from coil2coil.series.inside import inside
 
 FIRST_BIN = 2
-"""The bins below lose their power with the segment's mean."""
+"""The lowest bin that is used. Those below it lose their power when the segment's mean is subtracted."""
+WINDOW_HALF_WIDTH = 2
+"""The half width in bins of the Hann window's main lobe, by which it blurs a cliff."""
 
 
 @dataclass(frozen=True)
 class _Parameters:
-    n_slices: int = 4  # that are looked at
-    n_lines: int = 512  # of those slices, along each axis
-    n_segments: tuple[int, int] = (32, 192)  # the fewest that decide anything, and the most that are used
-    segment_length: tuple[int, int] = (64, 128)  # pixels; between these, a third of a line
-    lowest_edge: int = 8  # bins; below it the window's own width hides a cliff
-    highest_edge: float = 0.85  # of the image's band
-    widest_band: float = 0.6  # of the image's band; the network does as well on an image that is interpolated less
-    cliff_width: float = 0.12  # to either side, as a share of the edge's frequency, and at least two bins
-    fitted_bins: int = 10  # a blur is fitted to at least so many, where there are that many below the cliff
-    proving_cliff: float = 14.5  # dB; one axis must have such a cliff
-    least_cliff: float = 9.0  # dB; this is then enough along the other
-    doubt_once_proven: float = 0.5  # and a blur is then the less likely cause of a fall
-    confirming_cliff: float = 7.0  # dB; in the other volumes of a series
-    least_snr: float = 3.5  # of a magnitude that can show that cliff
-    edge_depth: float = 10.0  # dB; the band ends where the power has fallen by this much
+    """The tuned numbers of the search for a cliff."""
+
+    n_slices: int = 4
+    """The number of slices that are looked at."""
+    n_lines: int = 512
+    """The number of their rows, and of their columns, that are cut into segments."""
+    segments_per_line: int = 3
+    """A segment's length is that of a line divided by this, within the next two limits."""
+    min_segment_length: int = 64
+    max_segment_length: int = 128
+    segment_overlap: int = 4
+    """Each pixel lies in this many segments."""
+    segment_margin: float = 1 / 8
+    """The share at each end of a segment that the window all but hides, and that therefore need not be tissue."""
+    brightest_share: float = 1 / 4
+    """The share of the segments in tissue that are used, within the next two limits on their number."""
+    min_segments: int = 32
+    max_segments: int = 192
+
+    lowest_edge: int = 8
+    """In bins. Below it, the window's own width hides a cliff."""
+    highest_edge: float = 0.85
+    """As a share of the image's band."""
+    widest_band: float = 0.6
+    """As a share of the image's band. The network does as well directly on an image that is interpolated less."""
+    cliff_width: float = 0.12
+    """How far a cliff reaches to either side, as a share of its frequency."""
+    fitted_bins: int = 10
+    """A blur is fitted to at least this many bins, where there are that many below the cliff."""
+
+    proving_cliff: float = 14.5
+    """In dB. A cliff this high along one axis proves that the image was interpolated."""
+    least_cliff: float = 9.0
+    """In dB. Once that is proven, a cliff this high is enough along the other axis."""
+    blur_weight_once_proven: float = 0.5
+    """Once that is proven, a blur is the less likely cause of a fall, and only this share of its fall is discounted."""
+    confirming_cliff: float = 7.0
+    """In dB. The other volumes of a series must fall by this much at the edge that the first one showed."""
+    confirming_bins: int = 3
+    """That fall is measured between the means of this many bins on each side."""
+    min_snr: float = 3.5
+    """A fainter magnitude shows no cliff, since the modulus spreads its noise beyond the band."""
+    edge_depth: float = 10.0
+    """In dB. The band ends where the power has fallen by this much."""
 
 
 _PARAMETERS = _Parameters()
@@ -41,114 +73,150 @@ _PARAMETERS = _Parameters()
 
 @dataclass(frozen=True)
 class _Band:
-    share: float = 1.0  # of the image's band along one axis
-    cliff: float = 0.0  # the height of the cliff that ends it, in dB
+    """The acquired band along one axis.
+
+    Attributes:
+        share: Its width as a share of the image's band.
+        cliff: The height in dB of the cliff that ends it.
+    """
+
+    share: float = 1.0
+    cliff: float = 0.0
 
 
 def acquired_shape(stack: np.ndarray) -> tuple[int, int]:
-    """The rows and columns that hold all that was acquired of these slices, (n_slices, rows, columns)."""
+    """Return the rows and columns that hold all that was acquired of these slices, (n_slices, rows, columns).
+
+    That is the slices' own shape unless their spectrum proves that they were interpolated.
+    """
     _, rows, columns = stack.shape
-    spectra = [_spectrum(segments) for segments in _segments(stack)]
-    bands = (_acquired_band(spectrum, doubt=1) for spectrum in spectra)
+    spectra = [_power_spectrum(segments) for segments in _tissue_segments(stack)]
+    bands = [_find_band(spectrum, blur_weight=1) for spectrum in spectra]
     if not any(band.cliff >= _PARAMETERS.proving_cliff and band.share <= _PARAMETERS.widest_band for band in bands):
         return rows, columns
-    down, across = (_acquired_band(spectrum, _PARAMETERS.doubt_once_proven) for spectrum in spectra)
+    down, across = [_find_band(spectrum, _PARAMETERS.blur_weight_once_proven) for spectrum in spectra]
     return ceil(rows * down.share), ceil(columns * across.share)
 
 
 def lies_within(stack: np.ndarray, shape: tuple[int, int]) -> bool:
-    """False if these slices contradict a matrix that was found in others.
+    """Return False if these slices contradict an acquired shape that was found in other volumes of their series.
 
-    A magnitude near its noise floor cannot, since the modulus leaves it no cliff.
+    They do if their spectrum does not fall at that band's edge. A magnitude near its noise floor cannot contradict
+    it, and neither can an image with too little tissue to measure.
     """
-    for segments, acquired, exported in zip(_segments(stack), shape, stack.shape[1:], strict=True):
+    n_bins = _PARAMETERS.confirming_bins
+    for segments, acquired, exported in zip(_tissue_segments(stack), shape, stack.shape[1:], strict=True):
         if not len(segments) or _is_near_floor(segments, round(exported / acquired)):
             continue
-        spectrum = _spectrum(segments)
-        top, foot = _cliff_span(round((len(spectrum) - 1) * acquired / exported))
-        inner, outer = spectrum[top - 2 : top + 1], spectrum[foot : foot + 3]
-        if outer.size and inner.mean() - outer.mean() < _PARAMETERS.confirming_cliff:
+        spectrum = _power_spectrum(segments)
+        nyquist = len(spectrum) - 1
+        top, foot = _cliff_span(round(nyquist * acquired / exported))
+        below = spectrum[top + 1 - n_bins : top + 1]
+        above = spectrum[foot : foot + n_bins]
+        if above.size and below.mean() - above.mean() < _PARAMETERS.confirming_cliff:
             return False
     return True
 
 
-def _is_near_floor(segments: np.ndarray, step: int) -> bool:
-    """Two voxels that are `step` apart have independent noise, so the median of their difference is about σ."""
+def _is_near_floor(segments: np.ndarray, voxel_length: int) -> bool:
+    """Say whether segments are magnitudes of a low SNR.
+
+    Two pixels that are an acquired voxel's length apart have independent noise, so the median of their absolute
+    difference is 0.95·σ.
+    """
     if np.iscomplexobj(segments) or segments.min() < 0:
         return False
-    sigma = np.median(np.abs(segments[:, step:] - segments[:, :-step]))
-    return bool(np.median(segments) < _PARAMETERS.least_snr * sigma)
+    sigma = np.median(np.abs(segments[:, voxel_length:] - segments[:, :-voxel_length]))
+    return bool(np.median(segments) < _PARAMETERS.min_snr * sigma)
 
 
-def _segments(stack: np.ndarray) -> list[np.ndarray]:
-    """Segments of tissue down the slices, and across them, each (n_segments, length)."""
-    planes = np.stack([np.where(inside(plane), plane, 0) for plane in stack[spread(len(stack), _PARAMETERS.n_slices)]])
-    return [_brightest_segments(view) for view in (planes.swapaxes(1, 2), planes)]
+def _tissue_segments(stack: np.ndarray) -> list[np.ndarray]:
+    """Return segments of tissue that run down the slices, and segments that run across, each (n_segments, length)."""
+    chosen = stack[spread(len(stack), _PARAMETERS.n_slices)]
+    planes = np.stack([np.where(inside(plane), plane, 0) for plane in chosen])
+    return [_brightest_segments(planes.swapaxes(1, 2)), _brightest_segments(planes)]
 
 
 def _brightest_segments(planes: np.ndarray) -> np.ndarray:
-    """The pieces of rows whose darkest voxel is brightest, or none if there are too few.
+    """Return the segments of rows whose darkest pixel is brightest, or none if too few lie wholly in the image.
 
-    Near zero, taking the modulus spreads an image beyond its band, and so does the rim of a mask.
+    Dark pixels are avoided because taking the modulus near zero spreads an image beyond its band, as does the rim of
+    a mask.
     """
-    length = int(np.clip(planes.shape[2] // 6 * 2, *_PARAMETERS.segment_length))
-    if planes.shape[2] < length:
+    line_length = planes.shape[2]
+    even_length = line_length // (2 * _PARAMETERS.segments_per_line) * 2
+    length = int(np.clip(even_length, _PARAMETERS.min_segment_length, _PARAMETERS.max_segment_length))
+    if line_length < length:
         return np.empty((0, length))
-    lines = planes.reshape(-1, planes.shape[2])
+    lines = planes.reshape(-1, line_length)
     lines = lines[spread(len(lines), _PARAMETERS.n_lines)]
-    segments = sliding_window_view(lines, length, 1)[:, :: length // 4].reshape(-1, length)
-    darkest = np.abs(segments[:, length // 8 : -length // 8]).min(1)
-    fewest, most = _PARAMETERS.n_segments
-    n_whole = np.count_nonzero(darkest)
-    count = np.clip(n_whole // 4, fewest, most) if n_whole >= fewest else 0
-    return segments[np.argsort(-darkest, kind="stable")[:count]].astype(np.result_type(segments, float))
+    stride = length // _PARAMETERS.segment_overlap
+    segments = sliding_window_view(lines, length, 1)[:, ::stride].reshape(-1, length)
+    margin = length * _PARAMETERS.segment_margin
+    darkest = np.abs(segments[:, int(margin) : int(length - margin)]).min(1)
+    n_in_image = np.count_nonzero(darkest)
+    if n_in_image < _PARAMETERS.min_segments:
+        return np.empty((0, length))
+    count = np.clip(int(n_in_image * _PARAMETERS.brightest_share), _PARAMETERS.min_segments, _PARAMETERS.max_segments)
+    brightest = np.argsort(-darkest, kind="stable")[:count]
+    return segments[brightest].astype(np.result_type(segments, float))
 
 
-def _spectrum(segments: np.ndarray) -> np.ndarray:
-    """The median periodogram in dB, from zero to the Nyquist frequency. It is empty if there are no segments.
+def _power_spectrum(segments: np.ndarray) -> np.ndarray:
+    """Return the median Hann-windowed periodogram of the segments, in dB, from zero to the Nyquist frequency.
+
+    Positive and negative frequencies are added. The result is empty if there are no segments.
 
     Reference: Welch, IEEE Trans Audio Electroacoust 15:70, 1967.
     """
-    if not len(segments):
+    n_segments, length = segments.shape
+    if not n_segments:
         return np.empty(0)
-    window, bins = np.hanning(segments.shape[1]), np.arange(segments.shape[1] // 2 + 1)
-    power = np.abs(np.fft.fft((segments - np.average(segments, 1, window, keepdims=True)) * window)) ** 2
+    window = np.hanning(length)
+    centred = segments - np.average(segments, 1, window, keepdims=True)
+    power = np.abs(np.fft.fft(centred * window)) ** 2
+    bins = np.arange(length // 2 + 1)
     return 10 * np.log10(np.median(power[:, bins] + power[:, -bins], 0) + np.finfo(float).tiny)
 
 
-def _acquired_band(spectrum: np.ndarray, doubt: float) -> _Band:
-    """What lies below the spectrum's highest cliff, or all of it if there is none."""
+def _find_band(spectrum: np.ndarray, blur_weight: float) -> _Band:
+    """Return the band below the spectrum's highest cliff, or the whole band if there is no cliff."""
     nyquist = len(spectrum) - 1
     edges = range(_PARAMETERS.lowest_edge, int(_PARAMETERS.highest_edge * nyquist))
-    height, edge = max(((_cliff_height(spectrum, edge, doubt), edge) for edge in edges), default=(0, 0))
+    height, edge = max(((_cliff_height(spectrum, edge, blur_weight), edge) for edge in edges), default=(0, 0))
     if height < _PARAMETERS.least_cliff:
         return _Band()
     top, _ = _cliff_span(edge)
-    beyond = np.maximum.accumulate(spectrum[::-1])[::-1][top:]
-    end = top + np.interp(_PARAMETERS.edge_depth, beyond[0] - beyond, np.arange(len(beyond)))
+    highest_beyond = np.maximum.accumulate(spectrum[::-1])[::-1][top:]
+    fall = highest_beyond[0] - highest_beyond
+    end = top + np.interp(_PARAMETERS.edge_depth, fall, np.arange(len(fall)))
+    # Most scanners interpolate by a whole factor, and the window blurs the edge by about a bin.
     factor = round(nyquist / end)
-    is_whole_factor = abs(end - nyquist / factor) <= 1  # as most are; the window blurs the edge by about a bin
+    is_whole_factor = abs(end - nyquist / factor) <= 1
     return _Band(1 / factor if is_whole_factor else float(end / nyquist), height)
 
 
 def _cliff_span(edge: int) -> tuple[int, int]:
-    width = max(2, round(_PARAMETERS.cliff_width * edge))
+    """Return the bins at the top and at the foot of a cliff whose middle is at `edge`."""
+    width = max(WINDOW_HALF_WIDTH, round(_PARAMETERS.cliff_width * edge))
     return edge - width, edge + width
 
 
-def _cliff_height(spectrum: np.ndarray, edge: int, doubt: float) -> float:
-    """By how many dB the power falls about this frequency, for good, beyond what a Gaussian blur would explain.
+def _cliff_height(spectrum: np.ndarray, edge: int, blur_weight: float) -> float:
+    """Measure by how many dB the power falls for good at the bin `edge`, beyond what a Gaussian blur would explain.
 
-    Such a blur's spectrum is c − a·k² in dB, which is fitted to the octave below. The peak of a periodic pattern must
-    not pass for a cliff, so the fit's scatter is subtracted too, and the weakest bin below is held against the
-    strongest above.
+    The fall is from the weakest bin below the cliff to the strongest above it, so that the peak of a periodic pattern
+    does not pass for a cliff. A blur's spectrum is c − a·k² in dB, which is fitted to the octave below the cliff. It
+    explains a fall of a·(foot² − top²), plus the standard deviation of the fit's residual.
 
     Args:
-        doubt: The share of the explained fall that is subtracted.
+        blur_weight: The share of the explained fall that is subtracted.
     """
     top, foot = _cliff_span(edge)
-    bins = np.arange(max(FIRST_BIN, min(edge // 2, top - _PARAMETERS.fitted_bins)), top + 1)
-    squares = bins**2 - np.mean(bins**2)
-    blur = max(0, -(squares @ spectrum[bins]) / (squares @ squares))
-    explained = blur * (foot**2 - top**2) + np.std(spectrum[bins] + blur * squares)
-    return float(spectrum[FIRST_BIN : top + 1].min() - spectrum[foot:].max() - doubt * explained)
+    first_fitted = max(FIRST_BIN, min(edge // 2, top - _PARAMETERS.fitted_bins))
+    bins = np.arange(first_fitted, top + 1)
+    centred_squares = bins**2 - np.mean(bins**2)
+    blur = max(0, -(centred_squares @ spectrum[bins]) / (centred_squares @ centred_squares))
+    explained = blur * (foot**2 - top**2) + np.std(spectrum[bins] + blur * centred_squares)
+    fall = spectrum[FIRST_BIN : top + 1].min() - spectrum[foot:].max()
+    return float(fall - blur_weight * explained)

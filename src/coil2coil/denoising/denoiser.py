@@ -1,4 +1,4 @@
-"""The one door through which every image passes."""
+"""The `Denoiser`, which turns a `Series` into a `Result` for each volume. Every image passes through it."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -10,28 +10,42 @@ from coil2coil import __version__
 from coil2coil.denoising.acquired_grid import AcquiredGrid
 from coil2coil.denoising.joint.parameters import Parameters
 from coil2coil.denoising.model import Model
-from coil2coil.denoising.planes import is_isotropic, mean_over_planes
+from coil2coil.denoising.signed_data import NegativeValues, Signs, classify_signs
 from coil2coil.denoising.stack import check_strength, estimate
+from coil2coil.denoising.three_planes import is_isotropic, mean_over_planes
 from coil2coil.errors import InputError
 from coil2coil.series.joining import remembering
 from coil2coil.series.noise_level import NoiseLevel
 from coil2coil.series.region import Region
 from coil2coil.series.series import Planes, Provenance, Result, Series
-from coil2coil.series.values import negative_energy
 
 
 @dataclass(frozen=True)
 class Denoiser:
-    """All that decides a result, and nothing else. Several threads may share one."""
+    """A model with all the settings that decide a result. Several threads may share one.
+
+    A call works from the outside in. It sets aside the volumes that are no images, moves interpolated ones to their
+    acquired grid, chooses the plane or planes to cut slices in, and then runs the network or the joint denoiser.
+
+    Attributes:
+        model: The network.
+        strength: The share s of the estimated noise that is removed: the result is y + s·(f(y) − y).
+        separately: Whether each volume of a series is denoised on its own, and not jointly with the others.
+        mask: The region outside which nothing changes.
+        noise_level: A known σ, which replaces the estimate.
+        keep_floor: Whether the Rician floor is left in, for a fit that models it.
+        thorough: Whether a single isotropic volume is denoised in all three planes, and the results averaged.
+        parameters: The joint denoiser's tuned numbers. Only benchmarks change them.
+    """
 
     model: Model
     strength: float = 1.0
     separately: bool = False
-    mask: Region | None = None  # outside it nothing changes
-    noise_level: NoiseLevel | None = None  # in place of the estimate
-    keep_floor: bool = False  # leave the Rician floor in, for a fit that models it
-    thorough: bool = False  # take the mean over the three planes of a single isotropic volume
-    parameters: Parameters = field(default_factory=Parameters)  # only benchmarks change them
+    mask: Region | None = None
+    noise_level: NoiseLevel | None = None
+    keep_floor: bool = False
+    thorough: bool = False
+    parameters: Parameters = field(default_factory=Parameters)
 
     def __post_init__(self) -> None:
         check_strength(self.strength)
@@ -42,15 +56,16 @@ class Denoiser:
 
     @property
     def provenance(self) -> Provenance:
+        """The record of these settings that is written with a result."""
         return Provenance(
-            __version__,
-            self.model.sha256,
-            float(self.strength),
-            self.separately,
-            self.mask.digest if self.mask else None,
-            self.noise_level.digest if self.noise_level else None,
-            self.keep_floor,
-            self.thorough,
+            version=__version__,
+            model=self.model.sha256,
+            strength=float(self.strength),
+            separately=self.separately,
+            mask=self.mask.digest if self.mask else None,
+            noise_level=self.noise_level.digest if self.noise_level else None,
+            keep_floor=self.keep_floor,
+            thorough=self.thorough,
         )
 
     @property
@@ -58,21 +73,28 @@ class Denoiser:
         return self.noise_level is not None or "noise" in self.model.outputs
 
     def check_noise_map(self) -> None:
+        """Raise InputError unless results for images can have a noise map."""
         if not self._knows_noise:
             raise InputError("this model gives no noise map; use the bundled one, or one fine-tuned from it")
 
     def __call__(self, series: Series, *, noise_map: bool = False) -> Iterator[Result]:
-        """A result for each volume in order, made when it is asked for."""
+        """Return a result for each volume in order. Each is computed when it is asked for.
+
+        Args:
+            series: The volumes.
+            noise_map: Whether every result must have a noise map. Some have one anyway.
+        """
         if noise_map and not series.physics:
             self.check_noise_map()
-        within = self.mask.on(series) if self.mask else None
+        mask = self.mask.on(series) if self.mask else None
         level = self.noise_level.on(series) if self.noise_level else None
-        return (_within(within, result) for result in self._results(series, level, noise_map))
+        return (_apply_mask(result, mask) for result in self._denoise_volumes(series, level, noise_map))
 
-    def _results(self, series: Series, level: np.ndarray | None, noise_map: bool) -> Iterator[Result]:
+    def _denoise_volumes(self, series: Series, level: np.ndarray | None, noise_map: bool) -> Iterator[Result]:
+        """Denoise the volumes that are images, together or separately, and pass the others through."""
         indices = [index for index, volume in enumerate(series.volumes) if not volume.left_out]
-        sets = [[index] for index in indices] if self.separately else [indices]
-        results = chain.from_iterable(self._denoise(series, members, level, noise_map) for members in sets)
+        groups = [[index] for index in indices] if self.separately else [indices]
+        results = chain.from_iterable(self._on_acquired_grid(series, group, level, noise_map) for group in groups)
         for index, volume in enumerate(series.volumes):
             if volume.left_out:
                 source = series.read(index)
@@ -80,29 +102,31 @@ class Denoiser:
             else:
                 yield next(results)
 
-    def _denoise(
+    def _on_acquired_grid(
         self, series: Series, indices: list[int], level: np.ndarray | None, noise_map: bool
     ) -> Iterator[Result]:
-        """Volumes that belong together, on the grid that they were acquired on."""
+        """Denoise volumes that belong together, on the grid that they were acquired on."""
         if not indices:
             return
         series = remembering(series)  # The volume that shows the grid is also the first to be denoised.
-        grid = AcquiredGrid.find(series, indices, self.parameters.signed_share)
+        grid = AcquiredGrid.find(series, indices)
         if grid is None:
             yield from self._in_planes(series, indices, level, noise_map)
             return
-        # The grid needs σ, and the result at full strength.
-        coarse_level = None if level is None else grid.sampled(level)
+        # Going back to the exported grid needs σ, and the result at full strength.
+        coarse_level = None if level is None else grid.sample_map(level)
         results = replace(self, strength=1)._in_planes(grid.series, indices, coarse_level, self._knows_noise)
-        yield from map(self._weakened, map(grid.restored, indices, results))
+        for index, result in zip(indices, results, strict=True):
+            yield self._apply_strength(grid.to_exported_grid(index, result))
 
     def _in_planes(
         self, series: Series, indices: list[int], level: np.ndarray | None, noise_map: bool
     ) -> Iterator[Result]:
+        """Denoise in all three planes where that was asked for and is possible, and else in the usual one."""
         if self.thorough and len(indices) == 1 and is_isotropic(series):
             denoise = replace(self, strength=1)._in_slices
-            mean = mean_over_planes(series, lambda cut: next(denoise(cut, indices, level, self._knows_noise)))
-            yield self._weakened(mean)
+            mean = mean_over_planes(series, lambda resliced: next(denoise(resliced, indices, level, self._knows_noise)))
+            yield self._apply_strength(mean)
             return
         planes = Planes.ONE_THOUGH_THOROUGH if self.thorough else Planes.ONE
         for result in self._in_slices(series, indices, level, noise_map):
@@ -111,33 +135,36 @@ class Denoiser:
     def _in_slices(
         self, series: Series, indices: list[int], level: np.ndarray | None, noise_map: bool
     ) -> Iterator[Result]:
-        if self._is_joint(series, indices):
-            from coil2coil.denoising.joint.series import denoise_series
+        """Denoise in the series' own slices, with the joint denoiser or with the network alone."""
+        if self._needs_joint_denoiser(series, indices):
+            from coil2coil.denoising.joint.denoise_series import denoise_series  # It imports SciPy, which is slow.
 
             for result in denoise_series(series, indices, self.model, level, self.parameters, self.keep_floor):
-                yield self._weakened(result)
+                yield self._apply_strength(result)
             return
         for index in indices:
-            yield estimate(
+            result = estimate(
                 series.upright(series.read(index)),
                 self.model,
                 voxel_size=series.slicing.voxel_size,
                 strength=self.strength,
                 noise_level=None if level is None else series.upright(level),
                 noise_map=noise_map,
-            ).map(series.as_stored)
+            )
+            yield result.map(series.as_stored)
 
-    def _is_joint(self, series: Series, indices: list[int]) -> bool:
-        """The network alone does one magnitude volume. All else goes through `joint`, which imports SciPy."""
+    def _needs_joint_denoiser(self, series: Series, indices: list[int]) -> bool:
+        """Say whether the data are more than one magnitude volume, and the model suits the joint denoiser."""
         if series.physics:
             return True
         if self.model.info.complex or not self._knows_noise:
             return False
         if len(indices) > 1 or series.is_complex or self.keep_floor:
             return True
-        return negative_energy(series.read(indices[0])) > self.parameters.signed_energy
+        return classify_signs(NegativeValues.of(series.read(indices[0]))) is Signs.SIGNED_TISSUE
 
-    def _weakened(self, result: Result) -> Result:
+    def _apply_strength(self, result: Result) -> Result:
+        """Scale the change in a result that was computed at full strength."""
         if self.strength == 1:
             return result
         with np.errstate(invalid="ignore"):
@@ -145,5 +172,6 @@ class Denoiser:
         return replace(result, image=result.source + change)
 
 
-def _within(mask: np.ndarray | None, result: Result) -> Result:
+def _apply_mask(result: Result, mask: np.ndarray | None) -> Result:
+    """Restore the source's values outside the mask."""
     return result if mask is None else replace(result, image=np.where(mask, result.image, result.source))

@@ -5,66 +5,70 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Parameters:
-    """One setting serves all series. σ is the standard deviation of the noise, and lengths are in pixels."""
+    """The one setting that serves all series. It was chosen on the series benchmarks of docs/series.md.
 
-    # Choosing the volumes (volumes.py)
+    σ is the standard deviation of the noise, and lengths are in pixels. A "ramp" is a pair of limits, between which a
+    weight rises linearly from 0 to 1.
+    """
+
+    # Choosing the volumes (volume_selection.py)
     min_voxels: int = 2000
-    """A smaller image cannot tell signal from noise across volumes."""
+    """An image with fewer voxels has too few samples to tell signal from noise across its volumes."""
     min_coding_gain: tuple[float, float, float] = (0.11, 0.26, 0.4)
-    """Components must save this share of the error, for 3, 8 and many volumes, or one by one is better."""
+    """The least coding gain at which volumes are denoised jointly, for a short, a medium and a long series."""
+    short_series: int = 3
+    """The number of volumes up to which a series counts as short."""
+    medium_series: int = 8
+    """The number of volumes of a series of medium length."""
+    long_series: int = 24
+    """The number of volumes from which a series counts as long."""
     equal_noise_ratio: float = 1.5
-    """Noise levels within this factor of the median differ only by the error of their estimates."""
+    """Noise levels within this factor of their median are taken to differ only by the error of their estimates."""
     dependent_residual: float = 0.2
     """A volume that the others predict to within this many σ was computed from them."""
 
     # The noise level (noise_level.py)
     noise_volumes: int = 48
-    """The level is measured in this many volumes at most, spread over the series."""
+    """The level is measured in at most this many volumes, which are spread over the series."""
     noise_components: int = 8
-    """It is measured in their weakest principal components: half of them, and no more than this."""
-    long_series: int = 24
-    """From this many volumes on, the network's estimate has its least say."""
+    """It is measured in the weaker half of their principal components, but in no more than this many."""
     noise_smoothing: float = 7.0
-    """The width of the Gaussian that smooths the level, over the square root of the number of components used."""
+    """The standard deviation of the Gaussian that smooths the level from one component. For n it is divided by √n."""
     trend_width: float = 0.12
-    """The width over which the level's trend is taken, as a share of the field of view."""
+    """The standard deviation of the Gaussian that gives the level's trend, as a share of the field of view."""
     max_over_network: tuple[float, float] = (1.15, 1.8)
-    """The measured level may exceed the network's estimate by this factor, in the shortest series and in a long one."""
+    """The largest ratio of the measured level to the network's estimate, in the shortest series and in a long one."""
     max_over_usual: tuple[float, float] = (1.02, 1.14)
-    """Nowhere may it exceed that estimate by this much more than it usually does, as it would over a beating heart."""
+    """The factor by which that ratio may locally exceed its median, as it would over a beating heart."""
 
     # Principal components (pca.py)
     pooled_weight: float = 4.0
-    """The weight in the covariance of means over 2 × 2 pixels, beside 1 for single pixels."""
+    """The weight in the covariance of means over 2 × 2 pixels, where single pixels have a weight of 1."""
     empty_power: float = 0.06
-    """A denoised component with less power than this, in σ², is empty. Pure white noise leaves about 0.01."""
+    """A denoised component with a lower mean square, in σ², is empty. Pure white noise leaves about 0.01."""
 
     # The residual (residual.py)
     patch_side: int = 4
     """The side of the patches that are searched for signal of low rank."""
     patch_ramp: tuple[float, float] = (1.5, 2.4)
-    """Between these distances beyond the noise's largest, in σ, a patch's singular value goes from noise to signal."""
+    """The ramp from noise to signal for a patch's singular value, in σ beyond the largest that noise gives."""
     outlier_ramp: tuple[float, float] = (4.6, 6.0)
-    """Between these z-scores, a patch of one volume's residual goes from noise to signal."""
+    """The ramp from noise to signal for the z-score of a local mean in one volume's residual."""
     returned: float = 0.115
     """The share of the residual that is returned, since the MMSE estimate shrinks contrast and so biases fits."""
     returned_of_dropped: float = 0.05
-    """A further share in the dropped components, which holds a t-test to its nominal rate."""
+    """A further share that is returned in the dropped components, which holds a t-test to its nominal rate."""
 
     # The Rician floor (rician_floor.py)
     mean_uncertainty: float = 0.25
-    """The error of a denoised magnitude, in σ."""
-    signed_share: float = 0.02
-    """Data with a larger share of negative voxels are no magnitudes, and have no floor."""
-    signed_energy: float = 0.05
-    """A volume with a larger share of its energy below zero has negative tissue, and not only negative noise."""
+    """The standard error of a denoised magnitude, in σ."""
 
     # The phase (phase.py)
     spectral_threshold: float = 4.0
-    """The power, in noise variances, at which a local frequency passes the filter by half."""
+    """The power, in noise variances, at which the windowed Fourier filter has a gain of one half."""
     faint_ramp: tuple[float, float] = (1.5, 3.5)
-    """Between these SNRs the magnitude takes over from the part along the phase, since it has next to no floor."""
+    """The ramp in SNR over which the magnitude, whose floor is then small, takes over from the in-phase part."""
     coherence_ramp: tuple[float, float] = (0.6, 0.85)
-    """Between these shares of the signal lying along the estimated phase, that phase comes to be trusted."""
+    """The ramp over which the estimated phase comes to be trusted, in the share of the signal that lies along it."""
     min_echo_coherence: float = 0.8
-    """The phase is denoised too if its steps from volume to volume agree this well."""
+    """The phase is denoised too if the coherence of its steps from volume to volume exceeds this."""

@@ -1,50 +1,70 @@
-"""Principal components over a whole series, and denoising them with the network."""
+"""Principal component analysis over the volumes of a whole series, and denoising the components with the network."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
 from coil2coil.denoising.joint.network import Network
 from coil2coil.denoising.joint.parameters import Parameters
-from coil2coil.denoising.joint.store import Store
+from coil2coil.denoising.joint.volume_store import VolumeStore
+
+EMPTY_IN_A_ROW = 2
+"""After this many consecutive empty components, the weaker ones are taken to be empty too."""
+
+
+@dataclass(frozen=True)
+class ComponentCounts:
+    """How many of the strongest components hold signal.
+
+    Attributes:
+        n_kept: The number that were denoised. The others are dropped.
+        n_dense: The same without the empty ones at the end, which hold at most a few small spots.
+    """
+
+    n_kept: int
+    n_dense: int
 
 
 def principal_directions(slices: Iterable[np.ndarray], parameters: Parameters) -> np.ndarray:
-    """The eigenvectors of YYᵀ + w·PPᵀ as columns, the strongest first.
+    """Compute an orthonormal basis for the voxels' courses over the volumes: the eigenvectors of YYᵀ + w·PPᵀ.
 
-    Y has a row for each volume, and P is its mean over 2 × 2 pixels. Faint signal is seldom finer than that, so P
-    lifts it out of the noise.
+    Y has a row for each volume and a column for each voxel, P is its mean over 2 × 2 pixels, and w is
+    `Parameters.pooled_weight`. Faint signal is seldom finer than 2 × 2 pixels, so P lifts it out of the noise.
 
     Args:
         slices: For each slice, all its volumes, (n_volumes, rows, columns).
+
+    Returns:
+        (n_volumes, n_volumes), with the directions as columns and the strongest first.
     """
     gram: np.ndarray = np.zeros(())
     for planes in slices:
-        pairs = planes[:, 1:] + planes[:, :-1]
-        pooled = (pairs[:, :, 1:] + pairs[:, :, :-1]) / 4
-        for part, weight in ((planes, 1), (pooled, parameters.pooled_weight)):
-            rows = part.reshape(len(part), -1).astype(float)
-            gram = gram + weight * (rows @ rows.T)
-    basis = np.linalg.eigh(gram)[1][:, ::-1]
-    # The network is not symmetric in sign, so the sign must follow from the data.
-    largest = basis[np.abs(basis).argmax(0), range(len(basis))]
-    return (basis * np.sign(largest)).astype(np.float32)
-
-
-class Denoised(NamedTuple):
-    n_kept: int  # the others are dropped
-    n_dense: int  # those before the empty ones at the end, which may still hold a few small places
+        row_pairs = planes[:, 1:] + planes[:, :-1]
+        pooled = (row_pairs[:, :, 1:] + row_pairs[:, :, :-1]) / 4
+        for images, weight in ((planes, 1), (pooled, parameters.pooled_weight)):
+            matrix = images.reshape(len(images), -1).astype(float)
+            gram = gram + weight * (matrix @ matrix.T)
+    basis = np.linalg.eigh(gram).eigenvectors[:, ::-1]
+    # An eigenvector's sign is arbitrary, and the network is not symmetric in sign, so the data must decide it.
+    largest_entries = basis[np.abs(basis).argmax(0), range(len(basis))]
+    return (basis * np.sign(largest_entries)).astype(np.float32)
 
 
 def denoise_components(
-    components: Store, count: int, present: np.ndarray, network: Network, parameters: Parameters
-) -> Denoised:
-    """Denoise up to `count` components with σ = 1 in place, the strongest first, until two in a row are empty."""
-    n_empty = 0
-    for number in range(count):
-        components[number] = denoised = network.denoise_signed(components[number], present)
-        n_empty = n_empty + 1 if np.mean(denoised[present] ** 2) < parameters.empty_power else 0
-        if n_empty == 2:
-            break
-    return Denoised(number + 1, number + 1 - n_empty)
+    components: VolumeStore, n_components: int, valid: np.ndarray, network: Network, parameters: Parameters
+) -> ComponentCounts:
+    """Denoise whitened component images in place, the strongest first, until two in a row come out empty.
+
+    Args:
+        components: A store whose first `n_components` volumes are the component images.
+        valid: The voxels that belong to the image, (n_slices, rows, columns).
+    """
+    n_kept = n_empty = 0
+    while n_kept < n_components and n_empty < EMPTY_IN_A_ROW:
+        denoised = network.denoise_signed(components[n_kept], valid)
+        components[n_kept] = denoised
+        is_empty = np.mean(denoised[valid] ** 2) < parameters.empty_power
+        n_empty = n_empty + 1 if is_empty else 0
+        n_kept += 1
+    return ComponentCounts(n_kept, n_dense=n_kept - n_empty)

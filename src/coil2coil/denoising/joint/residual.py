@@ -1,100 +1,148 @@
-"""Giving back what the components missed. Arrays are one slice of a series, (n_volumes, rows, columns), with σ = 1."""
+"""Recovering from the residual the signal that the denoised principal components missed.
+
+The residual r is the noisy data less the estimate so far. Unless a docstring says otherwise, an array is one whitened
+slice of a series, (n_volumes, rows, columns), and `valid` marks the pixels of the image, (rows, columns). The basis B,
+(n_volumes, n_kept), holds the principal directions that were kept.
+"""
+
+from dataclasses import dataclass
 
 import numpy as np
 
-from coil2coil.denoising.joint import windows
+from coil2coil.denoising.joint import overlapping_windows
 from coil2coil.denoising.joint.parameters import Parameters
 
 EVENT_SIDES = (1, 2, 3)
-LEAST_WEIGHT = 0.12
-"""The window's value in the middle of a patch's side. Under less weight than that, what was found fades out."""
+"""The sides in pixels of the squares in which lone events are sought."""
+EVENT_SCALE_VOLUMES = 8
+"""The noise of those squares' means is measured in at most this many volumes."""
+MIN_PATCH_WEIGHT = 0.12
+"""The squared taper in the middle of a patch's side. Where the patches weigh less in all, their signal fades out."""
 MEDIAN_OF_HALF_NORMAL = 0.6745
+"""The median of |z| for a standard normal z."""
+MIN_EXPONENT = -3
+"""Adding a negative change leaves at least e⁻³, or 5%, of a positive value."""
 
 
-def fade_in(values: np.ndarray, limits: tuple[float, float]) -> np.ndarray:
-    """From 0 at the lower limit to 1 at the upper, linearly."""
-    return np.clip((values - limits[0]) / (limits[1] - limits[0]), 0, 1)
+@dataclass(frozen=True)
+class LocalSignal:
+    """The signal of low rank in small patches.
+
+    Attributes:
+        signal: (n_volumes, rows, columns).
+        confidence: How surely each pixel has such signal, from 0 to 1, (rows, columns).
+    """
+
+    signal: np.ndarray
+    confidence: np.ndarray
 
 
-def local_signal(residual: np.ndarray, present: np.ndarray, parameters: Parameters) -> tuple[np.ndarray, np.ndarray]:
-    """The part of the residual that is of low rank within small patches, and for each pixel how surely, from 0 to 1.
+def linear_ramp(values: np.ndarray, limits: tuple[float, float]) -> np.ndarray:
+    """Return a weight that rises linearly from 0 at the lower limit to 1 at the upper, and is constant beyond them."""
+    low, high = limits
+    return np.clip((values - low) / (high - low), 0, 1)
 
-    A small place with a time course of its own is too rare to make a principal component of the whole series. Each
-    patch is an r × q matrix X. Under noise alone, its singular values end near √q + √r. The singular vectors well
-    beyond that are kept whole, since shrinking them would weaken a response that the user measures.
+
+def local_signal(residual: np.ndarray, valid: np.ndarray, parameters: Parameters) -> LocalSignal:
+    """Find the part of the residual that is of low rank within small, overlapping patches.
+
+    A small region with a time course of its own is too rare to make a principal component of the whole series. Each
+    patch, over all the volumes, is a p × q matrix X = U·S·Vᵀ. Under noise alone its singular values end near the
+    Marchenko–Pastur edge, √p + √q. The patch's signal is U·g(S)·Uᵀ·X, where the gain g rises from 0 to 1 over
+    `Parameters.patch_ramp` beyond that edge. Clear components are thus kept whole, since shrinking them would weaken
+    a response that the user measures.
 
     Reference: Veraart et al., NeuroImage 142:394, 2016.
     """
     side = parameters.patch_side
-    places = np.argwhere(windows.split(present, side).any((2, 3)))
-    squares = np.moveaxis(windows.split(residual, side), 0, 2)[*places.T]
-    matrices = squares.reshape(len(places), len(residual), side**2)
-    is_tall = len(residual) > side**2
-    matrices = matrices.swapaxes(1, 2) if is_tall else matrices
-    grams, edge = matrices @ matrices.swapaxes(1, 2), np.sqrt(matrices.shape[1:]).sum(dtype=np.float32)
-    largest = np.sqrt(np.abs(np.linalg.eigvalsh(grams)[:, -1]))
+    n_volumes = len(residual)
+    positions = np.argwhere(overlapping_windows.split(valid, side).any((2, 3)))
+    patches = np.moveaxis(overlapping_windows.split(residual, side), 0, 2)[*positions.T]
+    matrices = patches.reshape(len(positions), n_volumes, side**2)
+    is_transposed = n_volumes > side**2  # The Gram matrix of the shorter side is the cheaper one.
+    if is_transposed:
+        matrices = matrices.swapaxes(1, 2)
+    grams = matrices @ matrices.swapaxes(1, 2)
+
+    noise_edge = np.sqrt(matrices.shape[1:]).sum(dtype=np.float32)
+    largest_singular_values = np.sqrt(np.abs(np.linalg.eigvalsh(grams)[:, -1]))
     # Noise that is correlated in space reaches further than white noise, in every patch alike.
-    scale = edge / max(edge, np.median(largest))
-    found = largest * scale - edge > parameters.patch_ramp[0]
-    powers, vectors = np.linalg.eigh(grams[found])
-    gains = fade_in(np.sqrt(np.abs(powers)) * scale - edge, parameters.patch_ramp)
-    kept = (vectors * gains[:, None]) @ (vectors.swapaxes(1, 2) @ matrices[found])
-    kept = (kept.swapaxes(1, 2) if is_tall else kept).reshape(-1, *squares.shape[1:])
+    scale = noise_edge / max(noise_edge, np.median(largest_singular_values))
+    has_signal = largest_singular_values * scale - noise_edge > min(parameters.patch_ramp)
 
-    # A patch that holds only a corner of the place finds nothing, and must not dilute those that do.
-    window = windows.taper(side) ** 2
-    signal = windows.add_at(places[found], kept * window, present.shape)
-    weight = windows.add_at(places[found], gains[:, -1, None, None, None] * window, present.shape)[0]
-    divisor = np.maximum(weight, LEAST_WEIGHT)
-    return signal / divisor, weight / divisor
+    eigenvalues, vectors = np.linalg.eigh(grams[has_signal])
+    gains = linear_ramp(np.sqrt(np.abs(eigenvalues)) * scale - noise_edge, parameters.patch_ramp)
+    kept = (vectors * gains[:, None]) @ (vectors.swapaxes(1, 2) @ matrices[has_signal])
+    if is_transposed:
+        kept = kept.swapaxes(1, 2)
+    kept = kept.reshape(-1, n_volumes, side, side)
+
+    # Only patches with signal are averaged. One that holds just a corner of the region must not dilute the others.
+    window = overlapping_windows.taper(side) ** 2
+    largest_gains = gains[:, -1, None, None, None]
+    signal = overlapping_windows.add_at(positions[has_signal], kept * window, valid.shape)
+    (weight,) = overlapping_windows.add_at(positions[has_signal], largest_gains * window, valid.shape)
+    divisor = np.maximum(weight, MIN_PATCH_WEIGHT)
+    return LocalSignal(signal / divisor, confidence=weight / divisor)
 
 
-def outlier_share(residual: np.ndarray, present: np.ndarray, parameters: Parameters) -> np.ndarray:
-    """How much of each residual value is signal, from 0 to 1.
+def outlier_share(residual: np.ndarray, valid: np.ndarray, parameters: Parameters) -> np.ndarray:
+    """Return, for each value of the residual, the share from 0 to 1 that belongs to a lone event.
 
-    A lone event, such as a spike or a moving vessel, is in one volume and so in no component. It shows as a z-score
-    of the residual's mean over 1, 2 × 2 or 3 × 3 pixels that noise does not reach.
+    A lone event, such as a spike or a moving vessel, is in one volume and so in no principal component. It shows as
+    a high z-score of the residual's mean over a square of 1, 2 × 2 or 3 × 3 pixels. Each value takes the highest
+    z-score of any square that covers it, mapped through `Parameters.outlier_ramp`.
     """
     share = np.zeros(residual.shape, np.float32)
+    volume_stride = len(residual) // EVENT_SCALE_VOLUMES + 1
     for side in EVENT_SIDES:
-        means = np.abs(_box(residual, side, np.add)) / np.float32(side**2)
-        typical = np.median(means[:: len(means) // 8 + 1, present]) / MEDIAN_OF_HALF_NORMAL
-        means /= max(1 / side, typical)  # correlated noise averages out more slowly than white
-        found = fade_in(means, parameters.outlier_ramp)
-        np.maximum(share, _box(found[:, ::-1, ::-1], side, np.maximum)[:, ::-1, ::-1], out=share)
+        means = np.abs(_combine_over_square(residual, side, np.add)) / np.float32(side**2)
+        # White noise would give 1 / side, but correlated noise averages out more slowly.
+        measured_std = np.median(means[::volume_stride, valid]) / MEDIAN_OF_HALF_NORMAL
+        means /= max(1 / side, measured_std)
+        of_squares = linear_ramp(means, parameters.outlier_ramp)
+        # A square's score stands at its last pixel. In the flipped image it spreads back over the square.
+        of_pixels = _combine_over_square(of_squares[:, ::-1, ::-1], side, np.maximum)[:, ::-1, ::-1]
+        np.maximum(share, of_pixels, out=share)
     return share
 
 
 def event_signal(residual: np.ndarray, share: np.ndarray, basis: np.ndarray) -> np.ndarray:
-    """The residual where an event is, and at the same place in all volumes its part along the kept directions B.
+    """Return what must be added to restore lone events: s·r + (1 − s)·max(s)·BBᵀr, for their `share` s.
 
-    An event enters every component, and the network shrinks each differently. That would leave a faint copy of the
-    event in the other volumes.
+    The first term restores the event in its own volume. An event also enters every component, and the network shrinks
+    each differently, which would leave a faint copy of it in the other volumes. The second term, whose maximum is over
+    the volumes, undoes that shrinkage at the event's pixels.
     """
     return share * residual + (1 - share) * share.max(0) * _project(residual, basis)
 
 
 def returned_part(residual: np.ndarray, basis: np.ndarray, parameters: Parameters) -> np.ndarray:
-    """a·r + b·(I − BBᵀ)r, for the residual r and the directions B that were kept."""
-    dropped = residual - _project(residual, basis)
-    return parameters.returned * residual + parameters.returned_of_dropped * dropped
+    """Return the part of the residual that is put back to keep fits and tests unbiased: a·r + b·(I − BBᵀ)r.
+
+    a is `Parameters.returned`, and b is `Parameters.returned_of_dropped`.
+    """
+    in_dropped_components = residual - _project(residual, basis)
+    return parameters.returned * residual + parameters.returned_of_dropped * in_dropped_components
 
 
 def add_keeping_positive(image: np.ndarray, change: np.ndarray) -> np.ndarray:
-    """x + d, but x·exp(d/x) where d < 0 < x, which is the same to first order and never reaches zero."""
+    """Return x + d, but x·exp(d/x) where d < 0 < x, which is the same to first order and never reaches zero."""
     falls = (change < 0) & (image > 0)
     exponent = np.divide(change, image, out=np.zeros_like(image), where=falls)
-    return np.where(falls, image * np.exp(np.maximum(exponent, -3)), image + change)
+    return np.where(falls, image * np.exp(np.maximum(exponent, MIN_EXPONENT)), image + change)
 
 
 def _project(planes: np.ndarray, basis: np.ndarray) -> np.ndarray:
+    """Project each pixel's course over the volumes onto the span of the basis: BBᵀy."""
     return np.tensordot(basis, np.tensordot(basis.T, planes, 1), 1)
 
 
-def _box(planes: np.ndarray, side: int, combine: np.ufunc) -> np.ndarray:
-    """The sum or maximum over the square that ends at each pixel."""
+def _combine_over_square(planes: np.ndarray, side: int, combine: np.ufunc) -> np.ndarray:
+    """Return the sum or the maximum over the square whose last row and column hold each pixel."""
     for axis in (1, 2):
-        source, planes = planes.swapaxes(0, axis), planes.copy()
+        source = planes.swapaxes(0, axis)
+        planes = planes.copy()
         target = planes.swapaxes(0, axis)
         for shift in range(1, side):
             combine(target[shift:], source[:-shift], out=target[shift:])
