@@ -97,6 +97,14 @@ def test_a_faint_complex_export_keeps_its_signal():
     assert np.array_equal(np.isfinite(image), np.isfinite(export))
 
 
+def test_a_small_negative_region_in_an_export_is_denoised_as_signed():
+    clean = np.full((2, SIDE, SIDE), 300.0)
+    clean[:, 28:36, 28:36] = -1200
+    truth, export = zero_filled(clean).real, zero_filled(noisy(clean)).real
+    negative = truth < -600
+    assert gain(export[negative], denoised(export).image[negative], truth[negative]) > 1
+
+
 def test_small_lesions_keep_as_much_contrast_as_in_the_acquired_image():
     plain, lesions = noisy(anatomy()), np.zeros((2, SIDE, SIDE))
     lesions[0, 12:54:13, 12:54:13] = 4 * SIGMA

@@ -109,7 +109,7 @@ class AcquiredGrid:
 
 
 def _is_magnitude(volume: np.ndarray) -> bool:
-    return np.isrealobj(volume) and classify_signs(replace(NegativeValues.of(volume), energy_share=0)) is Signs.MAGNITUDE
+    return np.isrealobj(volume) and classify_signs(NegativeValues.of(volume)) is Signs.MAGNITUDE
 
 
 def _denoise_magnitude(

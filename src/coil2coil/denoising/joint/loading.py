@@ -1,7 +1,7 @@
 """Reading a series once, and noting what the later stages need to know of the whole."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -82,7 +82,7 @@ def load_series(inputs: Iterable[InputVolume], store: VolumeStore) -> LoadedSeri
         brightness=brightness,
         valid=brightness > 0,
         coverage=coverage,
-        signs=classify_signs(*(replace(values, energy_share=0) for values in negative_values)),
+        signs=classify_signs(*negative_values),
         volume_signs=[classify_signs(values) for values in negative_values],
         sigma=first_sigma,
         sigma_ratios=sigma_ratios,
