@@ -21,7 +21,7 @@ from coil2coil.denoising.signed_data import NegativeValues, Signs, classify_sign
 from coil2coil.denoising.stack import kept_positive
 from coil2coil.series.geometry import spread
 from coil2coil.series.inside import inside
-from coil2coil.series.series import Result, Series
+from coil2coil.series.series import UNSTATED_MATRIX, Result, Series
 
 N_CHECKED_VOLUMES = 5
 """The first volume gives the grid, and up to this many of the others must bear it out."""
@@ -45,16 +45,20 @@ class AcquiredGrid:
 
     @classmethod
     def find(cls, series: Series, indices: list[int]) -> "AcquiredGrid | None":
-        """Find the grid of these volumes. Return None if they were not interpolated, as raw data never are."""
+        """Find the grid of these volumes. Return None if they were not interpolated, as raw data never are.
+
+        The header's acquisition matrix is used where the images' spectrum bears it out.
+        """
         if series.physics or 0 in series.shape:
             return None
         first = series.upright(series.read(indices[0]))
-        shape = acquired_shape(first)
+        stated = series.upright_acquisition_matrix
+        shape = acquired_shape(first, stated)
         if shape == first.shape[1:]:
             return None
         others = indices[1:]
         for position in spread(len(others), N_CHECKED_VOLUMES):
-            if not lies_within(series.upright(series.read(others[position])), shape):
+            if not lies_within(series.upright(series.read(others[position])), shape, stated):
                 return None
         return cls(series, shape)
 
@@ -65,7 +69,9 @@ class AcquiredGrid:
         n_slices = len(exported.upright(np.broadcast_to(0, exported.shape)))
         shape = exported.as_stored(np.broadcast_to(0, (n_slices, *self.shape))).shape
         steps = None if exported.steps is None else exported.steps * np.divide(exported.shape, shape)[::-1]
-        return replace(exported, shape=shape, steps=steps, origin=None, read=self._read)
+        return replace(
+            exported, shape=shape, steps=steps, origin=None, read=self._read, acquisition_matrix=UNSTATED_MATRIX
+        )
 
     def sample_map(self, smooth_map: np.ndarray) -> np.ndarray:
         """Bring a smooth map, such as σ, from the exported grid to this one."""

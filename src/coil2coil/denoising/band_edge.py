@@ -3,6 +3,9 @@
 Noise fills the acquired band and nothing else, so zero-filling leaves a cliff in the power spectrum. The spectrum of an
 image that is merely smooth falls too, but gradually. A spectrum is measured along one axis, in dB, on short segments
 of rows or columns that lie in tissue. Frequencies are in bins of a segment's Fourier transform.
+
+A header may state the acquisition matrix. It says where to look, so that a lower and softer cliff is enough. It is
+never trusted without one, since resampling, cropping and reformatting all leave a stale matrix in the header.
 """
 
 from dataclasses import dataclass
@@ -13,6 +16,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from coil2coil.series.geometry import spread
 from coil2coil.series.inside import inside
+from coil2coil.series.series import UNSTATED_MATRIX, AcquisitionMatrix
 
 FIRST_BIN = 2
 """The lowest bin that is used. Those below it lose their power when the segment's mean is subtracted."""
@@ -46,7 +50,9 @@ class _Parameters:
     highest_edge: float = 0.85
     """As a share of the image's band."""
     widest_band: float = 0.6
-    """As a share of the image's band. The network does as well directly on an image that is interpolated less."""
+    """As a share of the image's band. An image that is interpolated less gains too little for a search to risk."""
+    widest_stated_band: float = 0.8
+    """The same where the header states the band, so that its edge is exact."""
     cliff_width: float = 0.12
     """How far a cliff reaches to either side, as a share of its frequency."""
     fitted_bins: int = 10
@@ -65,7 +71,9 @@ class _Parameters:
     min_snr: float = 3.5
     """A fainter magnitude shows no cliff, since the modulus spreads its noise beyond the band."""
     edge_depth: float = 10.0
-    """In dB. The band ends where the power has fallen by this much."""
+    """In dB. The band ends where the power has fallen by this much. A stated edge must show this fall too."""
+    filter_width: float = 0.25
+    """The share of a stated band, at its end, over which the scanner's k-space filter may roll off."""
 
 
 _PARAMETERS = _Parameters()
@@ -84,38 +92,86 @@ class _Band:
     cliff: float = 0.0
 
 
-def acquired_shape(stack: np.ndarray) -> tuple[int, int]:
+@dataclass(frozen=True)
+class _Span:
+    """The bins between which the power falls at a band's edge."""
+
+    top: int
+    foot: int
+
+    @classmethod
+    def around(cls, edge: int) -> "_Span":
+        """Return the span of a cliff whose middle is at this bin."""
+        width = max(WINDOW_HALF_WIDTH, round(_PARAMETERS.cliff_width * edge))
+        return cls(edge - width, edge + width)
+
+    @classmethod
+    def ending_at(cls, edge: int) -> "_Span":
+        """Return the span of a stated edge: the filter rolls off before it, and the next bin must be empty."""
+        width = max(WINDOW_HALF_WIDTH, round(_PARAMETERS.filter_width * edge))
+        return cls(edge - width, edge + 1)
+
+
+def acquired_shape(stack: np.ndarray, stated: AcquisitionMatrix = UNSTATED_MATRIX) -> tuple[int, int]:
     """Return the rows and columns that hold all that was acquired of these slices, (n_slices, rows, columns).
 
-    That is the slices' own shape unless their spectrum proves that they were interpolated.
+    That is the slices' own shape unless their spectrum shows that they were interpolated.
+
+    Args:
+        stack: The slices.
+        stated: The header's matrix along the stack's axes. Each count is used if the spectrum bears it out, and
+            otherwise the spectrum is searched along that axis as if the header were silent.
     """
     _, rows, columns = stack.shape
-    spectra = [_power_spectrum(segments) for segments in _tissue_segments(stack)]
-    bands = [_find_band(spectrum, blur_weight=1) for spectrum in spectra]
-    if not any(band.cliff >= _PARAMETERS.proving_cliff and band.share <= _PARAMETERS.widest_band for band in bands):
-        return rows, columns
-    down, across = [_find_band(spectrum, _PARAMETERS.blur_weight_once_proven) for spectrum in spectra]
-    return ceil(rows * down.share), ceil(columns * across.share)
+    lengths = []
+    is_proven = False
+    axes = zip(_tissue_segments(stack), (stated.rows, stated.columns), (rows, columns), strict=True)
+    for segments, count, length in axes:
+        spectrum = _power_spectrum(segments)
+        if count and _ends_at_stated_edge(spectrum, count / length):
+            is_proven |= count / length <= _PARAMETERS.widest_stated_band
+            lengths.append(count)
+        else:
+            band = _find_band(spectrum, blur_weight=1)
+            is_proven |= band.cliff >= _PARAMETERS.proving_cliff and band.share <= _PARAMETERS.widest_band
+            lengths.append(ceil(length * _find_band(spectrum, _PARAMETERS.blur_weight_once_proven).share))
+    acquired_rows, acquired_columns = lengths
+    return (acquired_rows, acquired_columns) if is_proven else (rows, columns)
 
 
-def lies_within(stack: np.ndarray, shape: tuple[int, int]) -> bool:
-    """Return False if these slices contradict an acquired shape that was found in other volumes of their series.
+def lies_within(stack: np.ndarray, shape: tuple[int, int], stated: AcquisitionMatrix = UNSTATED_MATRIX) -> bool:
+    """Return False if these slices contradict an `acquired_shape` that was found in other volumes of their series.
 
     They do if their spectrum does not fall at that band's edge. A magnitude near its noise floor cannot contradict
     it, and neither can an image with too little tissue to measure.
     """
     n_bins = _PARAMETERS.confirming_bins
-    for segments, acquired, exported in zip(_tissue_segments(stack), shape, stack.shape[1:], strict=True):
+    axes = zip(_tissue_segments(stack), shape, stack.shape[1:], (stated.rows, stated.columns), strict=True)
+    for segments, acquired, exported, count in axes:
         if not len(segments) or _is_near_floor(segments, round(exported / acquired)):
             continue
         spectrum = _power_spectrum(segments)
         nyquist = len(spectrum) - 1
-        top, foot = _cliff_span(round(nyquist * acquired / exported))
-        below = spectrum[top + 1 - n_bins : top + 1]
-        above = spectrum[foot : foot + n_bins]
+        edge = round(nyquist * acquired / exported)
+        span = _Span.ending_at(edge) if acquired == count else _Span.around(edge)
+        below = spectrum[span.top + 1 - n_bins : span.top + 1]
+        above = spectrum[span.foot : span.foot + n_bins]
         if above.size and below.mean() - above.mean() < _PARAMETERS.confirming_cliff:
             return False
     return True
+
+
+def _ends_at_stated_edge(spectrum: np.ndarray, share: float) -> bool:
+    """Say whether the spectrum bears out a band that is this share of the image's.
+
+    Every frequency beyond the edge must lie `edge_depth` below every frequency in the band, over and above what a blur
+    would explain. An edge too low or too high to measure that at is not borne out.
+    """
+    nyquist = len(spectrum) - 1
+    edge = round(share * nyquist)
+    if not _PARAMETERS.lowest_edge <= edge < _PARAMETERS.highest_edge * nyquist:
+        return False
+    return _cliff_height(spectrum, edge, _Span.ending_at(edge), blur_weight=1) >= _PARAMETERS.edge_depth
 
 
 def _is_near_floor(segments: np.ndarray, voxel_length: int) -> bool:
@@ -183,10 +239,11 @@ def _find_band(spectrum: np.ndarray, blur_weight: float) -> _Band:
     """Return the band below the spectrum's highest cliff, or the whole band if there is no cliff."""
     nyquist = len(spectrum) - 1
     edges = range(_PARAMETERS.lowest_edge, int(_PARAMETERS.highest_edge * nyquist))
-    height, edge = max(((_cliff_height(spectrum, edge, blur_weight), edge) for edge in edges), default=(0, 0))
+    cliffs = [(_cliff_height(spectrum, edge, _Span.around(edge), blur_weight), edge) for edge in edges]
+    height, edge = max(cliffs, default=(0, 0))
     if height < _PARAMETERS.least_cliff:
         return _Band()
-    top, _ = _cliff_span(edge)
+    top = _Span.around(edge).top
     highest_beyond = np.maximum.accumulate(spectrum[::-1])[::-1][top:]
     fall = highest_beyond[0] - highest_beyond
     end = top + np.interp(_PARAMETERS.edge_depth, fall, np.arange(len(fall)))
@@ -196,13 +253,7 @@ def _find_band(spectrum: np.ndarray, blur_weight: float) -> _Band:
     return _Band(1 / factor if is_whole_factor else float(end / nyquist), height)
 
 
-def _cliff_span(edge: int) -> tuple[int, int]:
-    """Return the bins at the top and at the foot of a cliff whose middle is at `edge`."""
-    width = max(WINDOW_HALF_WIDTH, round(_PARAMETERS.cliff_width * edge))
-    return edge - width, edge + width
-
-
-def _cliff_height(spectrum: np.ndarray, edge: int, blur_weight: float) -> float:
+def _cliff_height(spectrum: np.ndarray, edge: int, span: _Span, blur_weight: float) -> float:
     """Measure by how many dB the power falls for good at the bin `edge`, beyond what a Gaussian blur would explain.
 
     The fall is from the weakest bin below the cliff to the strongest above it, so that the peak of a periodic pattern
@@ -212,7 +263,7 @@ def _cliff_height(spectrum: np.ndarray, edge: int, blur_weight: float) -> float:
     Args:
         blur_weight: The share of the explained fall that is subtracted.
     """
-    top, foot = _cliff_span(edge)
+    top, foot = span.top, span.foot
     first_fitted = max(FIRST_BIN, min(edge // 2, top - _PARAMETERS.fitted_bins))
     bins = np.arange(first_fitted, top + 1)
     centred_squares = bins**2 - np.mean(bins**2)
