@@ -16,9 +16,10 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 @pytest.fixture(scope="session")
 def data():
-    """The folder of real scans."""
-    if not DATA.is_dir():
-        pytest.skip("the real scans are absent; set COIL2COIL_DATA to their folder")
+    """The folder of real scans. The tests need more of them than benchmarks.fetch_data prepares."""
+    for name in ("anatomy", "formats", "pulseq", "raw", "raw_out_of_order"):
+        if not (DATA / name).is_dir():
+            pytest.skip(f"the real scans are absent: the folder that COIL2COIL_DATA names has no {name}/")
     return DATA
 
 
