@@ -1,6 +1,6 @@
 """Our ESPIRiT beside `bart ecalib`, each on one thread, and the cost of preparing a fastMRI-sized set.
 
-    python benchmarks/espirit.py [RAW...]
+    python -m benchmarks.espirit [RAW...]
 
 Without arguments it runs on simulated slices alone. Times are the least of three. BART's include starting the
 program and its files, which is timed on its own and taken off.
@@ -33,8 +33,8 @@ from coil2coil.training.cache import prepare
 FASTMRI_SLICES = 34_341
 
 
-def simulated(n_coils: int, shape: tuple[int, int], n_slices: int = 1) -> tuple[np.ndarray, Truth]:
-    """K-space (n_slices, n_coils, rows, cols) of a striped ellipse at SNR 20."""
+def simulate_ellipse(n_coils: int, shape: tuple[int, int], n_slices: int = 1) -> tuple[np.ndarray, Truth]:
+    """Return the k-space (slices, coils, rows, columns) of a striped ellipse at SNR 20, and its truth."""
     y, x = np.ix_(np.linspace(-1, 1, shape[0]), (np.arange(shape[1]) - shape[1] / 2) / (shape[0] / 2))
     image = ((y / 0.7) ** 2 + (x / 0.85) ** 2 < 1) * (1 + 0.3 * np.sin(25 * x) * np.cos(19 * y))
     rng = np.random.default_rng(0)
@@ -44,15 +44,18 @@ def simulated(n_coils: int, shape: tuple[int, int], n_slices: int = 1) -> tuple[
 
 
 def our_maps(kspace: np.ndarray) -> np.ndarray:
+    """Estimate the sensitivities (coils, rows, columns) of one slice."""
     covariance = rough_covariance(kspace, find_sampling(kspace))
     return Espirit(kspace, covariance, kspace.shape[1:], virtual_coil([kspace])).maps(kspace.shape[1:])
 
 
-def seconds(work) -> float:
+def least_seconds(work) -> float:
     return min(timeit.repeat(work, number=1, repeat=3))
 
 
 def compare(name: str, kspace: np.ndarray, tissue: np.ndarray, true_maps: np.ndarray | None, folder: Path) -> None:
+    """Print one row of the table, for one slice's k-space (coils, rows, columns)."""
+
     def bart(*words: str) -> None:
         subprocess.run(["bart", *words], cwd=folder, check=True, capture_output=True)
 
@@ -62,8 +65,10 @@ def compare(name: str, kspace: np.ndarray, tissue: np.ndarray, true_maps: np.nda
 
     (folder / "k.hdr").write_text("# Dimensions\n{2} {1} 1 {0}\n".format(*kspace.shape))
     kspace.astype(np.complex64).tofile(folder / "k.cfl")
-    theirs = seconds(partial(bart, "ecalib", "-m1", "-c0", "k", "maps")) - seconds(partial(bart, "copy", "k", "copy"))
-    ours = seconds(partial(our_maps, kspace))
+    theirs = least_seconds(partial(bart, "ecalib", "-m1", "-c0", "k", "maps")) - least_seconds(
+        partial(bart, "copy", "k", "copy")
+    )
+    ours = least_seconds(partial(our_maps, kspace))
     maps = our_maps(kspace), np.fromfile(folder / "maps.cfl", np.complex64).reshape(kspace.shape)
     with_truth = [agreement(each, true_maps) if true_maps is not None else "" for each in maps]
     size = "{} × {} × {}".format(*kspace.shape)
@@ -73,10 +78,10 @@ def compare(name: str, kspace: np.ndarray, tissue: np.ndarray, true_maps: np.nda
     )
 
 
-def project(folder: Path, n_slices: int = 8) -> None:
-    """A file like fastMRI's brain scans: 16 coils, 320 × 320, the readout oversampled twofold."""
+def project_to_fastmri(folder: Path, n_slices: int = 8) -> None:
+    """Time the preparation of a file like fastMRI's: 16 coils, 320 × 320, and an oversampled readout."""
     with h5py.File(folder / "scan.h5", "w") as file:
-        file["kspace"] = simulated(16, (320, 640), n_slices)[0].swapaxes(2, 3)
+        file["kspace"] = simulate_ellipse(16, (320, 640), n_slices)[0].swapaxes(2, 3)
         file["reconstruction_rss"] = np.zeros((n_slices, 320, 320), np.float32)
     each = timeit.timeit(partial(prepare, [folder / "scan.h5"], folder / "cache"), number=1) / n_slices
     size = sum(path.stat().st_size for path in (folder / "cache").rglob("*") if path.is_file()) / n_slices
@@ -91,12 +96,12 @@ def main() -> None:
     print("|---" * 8 + "|")
     with tempfile.TemporaryDirectory() as name:
         for n_coils, size in (8, 256), (16, 320), (32, 256):
-            kspace, truth = simulated(n_coils, (size, size))
+            kspace, truth = simulate_ellipse(n_coils, (size, size))
             compare("simulated", kspace[0], truth.tissue[0], truth.maps[0], Path(name))
         for path in map(Path, sys.argv[1:]):
             calibrator = Calibrator(read_scan(path))
             compare(path.name, calibrator.read(0, 0).kspace, calibrator.calibrate(0, 0).tissue, None, Path(name))
-        project(Path(name))
+        project_to_fastmri(Path(name))
 
 
 if __name__ == "__main__":

@@ -8,7 +8,6 @@ ends when the spool is empty, or fails after --minutes. It also fails if an inst
 a series is partial. With --compare, `denoise` is timed on the same files.
 """
 
-import argparse
 import hashlib
 import os
 import random
@@ -24,6 +23,7 @@ from pathlib import Path
 
 import pydicom
 
+from benchmarks.scoring import argument_parser
 from benchmarks.study import SLICES_PER_SERIES, write_study
 
 PROGRAM = str(Path(sys.executable).with_name("coil2coil"))
@@ -35,11 +35,19 @@ def free_port() -> str:
 
 
 def peak_megabytes(process: subprocess.Popen) -> float:
+    """Read a running process's peak resident memory, on Linux."""
     return int(re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())[0]) / 1000
 
 
 def serve(work: Path, kills: int, n_files: int, end: float) -> float:
-    """Gives the node's peak memory."""
+    """Send the series in work/in through a node into work/pacs, and return the node's peak memory in MB.
+
+    Args:
+        work: The folder that holds those two, and the spool.
+        kills: How often the node is killed and started again.
+        n_files: The number of instances, over whose delivery the kills are spread.
+        end: The time, by `time.monotonic`, at which the run fails.
+    """
     port, destination, peaks = free_port(), free_port(), []
     command = [PROGRAM, "serve", "dicom", "--spool", work / "spool", "--allow", "STORESCU", "--port", port]
     command += ["--send-to", f"PACS@127.0.0.1:{destination}", "--settle", "2", "--linger", "0"]
@@ -77,14 +85,7 @@ def serve(work: Path, kills: int, n_files: int, end: float) -> float:
                 node = subprocess.Popen(command, stderr=subprocess.DEVNULL)
             for sender in senders:
                 sender.result()
-        wait(
-            lambda: (
-                subprocess.run(
-                    ["find", work / "spool", "-name", "*.dcm", "-print", "-quit"], capture_output=True
-                ).stdout
-                == b""
-            )
-        )
+        wait(lambda: not any(name.endswith(".dcm") for _, _, names in os.walk(work / "spool") for name in names))
         return max([*peaks, peak_megabytes(node)])
     finally:
         for process in (node, pacs):
@@ -93,7 +94,7 @@ def serve(work: Path, kills: int, n_files: int, end: float) -> float:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argument_parser(__doc__)
     parser.add_argument("--files", type=int, default=10000)
     parser.add_argument("--side", type=int, default=64)
     parser.add_argument("--kills", type=int, default=20)

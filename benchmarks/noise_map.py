@@ -1,37 +1,59 @@
-"""The noise map against the noise that was added to the test volumes: python -m benchmarks.noise_map"""
+"""The error of the noise map, against the noise that was added to the five test volumes.
 
-import argparse
-from pathlib import Path
+python -m benchmarks.noise_map
+"""
+
+from dataclasses import dataclass
 
 import numpy as np
 
 import coil2coil
-from benchmarks.quality import DATA, load_reference, resample, tissue
+from benchmarks.data_folder import DATA
+from benchmarks.scoring import TISSUE_MEAN, fourier_resample, load_reference, tissue_mask
+from coil2coil.denoising.model import Model
+
+
+@dataclass(frozen=True)
+class Noise:
+    snr: float
+    central_excess: float = 0
+    """How much stronger the noise is in the middle of a slice, as a share of its level at the edge."""
+    zero_filling: int = 1
+
+
+NOISES = {
+    "even, SNR 4": Noise(4),
+    "even, SNR 8": Noise(8),
+    "even, SNR 16": Noise(16),
+    "twice as strong in the middle": Noise(12, central_excess=1),
+    "zero-filled, SNR 8": Noise(8, zero_filling=2),
+}
+
+
+def percent_errors(
+    clean: np.ndarray, voxel_size: tuple[float, ...], noise: Noise, model: Model, rng: np.random.Generator
+) -> np.ndarray:
+    """Add the noise to a volume, and return the noise map's relative error in each voxel of tissue."""
+    x, y = np.meshgrid(*(np.linspace(-1, 1, n) for n in clean.shape[:2]), indexing="ij")
+    sigma = (TISSUE_MEAN / noise.snr * (1 + noise.central_excess * np.exp(-(x**2 + y**2) / 0.3)))[..., None]
+    noisy = clean + sigma * (rng.normal(size=(*clean.shape, 2)) @ [1, 1j])
+    shape = tuple(noise.zero_filling * n for n in x.shape)
+    noisy, clean, sigma = (np.abs(fourier_resample(image, shape)) for image in (noisy, clean, sigma))
+    dx, dy, dz = voxel_size
+    exported_size = (dx / noise.zero_filling, dy / noise.zero_filling, dz)
+    _, estimate = coil2coil.denoise(noisy, voxel_size=exported_size, noise_map=True, model=model)
+    return 100 * (estimate / sigma - 1)[tissue_mask(clean)]
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, default=DATA)
-    volumes = [load_reference(path) for path in sorted(parser.parse_args().data.glob("anatomy/test/*"))]
+    volumes = [load_reference(path) for path in sorted(DATA.glob("anatomy/test/*"))]
     rng, model = np.random.default_rng(0), coil2coil.load_model()
     print("| noise | median error in tissue, % | the worst volume's, % | bias, % |\n|---|---|---|---|")
-    for name, snr, bulge, zoom in [
-        ("even, SNR 4", 4, 0, 1),
-        ("even, SNR 8", 8, 0, 1),
-        ("even, SNR 16", 16, 0, 1),
-        ("twice as strong in the middle", 12, 1, 1),
-        ("zero-filled, SNR 8", 8, 0, 2),
-    ]:
-        errors = []
-        for clean, (dx, dy, dz) in volumes:
-            x, y = np.meshgrid(*(np.linspace(-1, 1, n) for n in clean.shape[:2]), indexing="ij")
-            truth = (400 / snr * (1 + bulge * np.exp(-(x**2 + y**2) / 0.3)))[..., None]
-            noisy, shape = clean + truth * (rng.normal(size=(*clean.shape, 2)) @ [1, 1j]), np.multiply(x.shape, zoom)
-            noisy, clean, truth = (np.abs(resample(one, tuple(shape))) for one in (noisy, clean, truth))
-            _, found = coil2coil.denoise(noisy, voxel_size=(dx / zoom, dy / zoom, dz), noise_map=True, model=model)
-            errors.append(100 * (found / truth - 1)[tissue(clean)])
-        sizes, bias = [np.median(np.abs(error)) for error in errors], np.mean([error.mean() for error in errors])
-        print(f"| {name} | {np.mean(sizes):.1f} | {max(sizes):.1f} | {bias:+.1f} |")
+    for name, noise in NOISES.items():
+        errors = [percent_errors(clean, voxel_size, noise, model, rng) for clean, voxel_size in volumes]
+        medians = [np.median(np.abs(error)) for error in errors]
+        bias = np.mean([error.mean() for error in errors])
+        print(f"| {name} | {np.mean(medians):.1f} | {max(medians):.1f} | {bias:+.1f} |")
 
 
 if __name__ == "__main__":

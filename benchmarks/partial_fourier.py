@@ -11,7 +11,7 @@ from itertools import product
 
 import numpy as np
 
-from benchmarks.raw_score import DATA
+from benchmarks.data_folder import DATA
 from coil2coil.raw.readers import read_scan
 from coil2coil.raw.reconstruction import Reconstruction
 from coil2coil.raw.scan import RawSlice, Scan
@@ -28,11 +28,13 @@ FRACTIONS = (0.6, 0.72, 0.84)
 
 
 def reconstruct(scan: Scan, kspace: np.ndarray) -> dict[str, np.ndarray]:
+    """Reconstruct one slice's k-space: its "image", the "zero-filled" magnitude, and the "tissue" mask."""
     one_slice = replace(scan, shape=(1, 1, *kspace.shape), load=lambda *_: RawSlice(kspace))
     return Reconstruction(one_slice).volume(0, lambda one, _: {"zero-filled": np.abs(one.image), "tissue": one.tissue})
 
 
 def error_ratios(scan: Scan) -> list[float]:
+    """Return the recovery's error over that of zero-filling, for each way to cut the scan's first slice."""
     kspace = scan.read(0, 0).kspace
     whole = reconstruct(scan, kspace)
     ratios = []

@@ -17,13 +17,15 @@ LIMIT_SECONDS = 600
 
 
 def dicom(study: Path) -> None:
+    """Send a study through the DICOM node, in the current folder."""
     Path("in").symlink_to(study)
     serve(Path.cwd(), kills=0, n_files=0, end=time.monotonic() + LIMIT_SECONDS)
     if len(list(Path("pacs").iterdir())) < len(list(study.rglob("*.dcm"))):
-        sys.exit("the PACS got fewer images than were sent")  # 0.6.0 may deliver one twice
+        sys.exit("the PACS got fewer images than were sent")
 
 
 def mrd(request: Path) -> None:
+    """Send a recorded MRD stream to the MRD server, on the loopback address."""
     with subprocess.Popen([PROGRAM, "serve", "mrd", "--port", "0"], stderr=subprocess.PIPE, text=True) as server:
         try:
             port = next(int(found[1]) for line in server.stderr if (found := re.search(r"127\.0\.0\.1:(\d+)", line)))

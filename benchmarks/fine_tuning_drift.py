@@ -1,6 +1,6 @@
 """Whether a model that learns from drifting repeats learns to blur, or to keep the noise floor.
 
-    python benchmarks/repeats_drift.py FOLDER [--minutes 1]
+    python -m benchmarks.fine_tuning_drift FOLDER [--minutes 1]
 
 Two repeats of a slab of Colin27 get Rician noise at SNR 8, and the second drifts by half a pixel along both axes of
 the slices. A model is fine-tuned on them, and once more with the alignment turned off, to show what it prevents. Each
@@ -10,7 +10,6 @@ is scored against the truth of another slab. The last weights are scored, so tha
 is the mean error, in standard deviations of the noise, where the signal is under 1.5 of them inside the head.
 """
 
-import argparse
 import itertools
 import time
 from contextlib import ExitStack
@@ -22,36 +21,40 @@ import numpy as np
 from scipy import fft, ndimage
 
 import coil2coil
+from benchmarks.data_folder import DATA
+from benchmarks.scoring import argument_parser, gain_db, mse
 from coil2coil.evaluation.repeats.motion import Motion
 
 SNR, DRIFT = 8, (0.5, 0.5, 0)
 
 
-def acquire(truth: np.ndarray, sigma: float, rng: np.random.Generator) -> np.ndarray:
+def with_rician_noise(truth: np.ndarray, sigma: float, rng: np.random.Generator) -> np.ndarray:
     return np.abs(truth + sigma * (rng.normal(size=truth.shape) + 1j * rng.normal(size=truth.shape)))
 
 
 def describe(image: np.ndarray, noisy: np.ndarray, truth: np.ndarray, sigma: float) -> str:
+    """Give an image's gain, the fine detail that it keeps and its bias in dark tissue, as one line."""
     tissue = truth > 2 * sigma
     head = ndimage.binary_fill_holes(ndimage.binary_closing(tissue, np.ones((5, 5, 1))), np.ones((3, 3, 1)))
     fine, true_fine = ((one - ndimage.gaussian_filter(one, (1, 1, 0)))[tissue] for one in (image, truth))
-    gain = 10 * np.log10(np.mean((noisy - truth)[tissue] ** 2) / np.mean((image - truth)[tissue] ** 2))
+    gain = gain_db(mse(noisy, truth, tissue), mse(image, truth, tissue))
     floor = np.mean((image - truth)[head & (truth < 1.5 * sigma)]) / sigma
     return f"gain {gain:.2f} dB, detail {fine @ true_fine / (true_fine @ true_fine):.1%}, floor {floor:+.2f}"
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argument_parser(__doc__)
     parser.add_argument("folder", type=Path, help="receives the models, which are for measuring only")
-    parser.add_argument("--data", type=Path, default=Path(__file__).resolve().parents[2] / "shared" / "data")
     parser.add_argument("--minutes", type=float, default=1, help="of CPU time, for each model")
     options = parser.parse_args()
-    anatomy, rng = nibabel.load(options.data / "anatomy/test/colin27_t1.nii.gz").get_fdata(), np.random.default_rng(0)
+    anatomy, rng = nibabel.load(DATA / "anatomy/test/colin27_t1.nii.gz").get_fdata(), np.random.default_rng(0)
     seen, truth = anatomy[:, :, 60:76], anatomy[:, :, 90:98]
     sigma = seen[seen > 0.2 * seen.max()].mean() / SNR
     drifted = fft.ifftn(ndimage.fourier_shift(fft.fftn(seen), DRIFT))
-    repeats = nibabel.Nifti1Image(np.stack([acquire(one, sigma, rng) for one in (seen, drifted)], -1), np.eye(4))
-    noisy = acquire(truth, sigma, rng)
+    repeats = nibabel.Nifti1Image(
+        np.stack([with_rician_noise(one, sigma, rng) for one in (seen, drifted)], -1), np.eye(4)
+    )
+    noisy = with_rician_noise(truth, sigma, rng)
     print(f"noisy: {describe(noisy, noisy, truth, sigma)}")
     print(f"bundled: {describe(coil2coil.denoise(noisy, voxel_size=(1, 1, 1)), noisy, truth, sigma)}")
     for name in ("aligned", "unaligned"):
