@@ -18,6 +18,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
+from benchmarks.data_folder import DATA
 from benchmarks.speed_inputs import PROGRAM, Inputs
 from benchmarks.timing import Usage, time_command
 
@@ -133,7 +134,6 @@ def print_row(row: Row, release: Path | None, threads: int, repeats: int) -> Non
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--data", type=Path, default=ROOT.parent / "shared" / "data")
     parser.add_argument("--peers", type=Path, help="a Python that has antspyx and dipy")
     parser.add_argument("--release", type=Path, help="the src folder of release 0.6.0")
     parser.add_argument("--inputs", type=Path, help="keep the generated inputs in this folder, for the next run")
@@ -144,7 +144,7 @@ def main() -> None:
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as temporary:
         (folder := (options.inputs or Path(temporary)).absolute()).mkdir(exist_ok=True)
-        inputs = Inputs(options.data.resolve(), folder)
+        inputs = Inputs(DATA.resolve(), folder)
         print("| work | seconds | cores busy | peak memory, MB | 0.6.0, s | other tools, s |\n" + "|---" * 6 + "|")
         for row in rows(inputs, options.peers and options.peers.absolute(), options.threads):
             if (options.long or not row.is_long) and any(word in row.name for word in options.only or [""]):

@@ -1,4 +1,7 @@
-"""Remove noise from MR images with a network that learns from multi-coil raw data."""
+"""Remove noise from MR images with a network that learns from multi-coil raw data.
+
+The names in `__all__`, together with `PairDataset`, are the whole public interface.
+"""
 
 import os
 from importlib import import_module
@@ -15,8 +18,8 @@ if TYPE_CHECKING:
     from coil2coil.training.dataset import PairDataset as PairDataset
     from coil2coil.training.pairs import pairs
 
-# On import, ONNX Runtime stores a device id and queues an event for its maker. Every module of ours comes through
-# here first, and worker processes inherit the variable.
+# When ONNX Runtime is imported, it stores a device ID and queues a telemetry event, unless this variable is set.
+# This module runs before any other of the package, and worker processes inherit the variable.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 __version__ = "0.7.0"
@@ -34,7 +37,7 @@ __all__ = [
     "train",
 ]
 
-_HOMES = {
+_MODULE_OF_NAME = {
     "InputError": "errors",
     "Layout": "raw.layout",
     "PairDataset": "training.dataset",
@@ -49,7 +52,7 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    """Import on first use, so that the command starts quickly."""
-    if name not in _HOMES:
+    """Import a public name when it is first used, so that the command starts quickly."""
+    if name not in _MODULE_OF_NAME:
         raise AttributeError(f"module 'coil2coil' has no attribute {name!r}")
-    return getattr(import_module(f"coil2coil.{_HOMES[name]}"), name)
+    return getattr(import_module(f"coil2coil.{_MODULE_OF_NAME[name]}"), name)

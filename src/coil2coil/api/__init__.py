@@ -1,1 +1,1 @@
-"""The Python interface, apart from `train` and the training pairs, which are in `training`."""
+"""The public Python functions `denoise`, `reconstruct` and `evaluate`, and `Scan`. Training has its own package."""

@@ -1,4 +1,4 @@
-"""Denoising pydicom Datasets in memory."""
+"""Denoising DICOM images that the caller holds in memory as pydicom Datasets."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -18,34 +18,48 @@ from coil2coil.series.series import Product, Series
 
 def denoise_datasets(
     datasets: Sequence[Dataset], denoiser: Denoiser, *, together: bool, noise_map: bool, assume_magnitude: bool
-) -> list[list[Dataset]]:
-    """The derived Datasets in the same order, and with `noise_map` a second list. Phase images stay as they are."""
+) -> dict[Product, list[Dataset]]:
+    """Sort Datasets into series, denoise each series, and derive new Datasets as the command would write them.
+
+    The keywords are those of `coil2coil.denoise`.
+
+    Returns:
+        For the denoised image and, with `noise_map`, for the noise map: one Dataset for each input, in the same order.
+        A phase image is returned as it was given.
+
+    Raises:
+        InputError: If a Dataset is damaged, or is neither a magnitude image nor the phase of one.
+    """
     instances = _describe(datasets, assume_magnitude)
-    phases, by_series = Phases(instances), defaultdict(list)
+    phases = Phases(instances)
+    by_series = defaultdict(list)
     for instance in instances:
-        by_series[() if together else instance.series].append(instance)
-    opened = [DicomSeries(members, phases) for members in by_series.values()]
-    has_phase = any(any(series.phases) or series.phase_left_out for series in opened)
+        by_series[None if together else instance.series].append(instance)
+    all_series = [DicomSeries(members, phases) for members in by_series.values()]
+
+    has_phase = any(any(series.phases) or series.phase_left_out for series in all_series)
     for index, instance in enumerate(instances):
-        if instance.objection and instance.objection.args != (COPY,) and not (instance.phases and has_phase):
+        is_matched_phase = has_phase and instance.phases
+        if instance.objection and instance.objection.args != (COPY,) and not is_matched_phase:
             raise InputError(f"data set {index} cannot be denoised: {instance.objection}")
+
     products = [Product.DENOISED, Product.NOISE] if noise_map else [Product.DENOISED]
-    files = {
-        (instance.series, instance.digest): [derive(product) for product in products]
-        for series in opened
-        for instance, derive in series.process(
-            partial(denoiser, noise_map=noise_map), denoiser.provenance, series.changed
-        )
-    }
-    found = [files.get((instance.series, instance.digest)) for instance in instances]
-    return [
-        [dcmread(BytesIO(made[n])) if made else source for source, made in zip(datasets, found, strict=True)]
-        for n in range(len(products))
-    ]
+    denoise_series = partial(denoiser, noise_map=noise_map)
+    encoded = {}  # Duplicates have the same digest, so each of them finds the result of the first.
+    for series in all_series:
+        for instance, derive in series.process(denoise_series, denoiser.provenance, series.changed):
+            encoded[instance.series, instance.digest] = {product: derive(product) for product in products}
+
+    derived: dict[Product, list[Dataset]] = {product: [] for product in products}
+    for dataset, instance in zip(datasets, instances, strict=True):
+        files = encoded.get((instance.series, instance.digest))
+        for product in products:
+            derived[product].append(dcmread(BytesIO(files[product])) if files else dataset)
+    return derived
 
 
 def open_datasets(datasets: Sequence[Dataset]) -> Series:
-    """A mask, a noise map or a noise scan."""
+    """Open the Datasets of a mask, a noise map or a noise scan, which must form one evenly spaced stack of slices."""
     dicom = DicomSeries(_describe(datasets, assume_magnitude=True))
     if len(dicom.groups) != 1:
         raise InputError("a mask, noise map or noise scan must be one evenly spaced stack of MR images")
@@ -53,4 +67,5 @@ def open_datasets(datasets: Sequence[Dataset]) -> Series:
 
 
 def _describe(datasets: Sequence[Dataset], assume_magnitude: bool) -> list[Instance]:
+    """Read each Dataset's header. Images that were denoised before are accepted, since the caller passed them."""
     return [describe(borrow(one), partial(borrow, one), force=True, assume=assume_magnitude) for one in datasets]
