@@ -1,4 +1,4 @@
-# podman build -t coil2coil .    docs/pipeline.md has the commands for Docker and Apptainer.
+# podman build -t coil2coil .    docs/how-to/pipeline.md has the commands for Docker and Apptainer.
 ARG BASE=debian:bookworm-slim
 FROM ${BASE}
 

@@ -7,27 +7,68 @@ theme:
 validation:
   omitted_files: warn
   anchors: warn
+markdown_extensions:
+  - pymdownx.snippets: # the worked examples show the scripts that the tests run
+      base_path: examples
+      check_paths: true
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [src]
+          options:
+            docstring_section_style: list
+            filters: ["!^_"]
+            heading_level: 3
+            members_order: source
+            separate_signature: true
+            show_bases: false
+            show_root_heading: true
+            show_source: false
+not_in_nav: |
+  /method.md
+  /pipeline.md
+  /series.md
+  /serve.md
 nav:
   - index.md
+  - Start:
+      - start/install.md
+      - start/structural-scan.md
+      - start/diffusion-to-fa.md
+      - start/fine-tuning.md
   - How to:
-      - denoise.md
-      - dicom.md
-      - bids.md
-      - formats.md
-      - series.md
-      - report.md
-      - python.md
-      - pipeline.md
-      - serve.md
-      - raw-data.md
-      - training.md
-      - repeats.md
-  - Evidence:
+      - how-to/bids.md
+      - how-to/dicom.md
+      - how-to/series.md
+      - how-to/report.md
+      - how-to/strength.md
+      - how-to/python.md
+      - how-to/pipeline.md
+      - how-to/serve.md
+      - how-to/raw-data.md
+      - how-to/training.md
+      - how-to/repeats.md
+      - how-to/benchmarks.md
+  - Concepts:
       - model-card.md
-      - performance.md
+      - concepts/method.md
+      - concepts/joint-denoising.md
+      - concepts/reconstruction.md
       - paper.md
+      - concepts/architecture.md
   - Reference:
-      - method.md
+      - reference/denoise.md
+      - reference/summary.md
+      - reference/api.md
+      - reference/image-formats.md
+      - reference/dicom-objects.md
+      - reference/dicom-node.md
+      - reference/raw-formats.md
       - baselines.md
       - model-file.md
-      - architecture.md
+      - reference/results.md
+      - reference/reconstruction-results.md
+      - performance.md
+      - reference/glossary.md
