@@ -6,6 +6,7 @@ import onnxruntime
 import pytest
 from scans import run
 
+from coil2coil.denoising.info import FORMAT_VERSION
 from coil2coil.denoising.model import BUNDLED_MODEL, load_model
 from coil2coil.errors import InputError
 
@@ -32,7 +33,7 @@ def test_a_broken_file_is_named(tmp_path, content):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        (lambda fields: {**fields, "format_version": 3}, "upgrade"),
+        (lambda fields: {**fields, "format_version": FORMAT_VERSION + 1}, "upgrade"),
         (lambda fields: {}, "no valid coil2coil card"),
         (lambda fields: [], "no valid coil2coil card"),
         (lambda fields: {**fields, "size_multiple": 0}, "no valid coil2coil card"),

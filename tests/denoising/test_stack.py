@@ -114,7 +114,7 @@ def test_batches_do_not_change_the_result():
 
     class Batched(type(MODEL)):
         def graph(self, threads):
-            return lambda batch: sizes.append(len(batch["input"])) or MODEL.graph()(batch)
+            return lambda batch, n: sizes.append(len(batch["input"])) or MODEL.graph()(batch, n)
 
     batched = Batched(**vars(MODEL) | {"batch_pixels": 4 * 48 * 48, "threads": 1})
     one, many = (estimate(stack, model, voxel_size=THIN, noise_map=True) for model in (MODEL, batched))
@@ -124,7 +124,7 @@ def test_batches_do_not_change_the_result():
 
 def test_tiled_equals_untiled():
     channels = rician(np.tile(head_phantom(7, 64), (1, 1, 11))[:, :40, :701], 0.1)
-    tiled, whole = (run_tiled(MODEL.graph(), MODEL.info, [{"input": channels}], tile)["output"] for tile in (1, 1024))
+    tiled, whole = (run_tiled(MODEL.graph(), MODEL.info, [{"input": channels}], 1, n)["output"] for n in (1, 1024))
     np.testing.assert_allclose(tiled, whole, atol=1e-5)
 
 

@@ -9,7 +9,7 @@ from coil2coil.errors import InputError
 from coil2coil.training.export import export, load_network
 from coil2coil.training.networks import build_network
 from coil2coil.training.networks.noise_level import box, box_within
-from coil2coil.training.networks.unet import floor
+from coil2coil.training.networks.unet import rician_bias
 from coil2coil.training.soap import Soap
 
 SMALL = [
@@ -74,7 +74,7 @@ def test_a_network_from_a_later_release_asks_for_an_upgrade(name, config):
 
 def test_the_floor_is_that_of_rician_noise():
     signal = np.linspace(0, 20, 201)
-    np.testing.assert_allclose(floor(torch.tensor(signal)), stats.rice.mean(signal) - signal, atol=0.04)
+    np.testing.assert_allclose(rician_bias(torch.tensor(signal)), stats.rice.mean(signal) - signal, atol=0.04)
 
 
 def test_the_bundled_model_reloads_as_it_runs():

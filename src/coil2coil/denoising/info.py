@@ -7,7 +7,7 @@ import msgspec
 
 from coil2coil.errors import InputError
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 METADATA_KEY = "coil2coil"
 
 Normalisation = Literal["scale", "standardise"]
@@ -33,8 +33,13 @@ class ModelInfo(msgspec.Struct, frozen=True):
             raise ValueError("the output's slices must be the middle ones of the input's")
 
     @property
+    def components(self) -> int:
+        """The channels that one slice takes."""
+        return 2 if self.complex else 1
+
+    @property
     def n_channels(self) -> int:
-        return (2 * self.neighbours + 1) * (2 if self.complex else 1)
+        return (2 * self.neighbours + 1) * self.components
 
     def to_json(self) -> str:
         return json.dumps(msgspec.structs.asdict(self))

@@ -21,8 +21,9 @@ BATCH_PIXELS = {"cpu": 0, "cuda": 1 << 20}
 """Slices go in together up to this many pixels. A GPU idles on one small slice, and a CPU's cache holds no more."""
 
 
-Graph = Callable[[dict[str, np.ndarray]], dict[str, np.ndarray]]
-"""Maps inputs to outputs by name, each (batch, channels, rows, columns)."""
+Graph = Callable[[dict[str, np.ndarray], int], dict[str, np.ndarray]]
+"""Maps inputs to outputs by name, each (batch, channels, rows, columns). The number is how many slices are wanted; a
+graph without the port `n_slices` gives all that it can."""
 
 
 @dataclass(frozen=True)
@@ -35,13 +36,16 @@ class Model:
     batch_pixels: int
     outputs: tuple[str, ...]
     takes_noise_level: bool
+    takes_n_slices: bool
     _session: Callable[[int], onnxruntime.InferenceSession] = field(repr=False)
 
     def graph(self, threads: int = 1) -> Graph:
         """The network, with each call spread over `threads` cores. Calls may run side by side."""
         session = self._session(threads)
 
-        def run(inputs: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        def run(inputs: dict[str, np.ndarray], n_slices: int = 1) -> dict[str, np.ndarray]:
+            if self.takes_n_slices:
+                inputs = inputs | {"n_slices": np.array(n_slices, np.int64)}
             try:
                 return dict(zip(self.outputs, session.run(None, inputs), strict=True))
             except Exception as error:  # ONNX Runtime tells a lack of memory from other failures by its text alone.
@@ -60,6 +64,7 @@ class Model:
             "network": info.network,
             "images": "complex" if info.complex else "magnitude",
             "neighbouring slices": f"{info.neighbours} on each side",
+            "thin slices in a pass": info.slices_per_pass,
             "receptive field": f"{info.receptive_field} pixels",
             "takes a noise level": "yes" if self.takes_noise_level else "no",
             "normalisation": info.normalisation,
@@ -126,14 +131,24 @@ def open_model(content: bytes, name: str, *, threads: int | None = None, device:
     info = ModelInfo.from_metadata(session.get_modelmeta().custom_metadata_map, name)
     inputs = [(port.name, port.shape[1:2]) for port in session.get_inputs()]
     outputs = tuple(port.name for port in session.get_outputs())
-    takes_noise_level = "noise_level" in [port.name for port in session.get_overridable_initializers()]
+    optional = [port.name for port in session.get_overridable_initializers()]
+    takes_noise_level = "noise_level" in optional
     lacks_ports = "output" not in outputs or (info.noise_apart and not (takes_noise_level and "noise" in outputs))
     if inputs != [("input", [info.n_channels])] or lacks_ports:
         raise InputError(f"the graph in {name} does not fit its card; give the file as `coil2coil train` wrote it")
     sha256 = hashlib.sha256(content).hexdigest()
     # Each session on a GPU would hold its own memory there, and cores make no difference to it.
     sessions = open_session if device == "cpu" else lambda cores: session
-    return Model(info, sha256, threads or usable_cores(), BATCH_PIXELS[device], outputs, takes_noise_level, sessions)
+    return Model(
+        info,
+        sha256,
+        threads or usable_cores(),
+        BATCH_PIXELS[device],
+        outputs,
+        takes_noise_level,
+        takes_n_slices="n_slices" in optional,
+        _session=sessions,
+    )
 
 
 def load_model(path: Path | str | None = None, *, threads: int | None = None, device: str = "cpu") -> Model:

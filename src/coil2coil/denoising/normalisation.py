@@ -8,8 +8,8 @@ import numpy as np
 def offset_and_scale(slices: Iterable[np.ndarray], normalisation: str) -> tuple[float, float]:
     """Networks see (x − offset) / scale, with one offset and scale for all the slices.
 
-    "standardise" is the paper's mean and deviation. "scale" is the mean intensity weighted by intensity,
-    which is about the tissue's however much air is in view.
+    "standardise" takes the mean and the standard deviation of |x|, as the paper does. "scale" takes no offset and
+    Σx² / Σ|x|, the mean intensity weighted by intensity, which is about the tissue's however much air is in view.
     """
     sums = np.zeros(3)
     for image in slices:

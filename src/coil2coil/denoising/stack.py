@@ -1,18 +1,13 @@
-"""Denoising a stack of slices with a model: prepare each slice, run the network, and finish what it gives."""
+"""Denoising a stack of slices with a model, and estimating its noise."""
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
-from itertools import groupby, repeat, starmap
 from typing import Any
 
 import numpy as np
-from msgspec.structs import replace as replace_fields
 
 from coil2coil.denoising.model import Model
-from coil2coil.denoising.neighbours import reach, to_channels, with_neighbours
-from coil2coil.denoising.normalisation import offset_and_scale
-from coil2coil.denoising.tiles import run_tiled, share_cores
+from coil2coil.denoising.neighbours import is_thin, reach
+from coil2coil.denoising.passes import Pass, PassOutput, plan_passes, run_passes
 from coil2coil.errors import InputError
 from coil2coil.series.geometry import spread
 from coil2coil.series.inside import inside
@@ -21,17 +16,10 @@ from coil2coil.series.smoothing import weighted_smooth
 
 LEAST_KEPT = 0.05
 """A positive voxel keeps at least this share of its value, since a zero would break a fit of logarithms."""
-NOISE_SLICES, NOISE_SMOOTHING = 12, 4.0
-"""A volume's noise map is estimated in this many slices, and smoothed in plane over this many pixels."""
-
-
-@dataclass(frozen=True)
-class _Pass:
-    """One call of the network, cut to its non-zero part. That saves time, and makes any padding irrelevant."""
-
-    channels: dict[int, int]  # for each slice that it denoises, that slice's place in the network's output
-    area: tuple[slice, ...]
-    inputs: dict[str, np.ndarray]
+NOISE_SLICES = 12
+"""A volume's noise map is estimated in this many slices."""
+NOISE_SMOOTHING = 4.0
+"""The width in pixels of the Gaussian that smooths it in plane."""
 
 
 def check_strength(strength: float) -> None:
@@ -45,15 +33,20 @@ def denoise_stack(stack: np.ndarray, model: Model, **options: Any) -> np.ndarray
 
 
 def estimate_noise(stack: np.ndarray, model: Model, *, voxel_size: tuple[float, ...] | None = None) -> np.ndarray:
-    """The network's estimate of σ as one smooth map, from a few slices and linear between them."""
-    filled = np.flatnonzero([inside(plane).any() for plane in stack])
+    """The network's estimate of σ as one smooth map in the stack's shape, from a few slices and linear between them."""
+    present = _present(stack)
+    filled = np.flatnonzero(present.any((1, 2)))
     if not len(filled):
         return np.zeros(stack.shape, np.float32)
-    chosen = filled[spread(len(filled), NOISE_SLICES)]
-    blind = replace(model, info=replace_fields(model.info, noise_apart=False))
-    noise = estimate(stack, blind, voxel_size=voxel_size, noise_map=True, only=chosen.tolist()).noise
-    assert noise is not None
-    planes = weighted_smooth(noise[chosen], noise[chosen] > 0, (0, NOISE_SMOOTHING, NOISE_SMOOTHING))
+    chosen = filled[spread(len(filled), NOISE_SLICES)].tolist()
+    noise = np.zeros((len(chosen), *stack.shape[1:]), np.float32)
+
+    def store(one: Pass, output: PassOutput) -> None:
+        noise[chosen.index(one.centre)][output.area] = output.noise * present[one.centre][output.area]
+
+    passes = [Pass(index, ()) for index in chosen]
+    run_passes(passes, model, _as_input(stack, model), present, reach(voxel_size, model.info.neighbours), None, store)
+    planes = weighted_smooth(noise, noise > 0, (0, NOISE_SMOOTHING, NOISE_SMOOTHING))
     planes[planes == 0] = np.median(noise[noise > 0])
     shares = [np.interp(np.arange(len(stack)), chosen, unit) for unit in np.eye(len(chosen))]
     return np.tensordot(np.array(shares, np.float32).T, planes, 1)
@@ -68,6 +61,7 @@ def estimate(
     noise_level: np.ndarray | float | None = None,
     noise_map: bool = False,
     only: Sequence[int] | None = None,
+    share_passes: bool = False,
 ) -> Result:
     """Denoise evenly spaced slices, (n_slices, rows, columns), to float32, or complex64 for complex input.
 
@@ -75,8 +69,11 @@ def estimate(
 
     Args:
         voxel_size: (slice spacing, row spacing, column spacing) in mm. Without it the slices are unrelated.
+        strength: The share of the network's change that is applied.
         noise_level: σ, broadcastable to the stack. A model that cannot be told it makes its own estimate.
-        only: The slices to denoise, if not all.
+        noise_map: Whether the result holds σ.
+        only: The slices to denoise, in ascending order, if not all.
+        share_passes: Denoise several related slices in each pass, where the model can, even if they are not thin.
     """
     check_strength(strength)
     info, is_complex = model.info, np.iscomplexobj(stack)
@@ -89,64 +86,42 @@ def estimate(
         noise_level = estimate_noise(stack, model, voxel_size=voxel_size)
     level = None if noise_level is None else np.broadcast_to(noise_level, image.shape)
     noise = np.zeros(image.shape, np.float32) if noise_map else None
-    by_magnitude = is_complex and not info.complex
-    source, present = np.abs(image) if by_magnitude else stack, np.empty(image.shape, bool)
-    for mask, plane in zip(present, image, strict=True):
-        mask[:] = inside(plane)
-    offset, scale = offset_and_scale(map(np.where, present, image, repeat(0)), info.normalisation)
+    source, present = _as_input(stack, model), _present(image)
 
-    near = reach(voxel_size, info.neighbours)
+    def store(one: Pass, output: PassOutput) -> None:
+        for index, plane in output.planes.items():
+            mask, target = present[index][output.area], image[index][output.area]
+            noisy = source[index][output.area][mask]
+            values = _finish(noisy, plane, mask, strength)
+            target[mask] = target[mask] * (values / noisy) if is_complex and not info.complex else values
+            sigma = output.noise if level is None else level[index][output.area]
+            if noise is not None and sigma is not None:
+                noise[index][output.area][mask] = sigma[mask]
+
+    neighbours = reach(voxel_size, info.neighbours)
     indices = [index for index in (range(len(image)) if only is None else only) if present[index].any()]
-    side = info.slices_per_pass // 2 if near and only is None else 0
-    passes = list(_by_centre(indices, side, len(image)).items())
-    size = max(1, model.batch_pixels // image[0].size)
-    batches = [passes[first : first + size] for first in range(0, len(passes), size)]
-    workers, cores_each = share_cores((len(batches), *image.shape[1:]), model.threads)
-    graph = model.graph(cores_each)
-
-    def prepare(centre: int, members: list[int]) -> _Pass:
-        window, filled = (with_neighbours(x, centre, info.neighbours, near) for x in (source, present))
-        covered = np.logical_or.reduce(present[members])
-        extents = (np.flatnonzero(covered.any(axis)) for axis in (1, 0))
-        area = tuple(slice(found[0], found[-1] + 1) for found in extents)
-        inputs = {"input": (to_channels(np.where(filled[:, *area], window[:, *area], 0)) - offset) / scale}
-        if level is not None and model.takes_noise_level:
-            inputs["noise_level"] = level[centre][None, *area] / scale
-        return _Pass({index: index - centre + info.slices_per_pass // 2 for index in members}, area, inputs)
-
-    def denoise_batch(batch: list[tuple[int, list[int]]]) -> None:
-        """Only slices of one size go in together, since padding would change their result."""
-        for _, group in groupby(starmap(prepare, batch), lambda one: one.inputs["input"].shape):
-            alike = list(group)
-            outputs = run_tiled(graph, info, [one.inputs for one in alike])
-            for number, one in enumerate(alike):
-                store(one, {name: output[number] for name, output in outputs.items()})
-
-    def store(one: _Pass, outputs: dict[str, np.ndarray]) -> None:
-        planes = np.split(outputs["output"] * scale + offset, info.slices_per_pass)
-        for index, place in one.channels.items():
-            mask, target = present[index][one.area], image[index][one.area]
-            noisy = source[index][one.area][mask]
-            values = _finish(noisy, planes[place], mask, strength)
-            target[mask] = target[mask] * (values / noisy) if by_magnitude else values
-            if noise is not None and (level is not None or "noise" in outputs):
-                sigma = outputs["noise"][0] * scale if level is None else level[index][one.area]
-                noise[index][one.area][mask] = sigma[mask]
-
-    with ThreadPoolExecutor(workers) as pool:
-        list(pool.map(denoise_batch, batches))
+    shares = neighbours > 0 and (share_passes or is_thin(voxel_size))
+    passes = plan_passes(present, indices, info.slices_per_pass if shares else 1)
+    run_passes(passes, model, source, present, neighbours, level, store)
     return Result(stack, image, noise)
 
 
 def kept_positive(image: np.ndarray, noisy: np.ndarray) -> np.ndarray:
-    """A positive voxel stays positive, and a negative one falls no further."""
+    """Limit a denoised image so that a positive voxel stays positive, and a negative one falls no further."""
     return np.maximum(image, np.minimum(noisy, LEAST_KEPT * noisy))
 
 
-def _by_centre(indices: Sequence[int], side: int, n_slices: int) -> dict[int, list[int]]:
-    """The slices that each pass denoises, by the slice at its centre. A pass reaches `side` slices either way."""
-    step = 2 * side + 1
-    return {centre: list(run) for centre, run in groupby(indices, lambda n: min(n - n % step + side, n_slices - 1))}
+def _present(stack: np.ndarray) -> np.ndarray:
+    """The voxels that are inside the image, found slice by slice to bound the memory."""
+    present = np.empty(stack.shape, bool)
+    for mask, plane in zip(present, stack, strict=True):
+        mask[:] = inside(plane)
+    return present
+
+
+def _as_input(stack: np.ndarray, model: Model) -> np.ndarray:
+    """A magnitude model is given the magnitude of a complex stack."""
+    return np.abs(stack) if np.iscomplexobj(stack) and not model.info.complex else stack
 
 
 def _finish(noisy: np.ndarray, output: np.ndarray, present: np.ndarray, share: float) -> np.ndarray:

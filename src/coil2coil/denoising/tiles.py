@@ -34,12 +34,13 @@ def _spans(length: int, margin: int, tile: int) -> Iterator[tuple[slice, slice, 
 
 
 def run_tiled(
-    graph: Graph, info: ModelInfo, slices: Sequence[dict[str, np.ndarray]], tile: int = TILE
+    graph: Graph, info: ModelInfo, slices: Sequence[dict[str, np.ndarray]], n_slices: int = 1, tile: int = TILE
 ) -> dict[str, np.ndarray]:
     """Apply the model to slices of one size. Tiles overlap by the receptive field, and leave no seam.
 
     Args:
         slices: For each slice, the graph's inputs by name, (channels, rows, columns).
+        n_slices: How many of each input's middle slices are wanted denoised.
     """
     multiple = info.size_multiple
     margin = -(-(info.receptive_field // 2) // multiple) * multiple
@@ -53,7 +54,8 @@ def run_tiled(
     outputs: dict[str, np.ndarray] = {}
     for down, across in product(*(_spans(length, margin, tile) for length in size)):
         read, fill, inner = zip(down, across, strict=True)
-        for name, part in graph({name: np.ascontiguousarray(x[..., *read]) for name, x in padded.items()}).items():
+        inputs = {name: np.ascontiguousarray(channels[..., *read]) for name, channels in padded.items()}
+        for name, part in graph(inputs, n_slices).items():
             if name not in outputs:
                 outputs[name] = np.empty((*part.shape[:2], *size), np.float32)
             outputs[name][..., *fill] = part[..., *inner]

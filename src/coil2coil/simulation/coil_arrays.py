@@ -8,10 +8,6 @@ def _grid(shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
     return rows[:, None], columns[None, :]
 
 
-def log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
-    return float(np.exp(rng.uniform(np.log(low), np.log(high))))
-
-
 def smooth_phase(shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
     """A random second-order phase of a few radians across the image, as unit complex numbers (rows, columns)."""
     y, x = _grid(shape)
@@ -23,7 +19,8 @@ def smooth_phase(shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray
 def loop_array(shape: tuple[int, ...], n_coils: int, rng: np.random.Generator) -> np.ndarray:
     """Sensitivities (n_coils, rows, columns) of loops on a ring around the image, with a mean length of 1.
 
-    Each falls off like the field on a loop's axis, and its phase turns with the direction to the loop.
+    At a distance d each falls off as (1 + d²/r²)^(−3/2), the Biot-Savart field on the axis of a loop of radius r, and
+    its phase turns with the direction to the loop. Lengths are in half fields of view.
     """
     y, x = _grid(shape)
 

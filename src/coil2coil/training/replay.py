@@ -1,59 +1,90 @@
-"""Fine-tuning without forgetting: on generated scans, the network must go on doing what it did at the start."""
+"""Fine-tuning without forgetting: on simulated scans, the network must go on doing what it did at the start.
+
+This is replay with distillation (Li and Hoiem, Learning without Forgetting, ECCV 2016). The simulated scans hold what a
+site's own data may lack: other noise, masks, lesions, patterns and flat tissue.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import lru_cache
+from functools import partial
 
 import numpy as np
 import torch
+from scipy import ndimage
 
-from coil2coil.denoising.neighbours import with_neighbours
+from coil2coil.coils.sense import inner
+from coil2coil.denoising.normalisation import offset_and_scale
+from coil2coil.simulation.anatomy import Slab
+from coil2coil.simulation.objects import draw_tissue
+from coil2coil.simulation.scans import Spots
 from coil2coil.training.batches import PATCH
-from coil2coil.training.drills import drill
-from coil2coil.training.examples import Example, crop, stack
+from coil2coil.training.examples import Example, stack
 from coil2coil.training.loop import Batch, Course, Forward
 from coil2coil.training.networks import Network
 from coil2coil.training.networks.noise_level import box
+from coil2coil.training.simulated_batches import Sampling, SimulatedPatches
 from coil2coil.training.split import Part
 
-POOL, STEPS_PER_DRILL = 80, 3
-ALONE = 0.25
-"""The share of patches that have no neighbours."""
+SAMPLING = Sampling(side=PATCH, pool=80, patches_per_scan=12, alone=0.25, patterned=0.08)
+SITE_SHARE = 0.5
+"""The share of the simulated anatomy that is the site's own. The rest is generated."""
 WEIGHT = 3.0
-"""Of the squared drift in noise deviations, beside the log of the site's loss. Neither depends on the SNR."""
-TOLERATED, LOST, INVENTED = 0.1, 20, 40
-"""Small detail may grow by this many standard deviations of the noise, and the other two weigh what it loses and what
-it gains beyond that. No loss is tolerated, since shrinking faint spots is the easiest way to lower a site's error."""
+"""Of the squared drift in σ, beside the logarithm of the site's loss. Neither depends on the SNR."""
+TOLERATED, LOST_WEIGHT, INVENTED_WEIGHT = 0.1, 20, 40
+"""Small detail may grow by TOLERATED σ, and the weights are of what it loses and of what it gains beyond that. No loss
+is tolerated, since shrinking faint spots is the easiest way to lower a site's error."""
+
+
+def _site_anatomy(part: Part, shape: tuple[int, int, int], rng: np.random.Generator) -> np.ndarray:
+    """A block of the site's own images in `shape`, blurred and halved in size to lower its noise.
+
+    With it the network cannot tell a simulated scan by its anatomy, and so cannot behave in two ways.
+    """
+    scan, middle = part.scan, int(rng.choice(part.indices))
+    centre = rng.choice(np.argwhere(scan.slice(middle).mask))
+    area = [slice(max(0, place - n), place + n) for place, n in zip(centre, shape[1:], strict=True)]
+    slices = (scan.slice(index) for index in part.indices if abs(index - middle) <= shape[0] // 2)
+    image = np.stack([inner(coils.maps[:, *area], coils.images[:, *area]) for coils in slices])
+    image = np.abs(ndimage.gaussian_filter(image, rng.uniform(0.6, 1), axes=(1, 2)))[: shape[0], ::2, ::2]
+    image = np.pad(image, [(0, wanted - n) for wanted, n in zip(shape, image.shape, strict=True)], "reflect")
+    _, scale = offset_and_scale(image, "scale")
+    return image / scale
+
+
+def _draw_anatomy(
+    parts: Sequence[Part], shape: tuple[int, int, int], snr: float, large_voxels: bool, rng: np.random.Generator
+) -> Slab:
+    is_own = rng.random() < SITE_SHARE
+    image = _site_anatomy(parts[rng.integers(len(parts))], shape, rng) if is_own else draw_tissue(shape, rng)
+    return Slab(image, snr, thin=rng.random() < 0.5)
 
 
 def _drift(output: torch.Tensor, wanted: torch.Tensor) -> torch.Tensor:
-    """A mean square alone would overlook dots and lesions, which fill few pixels."""
+    """The mean squared difference in σ, with extra weight on small detail, since dots and lesions fill few pixels."""
     now, before = ((image - box(image, 5)).abs() for image in (output, wanted))
     lost, invented = torch.relu(before - now), torch.relu(now - before - TOLERATED)
-    return torch.mean((output - wanted) ** 2 + LOST * lost**2 + INVENTED * invented**2)
+    return torch.mean((output - wanted) ** 2 + LOST_WEIGHT * lost**2 + INVENTED_WEIGHT * invented**2)
 
 
 def with_replay(course: Course, teacher: Network, parts: Sequence[Part], size: int, seed: list[int]) -> Course:
-    """Each batch gains `size` generated patches, whose label is what `teacher` makes of them."""
-    drills = lru_cache(2 * POOL)(lambda number: drill(parts, np.random.default_rng([*seed, 3, number])))
+    """Add `size` simulated patches to each batch, and to the loss their drift from what `teacher` makes of them."""
+    sampling = replace(SAMPLING, neighbours=teacher.neighbours)
+    simulated = SimulatedPatches(partial(_draw_anatomy, parts), size, [*seed, 3], sampling, Spots())
     teacher.eval().requires_grad_(False).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
-    def patch_of(number: int, rng: np.random.Generator) -> Example:
-        image, deviation = drills(number)
-        near = teacher.neighbours * (rng.random() > ALONE)
-        slices = with_neighbours(image, int(rng.integers(len(image))), teacher.neighbours, near)
-        ones = np.ones_like(slices[:1])
-        return crop(Example(slices, 0 * ones, ones / deviation, ones), PATCH, rng)
-
     def batches(step: int) -> Example:
-        rng, own = np.random.default_rng([*seed, 4, step]), course.batches(step)
-        extra = stack([patch_of(step // STEPS_PER_DRILL + int(n), rng) for n in rng.integers(POOL, size=size)])
-        return Example(**{name: np.concatenate([a, extra.arrays()[name]]) for name, a in own.arrays().items()})
+        """The simulated patches come last. Their weight is 1/σ, and the site's other arrays mean nothing there."""
+        own, extra = course.batches(step).arrays(), stack(simulated(step))
+        assert extra.noise is not None
+        added = {name: np.ones_like(array, shape=(size, *array.shape[1:])) for name, array in own.items()}
+        added |= {"input": extra.input, "weight": 1 / np.where(extra.noise > 0, extra.noise, np.inf)}
+        return Example(**{name: np.concatenate([array, added[name]]) for name, array in own.items()})
 
     def loss(network: Forward, batch: Batch) -> torch.Tensor:
         output, own = network(batch["input"]), {name: tensor[:-size] for name, tensor in batch.items()}
         wanted = teacher.to(output.device)(batch["input"][-size:])
-        drift = _drift(*(image * batch["weight"][-size:] for image in (output[-size:], wanted)))
+        per_sigma = batch["weight"][-size:]
+        drift = _drift(output[-size:] * per_sigma, wanted * per_sigma)
         return torch.log(course.loss(lambda _: output[:-size], own) + 1e-12) + WEIGHT * drift
 
     return replace(course, batches=batches, loss=loss)

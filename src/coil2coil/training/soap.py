@@ -6,7 +6,9 @@ from typing import Any
 import torch
 
 MOMENTUM, POWER_DECAY, COVARIANCE_DECAY = 0.95, 0.98, 0.97
+"""The decay for each step of the moving averages of the gradient, its square and its covariance."""
 STEPS_PER_BASIS = 20
+MAX_STEP = 2
 
 
 def _rotate(tensor: torch.Tensor, bases: list[torch.Tensor]) -> torch.Tensor:
@@ -35,6 +37,10 @@ class Soap(torch.optim.Optimizer):
 
     @staticmethod
     def _direction(state: dict[str, torch.Tensor], gradient: torch.Tensor) -> torch.Tensor:
+        """The update Q·(Qᵀm / √v), for the momentum m, the eigenbasis Q, and the mean square v of the gradient in it.
+
+        Each coordinate is limited to ±MAX_STEP, since v is briefly wrong after the basis has been renewed.
+        """
         is_kernel = gradient.ndim > 2
         gradient = (gradient.flatten(2).squeeze() if is_kernel else gradient).contiguous()
         axes = range(gradient.ndim if is_kernel else 0)
@@ -50,5 +56,5 @@ class Soap(torch.optim.Optimizer):
         bases = [state[f"basis{axis}"] for axis in axes]
         mean = state["mean"].lerp_(gradient, 1 - MOMENTUM) / (1 - MOMENTUM**step)
         power = state["power"].lerp_(_rotate(gradient, bases) ** 2, 1 - POWER_DECAY) / (1 - POWER_DECAY**step)
-        scaled = (_rotate(mean, bases) / (power.sqrt() + 1e-12)).clamp_(-2, 2)
+        scaled = (_rotate(mean, bases) / (power.sqrt() + 1e-12)).clamp_(-MAX_STEP, MAX_STEP)
         return _rotate(scaled, [basis.T for basis in bases])

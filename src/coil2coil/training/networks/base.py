@@ -11,9 +11,11 @@ class Network(nn.Module):
 
     size_multiple = 1
     gives_noise = False
-    """Whether its model file has a second output, the noise deviation."""
+    """Whether its model file has a second output, the noise's standard deviation σ."""
+    slices_per_pass = 1
+    """How many of the input's middle slices its model file can denoise at once."""
     takes_noise_level = False
-    """Whether `forward` has a second argument, the noise's standard deviation where that is known."""
+    """Whether `forward` also takes σ where that is known, and in a model file the number of slices to give."""
     receptive_field: int
     """Side in pixels of the square that an output pixel can depend on."""
 

@@ -1,4 +1,4 @@
-"""The part of the U-Net that looks along thin lines."""
+"""The part of the U-Net that finds thin lines, such as vessels, in what would be removed."""
 
 import math
 
@@ -12,7 +12,7 @@ STRIDE, SIDE = 4, 12
 """A bank of filters of SIDE × SIDE pixels is applied every STRIDE pixels."""
 N_ANGLES, N_OFFSETS = 16, 6
 THRESHOLD = 5.2
-"""At the start, a response passes where it is this many times the mean one around it: 4.2 deviations of noise."""
+"""At the start, a response passes where it is this many times the mean one around it: 4.2 σ."""
 SURVEYED = 11
 """Side, in strides, of the square over which the noise's favourite angles are learned."""
 
@@ -28,12 +28,23 @@ def ridges() -> torch.Tensor:
     return (bank / bank.norm(dim=(2, 3), keepdim=True)).reshape(-1, 1, SIDE, SIDE)
 
 
+def _space_to_depth(image: torch.Tensor) -> torch.Tensor:
+    """`pixel_unshuffle` of one channel, with every size spelled out so that its export takes an empty batch."""
+    batch, rows, columns = image.shape[0], image.shape[2] // STRIDE, image.shape[3] // STRIDE
+    blocks = image.reshape(batch, rows, STRIDE, columns, STRIDE).permute(0, 2, 4, 1, 3)
+    return blocks.reshape(batch, STRIDE**2, rows, columns)
+
+
 class LineFinder(nn.Module):
     """Finds the lines in what is about to be removed, so that they can be put back.
 
-    A line of two noise deviations is invisible in any few pixels, and plain over twelve. The anatomy has already been
+    A line of 2 σ is invisible in any few pixels, and plain over twelve. The anatomy has already been
     taken out of the residual, so a matched filter there is not misled by edges.
-    Each step of `depth` past 1 follows a line further. Those finders also survey which angles the noise favours.
+
+    A bank of ridge filters, at first those of `ridges`, gives responses r. Each is kept with the probability
+    sigmoid(2·(|r| / local mean of |r| − THRESHOLD) + learned evidence from the responses around it), and drawn back
+    with its own ridge. Each step of `depth` past 1 follows a line further, and such a finder also allows for the angles
+    that correlated noise favours.
     """
 
     def __init__(self, depth: int, width: int = 32) -> None:
@@ -56,10 +67,8 @@ class LineFinder(nn.Module):
             self.favour = nn.Conv2d(8, width, 1, bias=False)
 
     def forward(self, residual: torch.Tensor) -> torch.Tensor:
-        """`residual` is (batch, 1, rows, columns) in noise deviations."""
-        responses = self.find(
-            functional.pixel_unshuffle(residual, STRIDE).contiguous(memory_format=torch.channels_last)
-        )
+        """The lines in `residual`. Both are (batch, 1, rows, columns), in σ."""
+        responses = self.find(_space_to_depth(residual).contiguous(memory_format=torch.channels_last))
         size = responses.abs()
         usual = box_within(size.mean(1, keepdim=True), 5)
         relative = size / (usual + 0.05)

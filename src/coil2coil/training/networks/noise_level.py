@@ -27,9 +27,11 @@ def box_within(image: torch.Tensor, size: int) -> torch.Tensor:
 
 
 class NoiseLevel(nn.Module):
-    """Each cell proposes a noise level and says how sure it is; flat cells then outvote those full of anatomy.
+    """Estimates σ as a weighted mean of log σ over nearby cells, in which flat cells outvote those full of anatomy.
 
-    Only ratios of intensities enter the layers, so the level scales exactly with the image.
+    In each cell, learned high-pass filters give mean absolute responses. From their logarithm ℓ and their ratios, the
+    layers propose log σ = ℓ + offset, with a weight w. The estimate is Σ w·log σ / Σ w over WINDOW × WINDOW cells, plus
+    a learned local correction. Only ratios of intensities enter the layers, so σ scales exactly with the image.
     """
 
     def __init__(self, n_details: int, n_masks: int, n_context: int, n_filters: int = 24, width: int = 48) -> None:
@@ -47,9 +49,15 @@ class NoiseLevel(nn.Module):
     def forward(
         self, details: torch.Tensor, masks: torch.Tensor, brightness: torch.Tensor
     ) -> tuple[torch.Tensor, torch.Tensor]:
-        """The log noise level (batch, 1, ...) and a description of the noise (batch, n_context, ...), per cell.
+        """For each cell, log σ (batch, 1, ...) and a description of the noise (batch, n_context, ...).
 
-        `masks` marks each slice's non-zero pixels, the centre slice's first.
+        The constants here keep logarithms and ratios finite, or bring a feature near the range from −1 to 1. They are
+        part of every stored model, and cannot change.
+
+        Args:
+            details: The centre slice's differences from its local means and from its neighbours.
+            masks: Each slice's non-zero pixels, the centre slice's first.
+            brightness: The centre slice's magnitude.
         """
         filled = functional.avg_pool2d(masks, CELL)
         share = filled[:, :1]
@@ -57,19 +65,19 @@ class NoiseLevel(nn.Module):
         energy = functional.avg_pool2d(self.filters(details).abs(), CELL // 2) / (share + 1e-3)
         floor = 1e-5 * box(brightness, 3) + TINY
         level = torch.log(energy.mean(1, keepdim=True) + floor)
-        shape = torch.log(energy + 0.02 * energy.mean(1, keepdim=True) + floor) - level
+        spectrum = torch.log(energy + 0.02 * energy.mean(1, keepdim=True) + floor) - level
         contrast = level - box(level * share, 3) / (box(share, 3) + TINY)
         snr = torch.log(brightness + floor) - level
-        cell = self.cell(torch.cat([2 * shape, contrast, snr / 2 - 1, filled], 1) * share.sqrt())
+        cell = self.cell(torch.cat([2 * spectrum, contrast, snr / 2 - 1, filled], 1) * share.sqrt())
 
         proposal = self.propose(cell)
-        trust = torch.exp(6 * torch.tanh(proposal[:, :1] / 3)) * share**2
-        own = level + proposal[:, 1:2] + 0.7
-        votes = box(torch.cat([trust, trust * own, trust * proposal[:, 2:]], 1), WINDOW)
-        total = votes[:, :1] + 1e-12
-        wide = votes[:, 1:2] / total
-        near = box(trust, 3)
-        lean = box(trust * (own - wide), 3) / (near + 0.05 * total)
-        sureness = [torch.log(total) / 6, near / (near + total)]
-        context = self.decide(torch.cat([cell, votes[:, 2:] / total, lean, *sureness], 1))
-        return wide + 2 * torch.tanh(self.correct(context) / 2), context
+        weight = torch.exp(6 * torch.tanh(proposal[:, :1] / 3)) * share**2
+        proposed = level + proposal[:, 1:2] + 0.7
+        votes = box(torch.cat([weight, weight * proposed, weight * proposal[:, 2:]], 1), WINDOW)
+        total_weight = votes[:, :1] + 1e-12
+        pooled = votes[:, 1:2] / total_weight
+        near_weight = box(weight, 3)
+        near_excess = box(weight * (proposed - pooled), 3) / (near_weight + 0.05 * total_weight)
+        confidence = [torch.log(total_weight) / 6, near_weight / (near_weight + total_weight)]
+        context = self.decide(torch.cat([cell, votes[:, 2:] / total_weight, near_excess, *confidence], 1))
+        return pooled + 2 * torch.tanh(self.correct(context) / 2), context

@@ -2,66 +2,55 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import nn
 from torch.nn import functional
 
+from coil2coil.training.networks.adjacent_slices import SIDES, AdjacentSlices, Guide
 from coil2coil.training.networks.base import Network
+from coil2coil.training.networks.blocks import GatedBlock, Head, bounded, compress_edges, darkness, local_means
 from coil2coil.training.networks.lines import LineFinder
-from coil2coil.training.networks.noise_level import CELL, WINDOW, NoiseLevel, box
+from coil2coil.training.networks.noise_level import CELL, WINDOW, NoiseLevel
 
-LARGEST_CHANGE = 5.0
-"""No pixel moves by more than this many estimated noise deviations."""
 N_CONTEXT = 32
+"""Channels in which the noise estimator describes the noise, such as its correlation, to the body."""
+BUNDLED_SHAPE = {"down_blocks": (1, 2, 2), "up_blocks": (2, 2), "filters": (16, 32, 16), "ranks": (0, 16, 0)}
+"""The sizes of the bundled model's body. The fine levels do nearly all the work, so they get the arithmetic."""
 
 
-def bounded(change: torch.Tensor) -> torch.Tensor:
-    return LARGEST_CHANGE * torch.tanh(change / LARGEST_CHANGE)
+class Prediction(NamedTuple):
+    """All that training scores. Each is (batch, 1, rows, columns), with two channels for a complex slice."""
+
+    centre: torch.Tensor
+    log_noise: torch.Tensor
+    """The logarithm of the network's own estimate of σ, whether or not it was told σ."""
+    adjacent: list[torch.Tensor]
+    """The slices before and after the centre, for as many of the batch as were asked for."""
 
 
-def floor(signal: torch.Tensor) -> torch.Tensor:
-    """How far the mean magnitude lies above the signal, both in noise deviations; right within 0.04."""
+def rician_bias(signal: torch.Tensor) -> torch.Tensor:
+    """E|x + n| − x for a signal x and complex noise n, both in σ. This closed form is right within 0.04."""
     signal = signal.relu()
     extra = 1 + 0.57 / (1 + signal * signal)
     return extra / (torch.sqrt(signal * signal + extra) + signal)
 
 
-class GatedBlock(nn.Module):
-    """Learned shrinkage: how much of a filter's response passes depends on the size of the responses around it.
-
-    Those sizes rise and fall together, so a gate can sum them up in a few channels, its `rank`, for less arithmetic.
-    """
-
-    def __init__(self, width: int, filters: int, rank: int) -> None:
-        super().__init__()
-        self.value = nn.Conv2d(width, filters, 3, padding=1)
-        self.gate: nn.Module = nn.Conv2d(filters, rank or filters, 3, padding=1)
-        if rank:
-            self.gate = nn.Sequential(self.gate, nn.ReLU(), nn.Conv2d(rank, filters, 1))
-        self.mix = nn.Conv2d(filters, width, 1)
-        self.mix.weight.data *= 0.3
-
-    def forward(self, features: torch.Tensor) -> torch.Tensor:
-        value = self.value(features)
-        return features + self.mix(value * torch.sigmoid(self.gate(self._absolute(value))))
-
-    def _absolute(self, value: torch.Tensor) -> torch.Tensor:
-        """Exported as v + relu(−2v), which unlike Abs stays in ONNX Runtime's fast memory layout."""
-        if not torch.onnx.is_in_onnx_export():
-            return value.abs()
-        width = self.value.out_channels
-        return value + functional.conv2d(value, torch.full((width, 1, 1, 1), -2.0), groups=width).relu()
-
-
 class UNet(Network):
-    """Zero pixels count as outside the image, and a zero neighbour as absent.
+    """Estimates σ, divides the local differences by it, and predicts the change to each pixel in σ.
 
-    `widths`, `down_blocks` and `up_blocks` run from the finest level to the coarsest, which has no way up.
-    So do the blocks' `filters`, by default as many as the width, and their gates' `ranks`, where 0 is full.
-    `lines` is the depth of a finder that looks for thin lines in what the body would remove; it needs magnitudes.
-    `gives_noise` says that its noise level was trained against the truth, and so may be shown to users.
+    Zero pixels count as outside the image, and a zero neighbour as absent.
+
+    Args:
+        widths: Channels at each level, from the finest to the coarsest.
+        down_blocks: Gated blocks at each level on the way down.
+        up_blocks: The same on the way up, which the coarsest level lacks.
+        filters: Filters in each level's blocks; by default as many as its width.
+        ranks: The rank of each level's gates, where 0 is full.
+        lines: The depth of a `LineFinder`, or 0 for none. It needs magnitudes.
+        adjacent: Whether it has the branch `AdjacentSlices`, which needs magnitudes and neighbours.
+        gives_noise: Whether its estimate of σ was trained against the truth, and so may be shown to users.
     """
 
     size_multiple = CELL
@@ -78,12 +67,15 @@ class UNet(Network):
         filters: Sequence[int] = (),
         ranks: Sequence[int] = (),
         lines: int = 0,
+        adjacent: bool = False,
         gives_noise: bool = False,
     ) -> None:
         shape = {"widths": widths, "down_blocks": down_blocks, "up_blocks": up_blocks, "lines": lines}
-        shape |= {name: sizes for name, sizes in (("filters", filters), ("ranks", ranks)) if sizes}
+        optional = {"filters": filters, "ranks": ranks, "adjacent": adjacent}
+        shape |= {name: value for name, value in optional.items() if value}
         super().__init__(neighbours=neighbours, complex=complex, gives_noise=gives_noise, **shape)
         self.gives_noise = gives_noise
+        self.slices_per_pass = 3 if adjacent else 1
         n_details = (2 * neighbours + 2) * self.components
         self.noise = NoiseLevel(n_details, 2 * neighbours + 1, N_CONTEXT)
         self.stem = nn.Conv2d(n_details + 4, widths[0], 3, padding=1)
@@ -91,80 +83,114 @@ class UNet(Network):
         self.shrink = nn.ModuleList(nn.Conv2d(fine, coarse, 2, 2) for fine, coarse in pairwise(widths))
         self.grow = nn.ModuleList(nn.Conv2d(coarse, 4 * fine, 1) for fine, coarse in pairwise(widths))
         sizes = list(zip(widths, filters or widths, ranks or [0] * len(widths), strict=True))
-        self.down, self.up = (
-            nn.ModuleList(
-                nn.Sequential(*(GatedBlock(*size) for _ in range(n))) for size, n in zip(sizes, counts, strict=False)
-            )
-            for counts in (down_blocks, up_blocks)
-        )
-        self.head = nn.Conv2d(widths[0], self.components, 3, padding=1)
-        self.head.weight.data *= 0.1
+        self.down = _levels(sizes, down_blocks)
+        self.up = _levels(sizes, up_blocks)
+        self.head = Head(widths[0], self.components)
         self.lines = LineFinder(lines) if lines else None
+        self.adjacent = AdjacentSlices(neighbours, widths[0], widths[1]) if adjacent else None
 
         blocks = sum(2 * n << level for counts in (down_blocks, up_blocks) for level, n in enumerate(counts))
-        self.receptive_field = (
-            2 * (CELL * (WINDOW // 2 + 4) + blocks + 12 + (self.lines.reach if self.lines else 0)) + 1
-        )
+        branches = sum(branch.reach for branch in (self.lines, self.adjacent) if branch is not None)
+        self.receptive_field = 2 * (CELL * (WINDOW // 2 + 4) + blocks + 12 + branches) + 1
 
-    def _size(self, image: torch.Tensor) -> torch.Tensor:
-        return torch.linalg.vector_norm(image, dim=1, keepdim=True) if self.complex else image.abs()
-
-    def forward(self, slices: torch.Tensor, noise_level: torch.Tensor | None = None, in_parts: bool = False) -> Any:
-        """The denoised slice, and in a model file its noise's standard deviation too.
+    def forward(
+        self,
+        slices: torch.Tensor,
+        noise_level: torch.Tensor | None = None,
+        n_slices: torch.Tensor | None = None,
+        n_adjacent: int | None = None,
+    ) -> Any:
+        """The denoised centre slice.
 
         Args:
             noise_level: (batch, 1, rows, columns). Wherever it is positive, it replaces the network's own estimate.
-            in_parts: Stop short of the line finder, and return what `_parts` does.
+            n_slices: In a model file only: how many slices to give, 0, 1 or `slices_per_pass`. Work on the others is
+                saved by giving their layers an empty batch.
+            n_adjacent: In training only: return a `Prediction`, with adjacent slices for this many of the batch.
         """
-        change, log_noise, inside = parts = self._parts(slices, noise_level)
-        if in_parts:
-            return parts
-        noise = log_noise.exp()
+        batch = slices.shape[0]
+        if n_slices is None:
+            prediction, _ = self._predict(slices, noise_level, batch, n_adjacent or 0)
+            return prediction.centre if n_adjacent is None else prediction
+        prediction, noise = self._predict(slices, noise_level, batch * (n_slices > 0), batch * (n_slices > 1))
+        planes = torch.cat([*prediction.adjacent[:1], prediction.centre, *prediction.adjacent[1:]])
+        by_slice = planes.reshape(n_slices, batch, self.components, *slices.shape[2:]).transpose(0, 1)
+        output = by_slice.reshape(batch, -1, *slices.shape[2:])
+        return (output, noise) if self.gives_noise else output
+
+    def _predict(
+        self, slices: torch.Tensor, noise_level: torch.Tensor | None, n_centres: Any, n_adjacent: Any
+    ) -> tuple[Prediction, torch.Tensor]:
+        """The prediction for the first members of the batch, and the σ that it used for all of them."""
+        with torch.autocast(slices.device.type, enabled=False):  # Noise is a small difference of large numbers.
+            details, masks, brightness = self._details(slices)
+            log_noise, context = self.noise(details, masks, brightness[:, :1])
+            log_noise = functional.interpolate(log_noise, scale_factor=float(CELL), mode="bilinear")
+            noise = log_noise.exp()
+            if noise_level is not None:
+                noise = torch.where(noise_level > 0, noise_level, noise)
+            sigma, inside = noise[:n_centres], masks[:n_centres, :1]
+            dark = darkness(brightness[:n_centres] / sigma) * inside
+            features = torch.cat([compress_edges(details[:n_centres] / sigma), dark, inside], 1)
+        fine, coarse = self._body(features.contiguous(memory_format=torch.channels_last), context[:n_centres])
+        noisy, change = self.centre(slices[:n_centres]), self.head(fine).float()
+        centre = self._changed(noisy, change, sigma, inside)
+
+        adjacent = []
+        if self.adjacent is not None and (torch.is_tensor(n_adjacent) or n_adjacent):
+            slices, sigma = slices[:n_adjacent], noise[:n_adjacent]
+            denoised = noisy[:n_adjacent] + sigma * bounded(change[:n_adjacent])
+            guide = Guide(denoised.detach(), fine[:n_adjacent], coarse[:n_adjacent])
+            for side in SIDES:
+                own = slices[:, self.neighbours + side, None]
+                adjacent.append(
+                    self._changed(own, self.adjacent(slices, sigma, guide, side), sigma, (own != 0).float())
+                )
+        return Prediction(centre, log_noise, adjacent), noise
+
+    def _changed(
+        self, noisy: torch.Tensor, change: torch.Tensor, sigma: torch.Tensor, inside: torch.Tensor
+    ) -> torch.Tensor:
+        """A slice after its change, less any thin lines that the change would remove."""
         if self.lines is not None:
-            change = change + self.lines((-change - floor(self.centre(slices) / noise + change)) * inside)
-        output = self.centre(slices) + noise * inside * bounded(change)
-        return (output, noise) if torch.onnx.is_in_onnx_export() and self.gives_noise else output
+            change = change + self.lines((-change - rician_bias(noisy / sigma + change)) * inside)
+        return noisy + sigma * inside * bounded(change)
 
-    def _parts(self, slices: torch.Tensor, noise_level: torch.Tensor | None) -> tuple[torch.Tensor, ...]:
-        """The change in noise deviations, the log of the noise deviation, and the mask."""
-        with torch.autocast(slices.device.type, enabled=False):  # noise is a small difference of large numbers
-            features, context, log_noise, inside = self._features(slices, noise_level)
-        return self._body(features, context).float(), log_noise, inside
+    def _magnitude(self, image: torch.Tensor) -> torch.Tensor:
+        return torch.linalg.vector_norm(image, dim=1, keepdim=True) if self.complex else image.abs()
 
-    def _features(self, slices: torch.Tensor, noise_level: torch.Tensor | None) -> tuple[torch.Tensor, ...]:
+    def _details(self, slices: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+        """What the layers read of the image, which holds no intensity but in the last part.
+
+        Returns:
+            The centre slice's differences from its local means and from each neighbour; the pixels that are present
+            in the centre, and in each neighbour as well; the magnitude of the centre and of its local means.
+        """
         others = list(slices.split(self.components, 1))
         centre = others.pop(self.neighbours)
-        brightness = self._size(centre)
-        inside = (brightness != 0).float()
-        shared = [(self._size(other) != 0).float() * inside for other in others]
-        means = [box(centre, size) / (box(inside, size) + 1e-6) for size in (3, 9)]
+        inside = (self._magnitude(centre) != 0).float()
+        shared = [(self._magnitude(other) != 0).float() * inside for other in others]
+        means = local_means(centre, inside)
         differences = [(other - centre) * both for other, both in zip(others, shared, strict=True)]
         details = torch.cat([(centre - mean) * inside for mean in means] + differences, 1)
-        details = details.contiguous(memory_format=torch.channels_last)
+        brightness = torch.cat([self._magnitude(image) for image in (centre, *means)], 1)
+        return details.contiguous(memory_format=torch.channels_last), torch.cat([inside, *shared], 1), brightness
 
-        log_noise, context = self.noise(details, torch.cat([inside, *shared], 1), brightness)
-        log_noise = functional.interpolate(log_noise, scale_factor=float(CELL), mode="bilinear")
-        if noise_level is not None:
-            log_noise = torch.where(noise_level > 0, noise_level.log(), log_noise)
-        noise = log_noise.exp()
-        details = details / noise
-        # Strong edges are compressed. Brightness matters only near the noise floor, where magnitudes are biased.
-        details = details * torch.rsqrt(1 + details.abs() / 8)
-        darkness = 2 * inside / (1 + torch.cat([brightness, *map(self._size, means)], 1) * (0.4 / noise))
-        features = torch.cat([details, darkness, inside], 1).contiguous(memory_format=torch.channels_last)
-        return features, context, log_noise, inside
-
-    def _body(self, features: torch.Tensor, context: torch.Tensor) -> torch.Tensor:
+    def _body(self, features: torch.Tensor, context: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        """The last features at full resolution, and at half."""
         levels = [self.down[0](self.stem(features))]
         for level, (shrink, project) in enumerate(zip(self.shrink, self.context, strict=True), 1):
             told = functional.interpolate(project(context), scale_factor=CELL / 2**level)
             levels.append(self.down[level](shrink(levels[-1]) + told))
-        features = levels.pop()
+        fine = coarse = levels.pop()
         for level in reversed(range(len(levels))):
-            features = self.up[level](levels[level] + functional.pixel_shuffle(self.grow[level](features), 2))
-        if self.complex or not torch.onnx.is_in_onnx_export():
-            return self.head(features)
-        # ONNX Runtime pads one output channel to eight. Filtering each channel, then summing, is quicker.
-        width = self.head.in_channels
-        filtered = functional.conv2d(features, self.head.weight.transpose(0, 1), padding=1, groups=width)
-        return functional.conv2d(filtered, torch.ones(1, width, 1, 1), self.head.bias)
+            coarse = fine
+            fine = self.up[level](levels[level] + functional.pixel_shuffle(self.grow[level](coarse), 2))
+        return fine, coarse
+
+
+def _levels(sizes: Sequence[tuple[int, int, int]], counts: Sequence[int]) -> nn.ModuleList:
+    """For each level, its count of blocks of its width, filters and rank."""
+    return nn.ModuleList(
+        nn.Sequential(*(GatedBlock(*size) for _ in range(count))) for size, count in zip(sizes, counts, strict=False)
+    )
