@@ -18,6 +18,9 @@ plugins:
         python:
           paths: [src]
           options:
+            docstring_options:
+              returns_multiple_items: false
+              returns_named_value: false
             docstring_section_style: list
             filters: ["!^_"]
             heading_level: 3
