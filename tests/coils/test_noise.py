@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scans import accelerated, anatomy, fft, ifft, phantom, scan_of
 
-from coil2coil.coils.noise import Noise
+from coil2coil.coils.noise import NoiseEstimate
 from coil2coil.raw.calibration import Calibrator, calibrate
 from coil2coil.raw.readers import read_scan
 
@@ -54,11 +54,11 @@ def test_zero_padding_and_partial_fourier_lower_a_voxels_noise():
 def test_a_noise_scan_is_used_only_if_the_data_bear_it_out(step):
     case = phantom(8, 96, 96, 30)
     kspace = accelerated(case.kspace, step)
-    good = estimate(kspace, noise=Noise(case.covariance, 0.001, "the noise scan"))
+    good = estimate(kspace, noise=NoiseEstimate(case.covariance, 0.001, "the noise scan"))
     assert good.source == "the noise scan"
     assert good.covariance == pytest.approx(step * case.covariance, rel=0.03)
     for wrong in 4 * case.covariance, case.covariance / 4, case.covariance * np.diag([5, 1, 1, 1, 1, 1, 1, 0.2]):
-        bad = estimate(kspace, noise=Noise(wrong, 0.001, "the noise scan"))
+        bad = estimate(kspace, noise=NoiseEstimate(wrong, 0.001, "the noise scan"))
         assert "do not match the noise scan" in bad.source
         assert distance(bad.covariance, step * case.covariance) < 0.15
 

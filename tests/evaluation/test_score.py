@@ -6,7 +6,7 @@ from scans import accelerated, fft, phantom, scan_of
 from scipy import ndimage
 
 from coil2coil.errors import InputError
-from coil2coil.evaluation.score import A, Trial
+from coil2coil.evaluation.score import RECORRUPTION, Trial
 from coil2coil.raw.calibration import calibrate
 from coil2coil.raw.readers import read_scan
 
@@ -24,7 +24,7 @@ def median(stack):
 
 
 def true_gain(trial, denoise, truth):
-    noisy = trial.image + A * trial.noises[0]
+    noisy = trial.image + RECORRUPTION * trial.noises[0]
     noisy = noisy if np.iscomplexobj(truth) else np.abs(noisy)
     before, after = (np.mean(np.abs(image - truth)[trial.mask] ** 2) for image in (noisy, denoise(noisy)))
     return 10 * np.log10(before / after)
@@ -83,6 +83,6 @@ def test_the_bottles_gain_is_what_its_repeat_shows(data):
     trial, repeat = Trial.of_slices([first]), np.abs(replace(first, images=second.images).combined())
     variance = (np.abs(first.combined()) - repeat)[first.mask].var() / 2
     for denoise in blur(0.5), blur(3), median:
-        output = denoise(np.abs(trial.image + A * trial.noises[0]))[0]
-        shown = 10 * np.log10((1 + A**2) * variance / ((output - repeat)[first.mask].var() - variance))
+        output = denoise(np.abs(trial.image + RECORRUPTION * trial.noises[0]))[0]
+        shown = 10 * np.log10((1 + RECORRUPTION**2) * variance / ((output - repeat)[first.mask].var() - variance))
         assert trial.score(denoise).gain_db == pytest.approx(shown, abs=1.5)

@@ -24,7 +24,7 @@ from scans import (
 )
 from scipy import ndimage
 
-from coil2coil.coils.noise import Noise
+from coil2coil.coils.noise import NoiseEstimate
 from coil2coil.coils.pairs import null_pair
 from coil2coil.denoising.denoiser import Denoiser
 from coil2coil.denoising.model import load_model
@@ -166,7 +166,7 @@ SAMPLINGS = {
 @pytest.mark.parametrize("name", SAMPLINGS)
 def test_the_noise_map_and_the_g_factor_are_those_of_monte_carlo(name):
     cases = [phantom(8, 96, 80, snr=60, seed=seed) for seed in range(12)]
-    scanned = Noise(cases[0].covariance, 0.001, "the noise scan")
+    scanned = NoiseEstimate(cases[0].covariance, 0.001, "the noise scan")
     fast, full = (
         Reconstruction(scan_of(*[f(c.kspace) for c in cases], noise=scanned)).series().physics(0)
         for f in (SAMPLINGS[name], np.copy)

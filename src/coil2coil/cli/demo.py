@@ -1,4 +1,4 @@
-"""`coil2coil demo`."""
+"""`coil2coil demo`: denoise a generated scan."""
 
 from pathlib import Path
 from typing import Annotated
@@ -24,12 +24,11 @@ def demo(
     from coil2coil.formats.volume_file import Form
 
     denoiser = Denoiser(load_model())
-    result = run_demo(denoiser.model)
+    result = run_demo(denoiser)
     noisy = nibabel.Nifti1Image(result.noisy[:, ::-1].T, np.eye(4))
     noisy.header.set_xyzt_units("mm")
-    denoised = nibabel.Nifti1Image(
-        result.denoised[:, ::-1].T, np.eye(4), derived_header(noisy.header, Form(denoiser.provenance.mark))
-    )
+    header = derived_header(noisy.header, Form(denoiser.provenance.mark))
+    denoised = nibabel.Nifti1Image(result.denoised[:, ::-1].T, np.eye(4), header)
     files = {"noisy.nii": noisy.to_bytes(), "denoised.nii": denoised.to_bytes(), "demo.png": result.picture()}
     for name, content in files.items():
         if not overwrite and (output / name).exists() and (output / name).read_bytes() != content:

@@ -2,9 +2,10 @@
 
 import json
 import sys
-from dataclasses import asdict
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Exit, Option
 
@@ -12,6 +13,20 @@ from coil2coil.cli.raw_options import Mask, with_layout_options
 from coil2coil.cli.wording import with_flags
 from coil2coil.errors import InputError
 from coil2coil.raw.layout import Layout
+from coil2coil.raw.mask_kind import MaskKind
+
+if TYPE_CHECKING:
+    from coil2coil.denoising.model import Model
+    from coil2coil.evaluation.cases import Case
+    from coil2coil.evaluation.score import Score
+
+
+@dataclass(frozen=True)
+class _Scored:
+    """One model's score on one case, as a line of text and as JSON fields."""
+
+    line: str
+    fields: dict[str, Any]
 
 
 @with_layout_options
@@ -27,71 +42,81 @@ def evaluate(
         list[str] | None, Option(metavar="FILE", help="A model file, or 'bundled', the default. Repeat to compare.")
     ] = None,
     as_json: Annotated[bool, Option("--json", help="Print JSON: one object, or a list of several.")] = False,
-    mask: Mask = "object",
+    mask: Mask = MaskKind.OBJECT.value,
     volume: Annotated[int, Option(min=0, help="Which echo or repetition to score, from 0.")] = 0,
     seed: Annotated[int, Option(min=0, help="Picks the noise directions.")] = 0,
     *,
     layout: Layout,
 ) -> None:
     """Measure how much error a model removes from your own scans, with no clean image."""
-    from coil2coil.denoising.denoiser import Denoiser
     from coil2coil.denoising.model import load_model
     from coil2coil.evaluation.cases import find_cases
-    from coil2coil.evaluation.repeats.trial import RepeatTrial
     from coil2coil.raw.source import named
 
     cases, skipped = find_cases(scans, layout, repeats=repeats, mask=mask, volume=volume, seed=seed)
     models = {name: load_model(name) for name in model or ["bundled"]}
     for name, reason in skipped:
         _tell(f"coil2coil: skipped {name}:", reason)
-    results: list[dict[str, Any]] = []
-    lines, n_failed = [], 0
+    results: list[_Scored] = []
+    n_failed = 0
     for case in cases:
         try:
             with named(case.name):
-                prepared = case.prepare()
-                for note in (*prepared.notes, *prepared.doubts):
-                    _tell(f"{case.name}:", note)
-                for trial in prepared.trials:
-                    for name, network in models.items():
-                        _tell(f"{case.name}:", f"scoring {name}")
-                        score = trial.score(Denoiser(network))
-                        result = asdict(score) | {
-                            "averages": score.averages,
-                            "file": str(case.path),
-                            "model": name,
-                            "sha256": network.sha256,
-                            "complex": network.info.complex,
-                            "notes": prepared.doubts,
-                        }
-                        if isinstance(trial, RepeatTrial):
-                            result["repeats"] = trial.names
-                            result["motion_voxels"] = trial.matched.motion_voxels
-                            result["changed_share"] = trial.matched.changed_share
-                        results.append(result)
-                        lines.append(f"{case.name}  {name}  {_describe(result)}")
+                for result in _score_case(case, models):
+                    results.append(result)
         except InputError as error:
             if len(cases) == 1:
                 raise
             _tell("coil2coil: skipped", str(error))
             n_failed += 1
     if as_json:
-        print(json.dumps(results[0] if len(cases) == len(results) == 1 else results, indent=2))
-    elif lines:
-        print("\n".join(lines))
+        objects = [result.fields for result in results]
+        print(json.dumps(objects[0] if len(cases) == len(objects) == 1 else objects, indent=2))
+    else:
+        for result in results:
+            print(result.line)
     raise Exit(1 if n_failed else 0)
+
+
+def _score_case(case: "Case", models: Mapping[str, "Model"]) -> Iterator[_Scored]:
+    """Score every model on each of the case's trials, and print the notes and the progress."""
+    from coil2coil.denoising.denoiser import Denoiser
+    from coil2coil.evaluation.repeats.trial import RepeatTrial
+
+    prepared = case.prepare()
+    for note in (*prepared.notes, *prepared.doubts):
+        _tell(f"{case.name}:", note)
+    for trial in prepared.trials:
+        for name, model in models.items():
+            _tell(f"{case.name}:", f"scoring {name}")
+            score = trial.score(Denoiser(model))
+            fields = asdict(score) | {
+                "averages": score.averages,
+                "file": str(case.path),
+                "model": name,
+                "sha256": model.sha256,
+                "complex": model.info.complex,
+                "notes": prepared.doubts,
+            }
+            if isinstance(trial, RepeatTrial):
+                fields["repeats"] = trial.names
+                fields["motion_voxels"] = trial.matched.motion_voxels
+                fields["changed_share"] = trial.matched.changed_share
+            yield _Scored(f"{case.name}  {name}  {_describe(score)}", fields)
 
 
 def _tell(subject: str, message: str) -> None:
     print(subject, with_flags(message), file=sys.stderr)
 
 
-def _describe(result: dict[str, Any]) -> str:
-    bound = "at least " if result["at_least"] else ""
+def _describe(score: "Score") -> str:
+    from coil2coil.evaluation.repeats.score import RepeatScore
+
+    bound = "at least " if score.at_least else ""
     text = (
-        f"gain {bound}{result['gain_db']:.2f} ± {result['gain_db_error']:.2f} dB in {result['n_voxels']:,} voxels, "
-        f"worth {bound}{result['averages']:.1f} averages"
+        f"gain {bound}{score.gain_db:.2f} ± {score.gain_db_error:.2f} dB in {score.n_voxels:,} voxels, "
+        f"worth {bound}{score.averages:.1f} averages"
     )
-    if result.get("noise_map_ratio") is not None:
-        text += f"; its noise map reads {result['noise_map_ratio']:.2f} times the repeats' own noise"
+    if isinstance(score, RepeatScore) and score.noise_map_ratio is not None:
+        text += f"; its noise map reads {score.noise_map_ratio:.2f} times the repeats' own noise"
     return text

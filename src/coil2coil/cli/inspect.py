@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
@@ -13,6 +13,7 @@ from coil2coil.errors import InputError
 from coil2coil.raw.layout import Layout
 
 if TYPE_CHECKING:
+    from coil2coil.evaluation.summary import ScanFacts
     from coil2coil.series.series import Series
 
 
@@ -38,7 +39,7 @@ def inspect(
         print(load_model(path).describe())
         return
 
-    from coil2coil.evaluation.summary import summarise
+    from coil2coil.evaluation.summary import inspect_scan
     from coil2coil.files import atomic_write
     from coil2coil.raw.readers import naming, read_scan, shown
 
@@ -47,23 +48,25 @@ def inspect(
     if picture and picture.exists() and not overwrite:
         raise InputError(f"{picture} exists; choose another name, or add --overwrite")
     with naming(path):
-        summary = summarise(read_scan(path, layout))
-        facts = summary.facts | ({"snr": _snr(summary.images)} if summary.images else {})
+        inspection = inspect_scan(read_scan(path, layout))
+        facts = inspection.facts.copy()
+        if inspection.images:
+            facts["snr"] = _snr(inspection.images)
     rows = list(_rows(facts))
-    if picture and summary.example:
-        from coil2coil.evaluation.picture import draw
+    if picture and inspection.example:
+        from coil2coil.evaluation.picture import draw_slice
 
         with atomic_write(picture, overwrite=overwrite) as stream:
-            stream.write(draw(summary.example))
-    if summary.example:
+            stream.write(draw_slice(inspection.example))
+    if inspection.example:
         rows.append(("picture", str(picture or "add --picture FILE.png to see the image, the coils and one pair")))
     print(json.dumps(facts, indent=2) if as_json else "\n".join(f"{name:<13}{text}" for name, text in rows))
-    if picture and not summary.example:
+    if picture and not inspection.example:
         raise InputError(f"{shown(path)}: no picture, since it cannot be reconstructed: {facts['why_not']}")
 
 
 def _snr(images: "Series") -> float | None:
-    """As `denoise` reports it, which takes the signal from the denoised image."""
+    """Measure the SNR as `denoise` reports it, with the signal taken from the denoised image."""
     from coil2coil.denoising.denoiser import Denoiser
     from coil2coil.denoising.model import load_model
     from coil2coil.study.measures import measure, typical
@@ -72,18 +75,29 @@ def _snr(images: "Series") -> float | None:
     return measures.snr if measures else None
 
 
-def _rows(facts: dict[str, Any]) -> Iterator[tuple[str, str]]:
+def _rows(facts: "ScanFacts") -> Iterator[tuple[str, str]]:
+    """Give the facts as the label and the text of each printed row."""
     yield "format", facts["format"]
-    yield from (("note", with_flags(note)) for note in facts["notes"])
-    yield "coils", f"{facts['n_coils']}" + (f", {facts['dead_coils']} without data" if facts.get("dead_coils") else "")
-    yield "matrix", "{} × {} (phase × {})".format(*facts["matrix"], "partition" if facts["turned"] else "readout")
-    yield "slices", f"{facts['n_slices']}" + f", in each of {facts['n_volumes']} volumes" * (facts["n_volumes"] > 1)
-    size = facts["voxel_size_mm"]
-    yield "voxel", "{1:.3g} × {2:.3g} × {0:.3g} mm".format(*size) if size else "size unknown"
+    for note in facts["notes"]:
+        yield "note", with_flags(note)
+    dead_coils = f", {facts['dead_coils']} without data" if facts.get("dead_coils") else ""
+    yield "coils", f"{facts['n_coils']}{dead_coils}"
+    rows, cols = facts["matrix"]
+    yield "matrix", f"{rows} × {cols} (phase × {'partition' if facts['turned'] else 'readout'})"
+    volumes = f", in each of {facts['n_volumes']} volumes" if facts["n_volumes"] > 1 else ""
+    yield "slices", f"{facts['n_slices']}{volumes}"
+    if size := facts["voxel_size_mm"]:
+        thickness, height, width = size
+        yield "voxel", f"{height:.3g} × {width:.3g} × {thickness:.3g} mm"
+    else:
+        yield "voxel", "size unknown"
     yield "orientation", "known" if facts["oriented"] else "unknown"
     if "sampled" in facts:
-        kind = f"{facts['acceleration']}-fold accelerated with {facts['calibration_lines']} calibration lines"
-        yield "sampling", "{}, over {} × {}".format(kind if facts["calibration_lines"] else "full", *facts["sampled"])
+        kind = "full"
+        if facts["calibration_lines"]:
+            kind = f"{facts['acceleration']}-fold accelerated with {facts['calibration_lines']} calibration lines"
+        sampled_rows, sampled_cols = facts["sampled"]
+        yield "sampling", f"{kind}, over {sampled_rows} × {sampled_cols}"
     if "noise_source" in facts:
         yield "noise from", facts["noise_source"]
         yield "correlation", f"{facts['correlation_mean']:.2f} between channels, at most {facts['correlation_max']:.2f}"
@@ -96,4 +110,5 @@ def _rows(facts: dict[str, Any]) -> Iterator[tuple[str, str]]:
             "null space",
             f"{facts['null_energy']:.2f} times the noise; {facts['usable_share']:.0%} of the tissue usable",
         )
-    yield "can train", "yes" if facts["can_train"] else f"no: {with_flags(facts['why_not'])}"
+    why_not = facts["why_not"]
+    yield "can train", f"no: {with_flags(why_not)}" if why_not else "yes"

@@ -65,7 +65,16 @@ def make_layout(
     names = None if axes is None else tuple(name.strip().lower() for name in axes.split(","))
     with parsing("`voxel_size` is three lengths in mm, as in 0.9,0.9,3"):
         lengths = None if voxel_size is None else tuple(map(float, voxel_size.split(",")))
-    return Layout(variable, names, domain, line_order, sequence, reference_lines, noise_samples, lengths)
+    return Layout(
+        variable=variable,
+        axes=names,
+        domain=domain,
+        line_order=line_order,
+        sequence=sequence,
+        reference_lines=reference_lines,
+        noise_samples=noise_samples,
+        voxel_size=lengths,
+    )
 
 
 def with_layout_options(command: Callable[..., None]) -> Callable[..., None]:

@@ -1,6 +1,10 @@
-"""Two images with the same signal and independent noise, from one multi-coil slice. See docs/method.md."""
+"""Training pairs: two images with the same signal and independent noise, from one multi-coil slice.
+
+Reference: Park et al., "Coil2Coil", arXiv:2208.07552, for `paper_pair`.
+"""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,10 +16,16 @@ from coil2coil.coils.white_noise import complex_noise
 from coil2coil.coils.whitening import mix
 from coil2coil.errors import InputError
 
+MIN_UNSHARED_VARIANCE = 1e-6
+"""Where 1 − ρ² of the two halves' noise is smaller, it is rounding error, and the label cannot be decorrelated."""
+
 
 @dataclass(frozen=True)
 class Pair:
-    """All (rows, cols). The loss is |label_sensitivity · f(input) − input_sensitivity · label|² within `mask`."""
+    """An input and its label. All arrays are (rows, cols).
+
+    The loss for a network f is |label_sensitivity · f(input) − input_sensitivity · label|², within `mask`.
+    """
 
     input: np.ndarray
     label: np.ndarray
@@ -24,54 +34,94 @@ class Pair:
     mask: np.ndarray
 
 
+class NoiseMoments(NamedTuple):
+    """The second moments of the noise in the combinations of two groups of coils J and K, each (rows, cols)."""
+
+    variance_j: np.ndarray
+    variance_k: np.ndarray
+    covariance: np.ndarray
+
+
 def split_coils(n_coils: int, rng: np.random.Generator) -> list[np.ndarray]:
-    """Two random halves."""
+    """Split the coils' indices into two random halves. Of an odd number, either half may get the extra one."""
     return np.split(rng.permutation(n_coils), [(n_coils + rng.integers(2)) // 2])
 
 
-def noise_moments(maps: np.ndarray, covariance: np.ndarray, j: np.ndarray, k: np.ndarray) -> list[np.ndarray]:
-    """σ²_J, σ²_K and σ²_JK of the complex noise in the combinations of the coils `j` and `k`."""
-    return [inner(maps[a], mix(covariance[np.ix_(a, b)], maps[b])).real for a, b in ((j, j), (k, k), (j, k))]
+def noise_moments(maps: np.ndarray, covariance: np.ndarray, j: np.ndarray, k: np.ndarray) -> NoiseMoments:
+    """Compute σ²_J = s_Jᴴ Ψ_JJ s_J, σ²_K likewise, and σ²_JK = Re(s_Jᴴ Ψ_JK s_K).
+
+    Args:
+        maps: The sensitivities s, (n_coils, rows, cols).
+        covariance: Ψ, (n_coils, n_coils).
+        j: The indices of the coils in J.
+        k: The indices of the coils in K.
+    """
+
+    def moment(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+        return inner(maps[left], mix(covariance[np.ix_(left, right)], maps[right])).real
+
+    return NoiseMoments(moment(j, j), moment(k, k), moment(j, k))
 
 
 def paper_pair(slice: CoilSlice, rng: np.random.Generator, *, decorrelate: bool = True) -> Pair:
-    """Magnitudes of two random halves of the coils (Park et al., Eq. 1 to 4, with its two misprints put right)."""
+    """Make the Coil2Coil paper's pair from two random halves J and K of the coils (its Eq. 1 to 4).
+
+    The input is I_J = |s_Jᴴ y_J|, with the sensitivity S_J = Σ|s_j|², and likewise for K. The label is
+
+        α I_J + β I_K,   with α = −σ²_JK / D,   β = σ²_J / D,   D = √(σ²_J σ²_K − σ⁴_JK)
+
+    Its noise is uncorrelated with the input's, and its sensitivity is α S_J + β S_K. The paper misprints both
+    sensitivities, and these are the corrected forms. Without `decorrelate`, the label is I_K.
+    """
     if slice.acceleration > 1:
         raise InputError("the paper's pair needs a fully sampled scan; use the method c2c-null for an accelerated one")
     j, k = split_coils(len(slice.images), rng)
-    maps_j, maps_k = slice.maps[j], slice.maps[k]
-    input, label = np.abs(inner(maps_j, slice.images[j])), np.abs(inner(maps_k, slice.images[k]))
-    sensitivity_j, sensitivity_k = power(maps_j).sum(0), power(maps_k).sum(0)
+    image_j = np.abs(inner(slice.maps[j], slice.images[j]))
+    image_k = np.abs(inner(slice.maps[k], slice.images[k]))
+    sensitivity_j = power(slice.maps[j]).sum(0)
+    sensitivity_k = power(slice.maps[k]).sum(0)
     if not decorrelate:
-        return Pair(input, label, sensitivity_j, sensitivity_k, np.array(slice.mask))
+        return Pair(image_j, image_k, sensitivity_j, sensitivity_k, np.array(slice.mask))
 
     covariance = slice.covariance / np.trace(slice.covariance).real  # α and β do not depend on its scale
-    variance_j, variance_k, shared = noise_moments(slice.maps, covariance, j, k)
-    determinant = variance_j * variance_k - shared**2
-    defined = determinant > 1e-6 * variance_j * variance_k
-    root = np.sqrt(np.where(defined, determinant, np.inf))
-    alpha, beta = -shared / root, variance_j / root
-    sensitivity = alpha * sensitivity_j + beta * sensitivity_k
-    return Pair(input, alpha * input + beta * label, sensitivity_j, sensitivity, slice.mask & defined)
+    moments = noise_moments(slice.maps, covariance, j, k)
+    determinant = moments.variance_j * moments.variance_k - moments.covariance**2
+    is_defined = determinant > MIN_UNSHARED_VARIANCE * moments.variance_j * moments.variance_k
+    root = np.sqrt(np.where(is_defined, determinant, np.inf))
+    alpha = -moments.covariance / root
+    beta = moments.variance_j / root
+    label = alpha * image_j + beta * image_k
+    label_sensitivity = alpha * sensitivity_j + beta * sensitivity_k
+    return Pair(image_j, label, sensitivity_j, label_sensitivity, slice.mask & is_defined)
 
 
 def null_pair(slice: CoilSlice, rng: np.random.Generator, *, a: float = 0.5, complex: bool = False) -> Pair:
-    """x̂ + a·z and x̂ − z/a. Unless `complex`, the input is a magnitude and the label is real, without Rician bias."""
+    """Make the pair x̂ + a·z and x̂ − z/a, from the combination x̂ of all coils and noise z from their null space.
+
+    Args:
+        slice: The coil images, which may be accelerated.
+        rng: Draws the directions in the null space.
+        a: The input has 1 + a² times the noise variance of x̂, and the label 1 + 1/a² times.
+        complex: Keep both complex. Otherwise the input is a magnitude, and the label is real, without Rician bias.
+    """
     unfolding = slice.unfolding()
-    input, label = recorrupt(unfolding.image, draw_noise(unfolding, rng), a)
-    ones = np.ones(input.shape, np.float32)
+    pair = recorrupt(unfolding.image, draw_noise(unfolding, rng), a)
+    ones = np.ones(pair.input.shape, np.float32)
     if complex:
-        return Pair(input, label, ones, ones, np.array(slice.mask))
-    label, valid = real_label(input, label, (1 + a**2) * unfolding.variance)
-    return Pair(np.abs(input), label, ones, ones, slice.mask & valid)
+        return Pair(pair.input, pair.label, ones, ones, np.array(slice.mask))
+    label = real_label(pair.input, pair.label, (1 + a**2) * unfolding.variance)
+    return Pair(np.abs(pair.input), label.values, ones, ones, slice.mask & label.valid)
 
 
 def draw_noise(unfolding: Unfolding, rng: np.random.Generator) -> np.ndarray:
-    """z (rows, cols): measured noise with the covariance of x̂'s, g-factor included, and independent of it."""
+    """Measure noise z, (rows, cols), that has the covariance of x̂'s noise, g-factor included, and is independent of it.
+
+    As x̂ = T⁻¹Bᴴy, so z = T⁻¹Qᴴy, where Q holds R random orthonormal directions outside B. That takes 2R coils.
+    """
     if unfolding.acceleration == 1:
         return unfolding.unfold([null_noise(unfolding.whitened, unfolding.basis[0], rng)])
-    directions = list(unfolding.basis)
+    directions: list[np.ndarray] = []
     for _ in range(unfolding.acceleration):
         vector = complex_noise((len(unfolding.whitened), 1, 1), rng)
-        directions.append(orthonormalise(vector, directions)[0])
-    return unfolding.unfold([inner(d, unfolding.residual) for d in directions[unfolding.acceleration :]])
+        directions.append(orthonormalise(vector, [*unfolding.basis, *directions]).direction)
+    return unfolding.unfold([inner(direction, unfolding.residual) for direction in directions])

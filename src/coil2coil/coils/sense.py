@@ -1,50 +1,72 @@
-"""Splitting coil images into the part that the maps explain, and the rest: the null space."""
+"""SENSE: splitting coil images into the part that the sensitivities explain, and the rest, which is the null space."""
 
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from coil2coil.coils.fourier import total_power
-from coil2coil.coils.whitening import covariance_power, mix
+from coil2coil.coils.whitening import covariance_power, mix, rms_noise_std
 
-_LEAST_INDEPENDENT = 0.03  # caps the noise where aliased voxels, mostly of air, have the same sensitivity
+MIN_INDEPENDENT_SHARE = 0.03
+"""The least share of an alias's sensitivity that counts as orthogonal to the aliases before it. Empirical.
+
+It bounds the noise where aliased voxels, mostly of air, have the same sensitivity and SENSE would be singular.
+"""
 
 
 class Unfolding:
-    """Optimal coil combination, which for an accelerated scan is SENSE (Pruessmann et al., 1999).
+    """The optimal combination of the coils, which for an accelerated scan is SENSE.
 
-    With acceleration R, the R voxels that alias together form one folded voxel, so folded arrays have rows / R rows.
-    Their whitened sensitivities S (n_coils × R) are factored as `basis` · `triangle` by Gram–Schmidt, which varies
-    smoothly from voxel to voxel.
+    With the acceleration R, the R voxels that alias together form one "folded" voxel, so folded arrays have rows / R
+    rows. Let S, (n_coils × R), be their whitened sensitivities and y the whitened data. Gram–Schmidt factors S = B T,
+    with B orthonormal and T upper triangular, and both vary smoothly from voxel to voxel. Then
+
+        x̂ = (SᴴS)⁻¹ Sᴴ y = T⁻¹ Bᴴ y        residual = y − B Bᴴ y
+
+    Args:
+        images: Coil images, (n_coils, rows, cols). Only the first rows / R rows are read, since the others repeat them.
+        maps: Sensitivities, (n_coils, rows, cols).
+        covariance: Ψ of one voxel of `images`, (n_coils, n_coils).
+        acceleration: R.
+
+    Attributes:
+        noise_std: The root mean square of the channels' noise, in the data's units.
+        whitened: y, (n_coils, folded rows, cols), with noise of unit variance.
+        basis: The R columns of B, each (n_coils, folded rows, cols).
+        triangle: The R columns of T. Each lists its entries down to the diagonal, as (folded rows, cols) arrays.
+
+    References: Roemer et al., Magn Reson Med 16:192, 1990; Pruessmann et al., Magn Reson Med 42:952, 1999.
     """
 
     def __init__(self, images: np.ndarray, maps: np.ndarray, covariance: np.ndarray, acceleration: int = 1) -> None:
         self.acceleration = acceleration
-        self.unit = float(np.trace(covariance).real / len(covariance)) ** 0.5
-        whiten = covariance_power(covariance / self.unit**2, -0.5)
-        self.whitened = mix(whiten / self.unit, images[:, : maps.shape[1] // acceleration])
-        self.basis: list[np.ndarray] = []  # R arrays (n_coils, folded rows, cols)
-        self.triangle: list[list[np.ndarray]] = []  # by column: its entries down to the diagonal
+        self.noise_std = rms_noise_std(covariance)
+        whiten = covariance_power(covariance / self.noise_std**2, -0.5)
+        self.whitened = mix(whiten / self.noise_std, images[:, : maps.shape[1] // acceleration])
+        self.basis: list[np.ndarray] = []
+        self.triangle: list[list[np.ndarray]] = []
         for alias in np.split(mix(whiten, maps), acceleration, axis=1):
-            direction, column = orthonormalise(alias, self.basis)
+            step = orthonormalise(alias, self.basis)
+            diagonal = step.length
             if self.basis:
-                column[-1] = np.maximum(column[-1], _LEAST_INDEPENDENT * np.sqrt(total_power(alias)))
-            self.basis.append(direction)
-            self.triangle.append(column)
+                diagonal = np.maximum(diagonal, MIN_INDEPENDENT_SHARE * np.sqrt(total_power(alias)))
+            self.basis.append(step.direction)
+            self.triangle.append([*step.coordinates, diagonal])
 
     @property
     def n_null(self) -> int:
-        """The dimension of the null space."""
+        """The dimension of the null space, n_coils − R."""
         return len(self.whitened) - self.acceleration
 
     @cached_property
     def coefficients(self) -> list[np.ndarray]:
-        """The whitened data along each vector of the basis: R folded arrays."""
+        """Bᴴy, the whitened data along each vector of the basis: R folded arrays."""
         return [inner(direction, self.whitened) for direction in self.basis]
 
     @cached_property
     def residual(self) -> np.ndarray:
-        """The whitened data within the null space: (n_coils, folded rows, cols)."""
+        """The whitened data within the null space, y − B Bᴴ y: (n_coils, folded rows, cols)."""
         rest = self.whitened
         for direction, coefficient in zip(self.basis, self.coefficients, strict=True):
             rest = rest - direction * coefficient
@@ -52,50 +74,71 @@ class Unfolding:
 
     @cached_property
     def null_energy(self) -> np.ndarray:
-        """Energy per null direction, folded: 1 on average where there is only noise."""
+        """|residual|² / n_null, (folded rows, cols). Its expected value is 1 where the null space holds only noise."""
         return total_power(self.residual) / self.n_null
 
     @cached_property
     def image(self) -> np.ndarray:
-        """x̂ (rows, cols), in the data's own units."""
+        """x̂, (rows, cols), in the data's own units."""
         return self.unfold(self.coefficients)
 
     @cached_property
     def variance(self) -> np.ndarray:
-        """The complex noise variance of x̂ (rows, cols), g-factor included."""
+        """The complex noise variance of x̂, (rows, cols): the diagonal of (SᴴS)⁻¹ = T⁻¹T⁻ᴴ, g-factor included."""
         ones = np.ones(self.whitened.shape[1:], np.float32)
-        units = np.eye(self.acceleration, dtype=np.float32)
-        return np.sum([np.abs(self.unfold([ones * u for u in unit])).astype(float) ** 2 for unit in units], axis=0)
+        squares = []
+        for unit_vector in np.eye(self.acceleration, dtype=np.float32):
+            column_of_inverse = self.unfold([ones * entry for entry in unit_vector])
+            squares.append(np.abs(column_of_inverse).astype(float) ** 2)
+        return np.sum(squares, axis=0)
 
     def unfold(self, coefficients: list[np.ndarray]) -> np.ndarray:
-        """Solve `triangle` · x = coefficients, and lay the aliases out as (rows, cols)."""
-        rest, aliases = list(coefficients), []
-        for column in reversed(self.triangle):
-            aliases.append(rest.pop() / column[-1])
-            rest = [value - entry * aliases[-1] for value, entry in zip(rest, column, strict=False)]
-        return np.concatenate(aliases[::-1]) * self.unit
+        """Solve T x = `coefficients` (R folded arrays) by back substitution, and lay x out as (rows, cols)."""
+        rest = list(coefficients)
+        aliases: list[np.ndarray] = []
+        for *above_diagonal, diagonal in reversed(self.triangle):
+            alias = rest.pop() / diagonal
+            rest = [value - entry * alias for value, entry in zip(rest, above_diagonal, strict=True)]
+            aliases.insert(0, alias)
+        return np.concatenate(aliases) * self.noise_std
 
     def tile(self, folded: np.ndarray) -> np.ndarray:
-        """Repeat a folded array at each of its aliases."""
+        """Repeat a folded array at each of its aliases: (folded rows, cols) -> (rows, cols)."""
         return np.tile(folded, (self.acceleration, 1))
 
 
+class Projection(NamedTuple):
+    """A vector v in each voxel, split as v = Σ coordinates[i] · basis[i] + remainder."""
+
+    remainder: np.ndarray
+    coordinates: list[np.ndarray]
+
+
+class GramSchmidtStep(NamedTuple):
+    """A vector v in each voxel, split as v = Σ coordinates[i] · basis[i] + length · direction, with |direction| = 1."""
+
+    direction: np.ndarray
+    length: np.ndarray
+    coordinates: list[np.ndarray]
+
+
 def inner(left: np.ndarray, right: np.ndarray) -> np.ndarray:
-    """leftᴴ right along the coil axis."""
+    """Return the inner product leftᴴ right along the coil axis: (n_coils, ...) -> (...)."""
     return (left.conj() * right).sum(0)
 
 
-def project_out(vector: np.ndarray, basis: list[np.ndarray]) -> tuple[np.ndarray, list[np.ndarray]]:
-    """In each voxel, the part of `vector` that is orthogonal to an orthonormal basis, and its coordinates in that."""
+def project_out(vector: np.ndarray, basis: list[np.ndarray]) -> Projection:
+    """In each voxel, remove from `vector`, (n_coils, ...), its parts along an orthonormal basis of such vectors."""
     coordinates = []
     for direction in basis:
-        coordinates.append(inner(direction, vector))
-        vector = vector - direction * coordinates[-1]
-    return vector, coordinates
+        coordinate = inner(direction, vector)
+        vector = vector - direction * coordinate
+        coordinates.append(coordinate)
+    return Projection(vector, coordinates)
 
 
-def orthonormalise(vector: np.ndarray, basis: list[np.ndarray]) -> tuple[np.ndarray, list[np.ndarray]]:
-    """One Gram–Schmidt step per voxel: the new unit vector, and `vector`'s coordinates in the grown basis."""
-    vector, coordinates = project_out(vector, basis)
-    length = np.maximum(np.sqrt(total_power(vector)), np.finfo(np.float32).tiny)
-    return vector * (1 / length), [*coordinates, length]
+def orthonormalise(vector: np.ndarray, basis: list[np.ndarray]) -> GramSchmidtStep:
+    """In each voxel, find the unit vector that `vector`, (n_coils, ...), adds to an orthonormal basis."""
+    projection = project_out(vector, basis)
+    length = np.maximum(np.sqrt(total_power(projection.remainder)), np.finfo(np.float32).tiny)
+    return GramSchmidtStep(projection.remainder * (1 / length), length, projection.coordinates)

@@ -1,4 +1,4 @@
-"""One calibrated slice: all that the training pairs and the score need."""
+"""One calibrated multi-coil slice: all that the training pairs and the score need."""
 
 from dataclasses import dataclass
 
@@ -9,16 +9,32 @@ from coil2coil.coils.sense import Unfolding, inner
 
 @dataclass(frozen=True)
 class CoilSlice:
-    images: np.ndarray  # (n_coils, rows, cols) complex64, not whitened; aliased along the rows if accelerated
-    maps: np.ndarray  # (n_coils, rows, cols) complex64, of unit length in every voxel, with a smooth phase
-    covariance: np.ndarray  # (n_coils, n_coils), E[n nᴴ] of one voxel of `images`
-    mask: np.ndarray  # (rows, cols) bool: tissue whose null space holds only noise
-    acceleration: int = 1  # divides the number of rows
-    covariance_error: float = 0.0  # relative standard error of the noise variance along one direction
+    """Coil images with their sensitivities and their noise.
+
+    Attributes:
+        images: (n_coils, rows, cols) complex64, not whitened. They are aliased along the rows if accelerated.
+        maps: The sensitivities, (n_coils, rows, cols) complex64, of unit length in every voxel and smooth in phase.
+        covariance: Ψ = E[n nᴴ] of one voxel of `images`, (n_coils, n_coils).
+        mask: (rows, cols) bool: the tissue whose null space holds only noise.
+        acceleration: The number of voxels that alias together. It divides the number of rows.
+        covariance_error: The relative standard error of the noise variance along one direction in channel space.
+    """
+
+    images: np.ndarray
+    maps: np.ndarray
+    covariance: np.ndarray
+    mask: np.ndarray
+    acceleration: int = 1
+    covariance_error: float = 0.0
 
     def unfolding(self) -> Unfolding:
+        """Split the images into their SENSE solution and their null space."""
         return Unfolding(self.images, self.maps, self.covariance, self.acceleration)
 
     def combined(self, *, optimal: bool = True) -> np.ndarray:
-        """The best image x̂, or the paper's Σ sᴴy: (rows, cols) complex64, on the scale of the sum of squares."""
+        """Combine the coils into one (rows, cols) complex64 image, on the scale of the root sum of squares.
+
+        Args:
+            optimal: Give x̂, which weighs the coils by their noise. Otherwise give sᴴy, as the Coil2Coil paper does.
+        """
         return self.unfolding().image if optimal else inner(self.maps, self.images)

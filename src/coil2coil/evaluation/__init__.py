@@ -1,1 +1,1 @@
-"""Measures of what a denoiser did."""
+"""Scoring a denoiser without a clean image: from the coils' null space, or from repeated acquisitions."""

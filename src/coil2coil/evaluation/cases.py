@@ -33,6 +33,8 @@ class PreparedCase:
 
 @dataclass(frozen=True)
 class Case:
+    """A scan or a group of repeats that has been found, but not yet read."""
+
     name: str  # for messages; it holds no identifier of the patient
     path: Path | None  # its first file
     prepare: Callable[[], PreparedCase]
@@ -41,7 +43,7 @@ class Case:
 def find_cases(
     sources: Sequence[Any], layout: Layout, *, repeats: bool, mask: str | Path, volume: int, seed: int
 ) -> tuple[list[Case], list[tuple[str, str]]]:
-    """The cases, none of which is read yet, and the name and reason of whatever belongs to none."""
+    """Find the cases without reading them. Also return the name and the reason of whatever belongs to none."""
     if not repeats:
         scans = find_scans(sources, layout)
         prepare = partial(_prepare_scan, mask=mask, volume=volume, seed=seed)
@@ -55,7 +57,8 @@ def find_cases(
 
 def _prepare_scan(source: ScanSource, *, mask: str | Path, volume: int, seed: int) -> PreparedCase:
     scan = source.read()
-    reconstruction, notes = Reconstruction(scan), list(scan.notes)
+    reconstruction = Reconstruction(scan)
+    notes = list(scan.notes)
     doubts = reconstruction.findings.notes
     if scan.n_volumes > 1:
         notes.append(f"scoring volume {volume} of {scan.n_volumes}")

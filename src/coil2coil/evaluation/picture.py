@@ -7,18 +7,25 @@ from scipy import ndimage
 
 from coil2coil.coils.pairs import null_pair
 from coil2coil.evaluation.sheet import Panel, contact_sheet
-from coil2coil.evaluation.summary import Example
+from coil2coil.evaluation.summary import InspectedSlice
 
 COLUMNS = 6
 PANEL_SIDE = 256
 """Pixels."""
 KSPACE_DECADES = 4
+WHITE_QUANTILE = 0.995
+COIL_WHITE_QUANTILE = 0.998
+"""These quantiles of the combined image and of the coil images are drawn as white."""
+NULL_ENERGY_WINDOW = 5
+NULL_ENERGY_WHITE = 3
+DIFFERENCE_SIGMAS = 8
+"""The difference of a pair is drawn within so many standard deviations of the image's complex noise."""
 
 
-def draw(example: Example) -> bytes:
-    """A PNG: the image and its k-space, then some coils with their maps, then what training would take from them."""
+def draw_slice(example: InspectedSlice) -> bytes:
+    """Draw a PNG of the image and its k-space, some coils with their maps, and what training takes from them."""
     image = example.reconstructed
-    white = float(np.quantile(np.abs(image.image), 0.995))
+    white = float(np.quantile(np.abs(image.image), WHITE_QUANTILE))
     kspace = np.linalg.norm(image.fitted.kspace / np.abs(image.fitted.kspace).max(), axis=0)
     rows = [
         [
@@ -32,13 +39,13 @@ def draw(example: Example) -> bytes:
     return contact_sheet(rows, PANEL_SIDE)
 
 
-def _coil_rows(example: Example) -> list[list[Panel]]:
-    """An accelerated scan's coils are shown with the skipped lines filled in."""
+def _coil_rows(example: InspectedSlice) -> list[list[Panel]]:
+    """Show some coils with their maps. An accelerated scan's coils have their skipped lines filled in."""
     images, maps = example.reconstructed.coils.images, example.reconstructed.coils.maps
     if len(images) == 1:
         return []
     shown = np.unique(np.linspace(0, len(images) - 1, COLUMNS).round().astype(int))
-    white = float(np.quantile(np.abs(images), 0.998))
+    white = float(np.quantile(np.abs(images), COIL_WHITE_QUANTILE))
     return [
         [Panel(f"coil {coil + 1}", np.abs(images[coil]), 0, white) for coil in shown],
         [Panel("its map", np.abs(maps[coil]), 0, float(np.abs(maps).max())) for coil in shown],
@@ -46,20 +53,21 @@ def _coil_rows(example: Example) -> list[list[Panel]]:
     ]
 
 
-def _training_rows(example: Example, white: float) -> list[list[Panel]]:
-    """The pair is shown within its mask, which is all that the loss sees."""
+def _training_rows(example: InspectedSlice, white: float) -> list[list[Panel]]:
+    """Show the mask, the null space and one pair. The pair is masked, since that is all that the loss sees."""
     if example.calibrated is None:
         return []
     coils = example.calibrated.slice
-    unfolding, pair = coils.unfolding(), null_pair(coils, np.random.default_rng(0))
-    null_energy = unfolding.tile(ndimage.uniform_filter(unfolding.null_energy, 5))
-    noise_range = 8 * float(np.sqrt(np.median(unfolding.variance)))
+    unfolding = coils.unfolding()
+    pair = null_pair(coils, np.random.default_rng(0))
+    null_energy = unfolding.tile(ndimage.uniform_filter(unfolding.null_energy, NULL_ENERGY_WINDOW))
+    noise_range = DIFFERENCE_SIGMAS * float(np.sqrt(np.median(unfolding.variance)))
     panels = [
         Panel("mask (grey: left out)", example.calibrated.tissue + 1.0 * coils.mask, 0, 2),
-        Panel("null space / noise, 0 to 3", null_energy, 0, 3),
+        Panel(f"null space / noise, 0 to {NULL_ENERGY_WHITE}", null_energy, 0, NULL_ENERGY_WHITE),
         Panel("a pair's input", pair.input * pair.mask, 0, white),
         Panel("its label", pair.label * pair.mask, 0, white),
         Panel("input less label", (pair.input - pair.label) * pair.mask, -noise_range, noise_range),
     ]
-    folding = example.reconstructed.fitted.folding
-    return [[replace(panel, values=folding.on_scan_grid(panel.values)) for panel in panels]]
+    grid = example.reconstructed.fitted.grid
+    return [[replace(panel, values=grid.on_scan_grid(panel.values)) for panel in panels]]

@@ -1,4 +1,4 @@
-"""Laying titled images out in one picture."""
+"""Drawing a contact sheet: titled images side by side in one PNG."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,11 +7,17 @@ from io import BytesIO
 import numpy as np
 from PIL import Image, ImageDraw
 
-TITLE_HEIGHT, GAP = 30, 6
+# In pixels.
+TITLE_HEIGHT = 30
+TITLE_GAP = 8
+FONT_SIZE = 15
+GAP = 6
 
 
 @dataclass(frozen=True)
 class Panel:
+    """One titled image, whose values are windowed from `black` to `white`."""
+
     title: str
     values: np.ndarray
     """(rows, columns). Complex values are drawn as their phase, on a colour wheel."""
@@ -28,15 +34,19 @@ class Panel:
 
 def contact_sheet(rows: Sequence[Sequence[Panel]], side: int) -> bytes:
     """A PNG of panels that all have one shape, each with `side` pixels along its longer side."""
-    shape = rows[0][0].values.shape
-    height, width = (max(1, side * n // max(shape)) for n in shape)
-    across, down = max(width, 3 * side // 4) + GAP, height + TITLE_HEIGHT + GAP
+    n_rows, n_columns = rows[0][0].values.shape
+    height = max(1, side * n_rows // max(n_rows, n_columns))
+    width = max(1, side * n_columns // max(n_rows, n_columns))
+    across = max(width, 3 * side // 4) + GAP  # a narrow image still needs room for its title
+    down = height + TITLE_HEIGHT + GAP
     sheet = Image.new("RGB", (across * max(map(len, rows)), down * len(rows)))
     for row, panels in enumerate(rows):
         for column, panel in enumerate(panels):
             middle, top = column * across + across // 2, row * down + TITLE_HEIGHT
             sheet.paste(panel.image().resize((width, height), Image.Resampling.BOX), (middle - width // 2, top))
-            ImageDraw.Draw(sheet).text((middle, top - 8), panel.title, "white", anchor="ms", font_size=15)
+            ImageDraw.Draw(sheet).text(
+                (middle, top - TITLE_GAP), panel.title, "white", anchor="ms", font_size=FONT_SIZE
+            )
     buffer = BytesIO()
     sheet.save(buffer, "PNG")
     return buffer.getvalue()

@@ -1,43 +1,133 @@
-"""What `inspect` tells about a raw scan."""
+"""Measuring the facts that `inspect` tells about a raw scan."""
 
 from dataclasses import dataclass, replace
 from math import prod
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
 
 from coil2coil.coils.whitening import correlation
 from coil2coil.errors import InputError
-from coil2coil.raw.calibration import FEWEST_VOXELS, NOTHING_USABLE, Calibrated, Calibrator
+from coil2coil.raw.calibration import FEWEST_VOXELS, NOTHING_USABLE, CalibratedSlice, Calibrator
 from coil2coil.raw.reconstruction import Reconstruction
 from coil2coil.raw.scan import Scan
-from coil2coil.raw.slice_image import SliceImage
+from coil2coil.raw.slice_reconstruction import SliceReconstruction
 from coil2coil.series.series import Series
 
-MOST_SAMPLES_MEASURED = 2**25
-"""Of a scan with more samples of k-space, only a few slices are reconstructed to tell the SNR."""
+MAX_SAMPLES_RECONSTRUCTED = 2**25
+"""Of a scan with more samples of k-space, only the probe slices are reconstructed to tell the SNR."""
+
+
+class ScanFacts(TypedDict, total=False):
+    """The output of `inspect --json`. It has no text from the header, and leaves out what could not be measured."""
+
+    format: str
+    n_coils: int
+    matrix: list[int]  # rows and columns
+    turned: bool  # whether the slices lie across the readout, so that the columns are partitions
+    n_slices: int
+    n_volumes: int
+    voxel_size_mm: tuple[float, float, float] | None  # slice, row and column
+    oriented: bool
+    notes: list[str]
+
+    dead_coils: int
+    sampled: list[int]  # the rows and columns from the first measured one to the last
+    acceleration: int
+    steps: list[int]
+    calibration_lines: int | None
+
+    noise_source: str
+    correlation_mean: float  # between the channels' noise
+    correlation_max: float
+    noise_level: float  # the standard deviation of one real component, as a root mean square over the tissue
+
+    null_energy: float  # the mean over the tissue, as a multiple of the noise variance
+    usable_share: float  # of the tissue
+    can_train: bool
+    why_not: str | None
+    snr: float | None
 
 
 @dataclass(frozen=True)
-class Example:
-    """The slice with the most tissue."""
+class InspectedSlice:
+    """One probe slice, as `denoise` reconstructs it and, if the scan gives pairs, as training takes it."""
 
-    reconstructed: SliceImage
-    calibrated: Calibrated | None  # if the scan gives training pairs
+    reconstructed: SliceReconstruction
+    calibrated: CalibratedSlice | None
 
 
 @dataclass(frozen=True)
-class Summary:
-    """`example` and `images` are None for a scan that cannot be reconstructed."""
+class Inspection:
+    """What was found out about a scan.
 
-    facts: dict[str, Any]  # plain values, and none from the header but the geometry
-    example: Example | None = None
-    images: Series | None = None  # the whole reconstruction, or a few slices of a large one
+    Attributes:
+        facts: All but the SNR, which takes a denoiser.
+        example: The probe slice with the most tissue. None if the scan cannot be reconstructed.
+        images: The whole reconstruction, or the probe slices of a large scan. None in the same case.
+    """
+
+    facts: ScanFacts
+    example: InspectedSlice | None = None
+    images: Series | None = None
 
 
-def summarise(scan: Scan) -> Summary:
-    """The noise and the mask come from up to five slices of the first volume."""
-    facts: dict[str, Any] = {
+def inspect_scan(scan: Scan) -> Inspection:
+    """Describe a scan from the probe slices of its first volume.
+
+    A damaged file raises InputError. A sound one that cannot be reconstructed or trained on gets its reason as a fact.
+    """
+    facts = _header_facts(scan)
+    for index in scan.probes:
+        scan.read(0, index)  # raises for a damaged file
+    try:
+        reconstruction = Reconstruction(scan)
+        facts["notes"] += reconstruction.findings.notes
+        calibrator = reconstruction.calibrator
+        probes = _inspect_probes(calibrator)
+    except InputError as error:
+        facts.update({"can_train": False, "why_not": str(error)})
+        return Inspection(facts)
+
+    example = max(probes, key=lambda probe: probe.reconstructed.tissue.sum())
+    calibrated = [probe.calibrated for probe in probes if probe.calibrated]
+    why_not = calibrator.why_untrainable()
+    if not why_not and sum(each.slice.mask.sum() for each in calibrated) < FEWEST_VOXELS:
+        why_not = NOTHING_USABLE
+    facts.update(_sampling_facts(calibrator))
+    if calibrator.knows_noise:
+        facts.update(_noise_facts([probe.reconstructed for probe in probes], example))
+    facts.update(_null_space_facts(calibrated))
+    facts.update({"can_train": not why_not, "why_not": why_not})
+    return Inspection(facts, example, _images_for_snr(reconstruction))
+
+
+def _inspect_probes(calibrator: Calibrator) -> list[InspectedSlice]:
+    probes = []
+    for index in calibrator.scan.probes:
+        raw = calibrator.read(0, index)
+        if raw.kspace.any():
+            reconstructed = SliceReconstruction(calibrator.fit(raw))
+            calibrated = None if calibrator.why_untrainable() else calibrator.calibrate(0, index)
+            probes.append(InspectedSlice(reconstructed, calibrated))
+    return probes
+
+
+def _images_for_snr(reconstruction: Reconstruction) -> Series:
+    scan = reconstruction.scan
+    if prod(scan.shape) <= MAX_SAMPLES_RECONSTRUCTED:
+        return reconstruction.series()
+    probes_only = replace(
+        scan,
+        shape=(1, len(scan.probes), *scan.shape[2:]),
+        load=lambda _, index: replace(scan.load(0, scan.probes[index]), band=None),
+        geometry=replace(scan.geometry, stacked=False),
+    )
+    return Reconstruction(probes_only).series()
+
+
+def _header_facts(scan: Scan) -> ScanFacts:
+    return {
         "format": scan.format,
         "n_coils": scan.n_coils,
         "matrix": list(scan.shape[-2:]),
@@ -48,47 +138,12 @@ def summarise(scan: Scan) -> Summary:
         "oriented": scan.geometry.affine is not None,
         "notes": list(scan.notes),
     }
-    for index in scan.probes:  # a broken file is an error, unlike a sound one that cannot train
-        scan.read(0, index)
-    try:
-        source = Reconstruction(scan)
-        facts["notes"] += source.findings.notes
-        calibrator = source.calibrator
-        why_not = calibrator.why_untrainable()
-        examples = [
-            Example(SliceImage(calibrator.fit(raw)), None if why_not else calibrator.calibrate(0, index))
-            for index in scan.probes
-            if (raw := calibrator.read(0, index)).kspace.any()
-        ]
-    except InputError as error:
-        return Summary(facts | {"can_train": False, "why_not": str(error)})
-    example = max(examples, key=lambda each: each.reconstructed.tissue.sum())
-    calibrated = [each.calibrated for each in examples if each.calibrated]
-    if not why_not and sum(each.slice.mask.sum() for each in calibrated) < FEWEST_VOXELS:
-        why_not = NOTHING_USABLE
-    facts |= _sampling_facts(calibrator)
-    facts |= _noise_facts([each.reconstructed for each in examples], example) if calibrator.knows_noise else {}
-    facts |= _null_space_facts(calibrated) | {"can_train": not why_not, "why_not": why_not}
-    return Summary(facts, example, _measured_images(source))
 
 
-def _measured_images(source: Reconstruction) -> Series:
-    scan = source.scan
-    if prod(scan.shape) <= MOST_SAMPLES_MEASURED:
-        return source.series()
-    few_slices = replace(
-        scan,
-        shape=(1, len(scan.probes), *scan.shape[2:]),
-        load=lambda _, index: replace(scan.load(0, scan.probes[index]), band=None),
-        geometry=replace(scan.geometry, stacked=False),
-    )
-    return Reconstruction(few_slices).series()
-
-
-def _sampling_facts(calibrator: Calibrator) -> dict[str, Any]:
+def _sampling_facts(calibrator: Calibrator) -> ScanFacts:
     sampling = calibrator.sampling
     return {
-        "dead_coils": calibrator.scan.n_coils - len(calibrator.live),
+        "dead_coils": calibrator.scan.n_coils - len(calibrator.active_coils),
         "sampled": [part.stop - part.start for part in sampling.extent],
         "acceleration": sampling.acceleration,
         "steps": list(sampling.steps),
@@ -96,19 +151,21 @@ def _sampling_facts(calibrator: Calibrator) -> dict[str, Any]:
     }
 
 
-def _noise_facts(images: list[SliceImage], example: Example) -> dict[str, Any]:
+def _noise_facts(slices: list[SliceReconstruction], example: InspectedSlice) -> ScanFacts:
     noise = example.reconstructed.fitted.noise
-    between = correlation(noise.covariance)
-    facts = {
+    correlations = correlation(noise.covariance)
+    facts: ScanFacts = {
         "noise_source": noise.source,
-        "correlation_mean": float(between.mean()),
-        "correlation_max": float(between.max()),
+        "correlation_mean": float(correlations.mean()),
+        "correlation_max": float(correlations.max()),
     }
-    variance = np.concatenate([image.variance[image.tissue] for image in images])
-    return facts | {"noise_level": float(np.sqrt(variance.mean() / 2))} if variance.size else facts
+    variance = np.concatenate([one.variance[one.tissue] for one in slices])
+    if variance.size:
+        facts["noise_level"] = float(np.sqrt(variance.mean() / 2))
+    return facts
 
 
-def _null_space_facts(calibrated: list[Calibrated]) -> dict[str, Any]:
+def _null_space_facts(calibrated: list[CalibratedSlice]) -> ScanFacts:
     n_tissue = sum(each.tissue.sum() for each in calibrated)
     if not n_tissue:
         return {}

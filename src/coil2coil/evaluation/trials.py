@@ -1,4 +1,4 @@
-"""Scoring a denoiser on the very reconstruction that `denoise` writes."""
+"""Scoring a `Denoiser` on a raw scan, with the very reconstruction that `denoise` writes."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -8,51 +8,80 @@ import numpy as np
 from coil2coil.denoising.denoiser import Denoiser
 from coil2coil.denoising.phase import ramp
 from coil2coil.errors import InputError
-from coil2coil.evaluation.score import A, Score, Trial, n_draws
+from coil2coil.evaluation.score import RECORRUPTION, Score, Trial, n_draws
+from coil2coil.raw.calibration import usable_tissue
+from coil2coil.raw.mask_kind import MaskKind
 from coil2coil.raw.reconstruction import Reconstruction
-from coil2coil.raw.slice_image import SliceImage
+from coil2coil.raw.slice_reconstruction import SliceReconstruction
 from coil2coil.series.series import Physics
+
+VOXELS_PER_TISSUE_VOXEL = 3
+"""The number of draws is chosen before the mask is known, as if a third of the voxels were tissue."""
 
 
 class ScanTrial:
-    """One volume of a scan. `mask` is "object", "brain" or a NIfTI file."""
+    """One volume of a scan, made ready for scoring.
 
-    def __init__(self, source: Reconstruction, mask: str | Path = "object", *, volume: int = 0, seed: int = 0) -> None:
-        scan, calibrator = source.scan, source.calibrator
-        if not 0 <= volume < scan.n_volumes:
-            raise InputError(f"there is no volume {volume}; the last is {scan.n_volumes - 1}")
+    Args:
+        reconstruction: Of the scan.
+        mask: "object", "brain", or a mask file.
+        volume: Which echo or repetition to score.
+        seed: Picks the draws of the noise.
+
+    Attributes:
+        trial: The image with its noise. Its linear phase is removed, since the real label needs a smooth one.
+        noise: The standard deviation of one real component of the noise in the denoiser's input.
+    """
+
+    def __init__(
+        self, reconstruction: Reconstruction, mask: str | Path = MaskKind.OBJECT, *, volume: int = 0, seed: int = 0
+    ) -> None:
+        scan, calibrator = reconstruction.scan, reconstruction.calibrator
+        scan.check_volume(volume)
         if not calibrator.knows_noise:
             raise InputError(calibrator.why_untrainable() or "")
-        region, errors = calibrator.region(mask), []
-        draws = range(n_draws(scan.n_slices * scan.shape[-2] * scan.shape[-1] // 3))
+        region = calibrator.region(mask)
+        draws = range(n_draws(scan.n_slices * scan.shape[-2] * scan.shape[-1] // VOXELS_PER_TISSUE_VOXEL))
+        summed_errors = []
 
-        def describe(one: SliceImage, index: int) -> dict[str, np.ndarray]:
-            level, leaks = one.null_space()
-            usable = one.tissue & ~leaks
-            usable &= one.fitted.noise.is_borne_out(usable.sum() / max(one.tissue.sum(), 1))
-            usable &= True if region is None else region[index]
-            errors.append(one.fitted.noise.error * usable.sum())
-            keys = ([(seed, draw), (seed, draw, 1 + index)] for draw in draws)
-            noises = {f"noise{n}": one.noise(*map(np.random.default_rng, key)) for n, key in enumerate(keys)}
-            return {"level": level, "mask": usable} | noises
+        def scoring_maps(one: SliceReconstruction, index: int) -> dict[str, np.ndarray]:
+            usable = usable_tissue(one.tissue, one.leaks, one.fitted.noise)
+            if region is not None:
+                usable &= region[index]
+            summed_errors.append(one.fitted.noise.error * usable.sum())
+            maps = {"null_energy": one.null_energy, "mask": usable}
+            for draw in draws:
+                shared, own = np.random.default_rng((seed, draw)), np.random.default_rng((seed, draw, 1 + index))
+                maps[f"noise{draw}"] = one.independent_noise(shared, own)
+            return maps
 
-        found = source.volume(volume, describe)
-        image, variance, usable = found["image"], found["variance"], found.get("mask", np.zeros(1, bool))
-        self.noise, self.series = np.sqrt((1 + A**2) * variance / 2).astype(np.float32), source.series()
-        unwound = ramp(image).conj()
-        noises = [found[f"noise{draw}"] * unwound for draw in draws if usable.any()]
-        if source.calibrator.sampling.acceleration > 1 and noises:  # generated noise is more exact than its map
-            variance = (
-                variance
-                * np.mean([2 * (z * np.sign(image * unwound).conj()).real[usable] ** 2 for z in noises])
-                / variance[usable].mean()
-            )
-        self.trial = Trial(image * unwound, variance, found.get("level", usable), usable, noises, sum(sorted(errors)))
+        maps = reconstruction.volume(volume, scoring_maps)
+        variance = maps["variance"]
+        usable = maps.get("mask", np.zeros(1, bool))  # a volume without data has none, and `Trial` refuses it
+        self.noise = np.sqrt((1 + RECORRUPTION**2) * variance / 2).astype(np.float32)
+        self.series = reconstruction.series()
+        unwinding = ramp(maps["image"]).conj()
+        image = maps["image"] * unwinding
+        noises = [maps[f"noise{draw}"] * unwinding for draw in draws if usable.any()]
+        if calibrator.sampling.acceleration > 1 and noises:
+            # The generated noise went through the exact reconstruction, so it sets the level of the approximate map.
+            along_phase = [(noise * np.sign(image).conj()).real[usable] for noise in noises]
+            variance = variance * np.mean([2 * part**2 for part in along_phase]) / variance[usable].mean()
+        summed_error = sum(sorted(summed_errors))  # sorted, so that the order of the threads does not matter
+        self.trial = Trial(image, variance, maps.get("null_energy", usable), usable, noises, summed_error)
 
     def score(self, denoiser: Denoiser) -> Score:
+        """Measure the gain. The denoiser is given the phase and the noise level, as it is by `denoise`."""
+
         def denoise(stack: np.ndarray) -> np.ndarray:
             physics = Physics(stack, self.noise, np.ones_like(self.noise))
-            series = replace(self.series, volumes=self.series.volumes[:1], read=lambda _: stack, is_complex=True)
-            return next(denoiser(replace(series, physics=lambda _: physics))).image
+            series = replace(
+                self.series,
+                volumes=self.series.volumes[:1],
+                read=lambda _: stack,
+                is_complex=True,
+                physics=lambda _: physics,
+            )
+            return next(denoiser(series)).image
 
         return self.trial.score(denoise, complex=denoiser.model.info.complex, with_phase=True)

@@ -28,10 +28,11 @@ from coil2coil.formats.stored_images import (
     shown_image,
 )
 from coil2coil.formats.volume_file import open_file
-from coil2coil.raw.layout import Layout
+from coil2coil.raw.layout import Domain, Layout
+from coil2coil.raw.limits import MAX_COILS, check_samples
 from coil2coil.raw.readers.arrays import scan_from_array
 from coil2coil.raw.readers.slabs import one_at_a_time
-from coil2coil.raw.scan import MOST_COILS, Scan, check_memory
+from coil2coil.raw.scan import Scan
 from coil2coil.raw.source import ScanSource
 from coil2coil.series.joining import Phase, same_grid, with_phase
 from coil2coil.series.kinds import Kind
@@ -46,8 +47,9 @@ SEVERAL_CHANNELS = re.compile(r"[;,-]")
 """A combined image lists its coil elements, as in "C:HEA;HEP" or "HE1-4"."""
 SHADING_WIDTH = 2.0
 """The standard deviation, in pixels, of the Gaussian that takes the noise out of a comparison of volumes."""
-MOST_USUAL_LIKENESS, MOST_LIKENESS = 0.95, 0.998
-"""Cosines between two coils' magnitudes: the most for the median pair, and for any. Time points are more alike."""
+MAX_MEDIAN_SIMILARITY = 0.95
+MAX_SIMILARITY = 0.998
+"""Limits on the cosine between two coils' magnitudes, for the median pair and for any. Time points are more alike."""
 UNCERTAIN_PHASE = "the scale of its phase images is uncertain, or they do not fit the magnitudes; export both again"
 
 Fields = dict[str, Any]
@@ -71,6 +73,8 @@ class CoilImages:
 
 @dataclass(frozen=True)
 class _ChannelFile:
+    """A volume file that is named after a channel, and holds a magnitude or a phase."""
+
     path: Path
     channel: str
     is_stated: bool  # whether the sidecar names the channel that the file's name does
@@ -86,7 +90,7 @@ def find_coil_images(volume_files: Mapping[Path, Fields], instances: Mapping[Pat
 
 
 def _find_volume_files(volume_files: Mapping[Path, Fields]) -> Iterator[CoilImages]:
-    """A file that cannot be read is in no set. Whoever opens it on its own will say what is wrong with it."""
+    """Group volume files into sets. An unreadable file joins none, and is reported by whoever opens it later."""
     named: list[_ChannelFile] = []
     sets = defaultdict(list)
     for path, fields in volume_files.items():
@@ -98,11 +102,13 @@ def _find_volume_files(volume_files: Mapping[Path, Fields]) -> Iterator[CoilImag
     for files in sets.values():
         with suppress(InputError, OSError):
             magnitudes = [file for file in files if not file.is_phase]
-            if found := _stacked_channels(files) if len(magnitudes) == 1 else _separate_channels(files):
+            found = _stacked_channels(files) if len(magnitudes) == 1 else _separate_channels(files)
+            if found:
                 yield found
 
 
 def _separate_channels(files: Sequence[_ChannelFile]) -> CoilImages | None:
+    """Recognise one magnitude file for each of several channels, all from one series."""
     channels = _single_channels({file.channel for file in files})
     magnitudes = [file for file in files if file.channel in channels and not file.is_phase]
     magnitudes.sort(key=lambda file: _natural_order(file.channel))
@@ -116,12 +122,16 @@ def _separate_channels(files: Sequence[_ChannelFile]) -> CoilImages | None:
 
 
 def _stacked_channels(files: Sequence[_ChannelFile]) -> CoilImages | None:
-    """dcm2niix's 4D file of all the channels. It looks like a time series, so its volumes' shading must tell."""
+    """Recognise dcm2niix's 4D file of all the channels.
+
+    Its header is that of a time series. But coils shade the object differently, so the cosine between the smoothed
+    middle slices of two volumes is lower for coils than for time points.
+    """
     magnitude, *phases = sorted(files, key=lambda file: file.is_phase)
     if not magnitude.is_stated or len(phases) > 1:
         return None
     series = open_on_demand(magnitude.path)
-    if not 1 < len(series.volumes) <= MOST_COILS + 1:
+    if not 1 < len(series.volumes) <= MAX_COILS + 1:
         return None
     planes = (np.nan_to_num(series.read(index)[series.shape[0] // 2]) for index in range(len(series.volumes)))
     shading = np.stack([ndimage.gaussian_filter(plane.astype(float), SHADING_WIDTH).ravel() for plane in planes])
@@ -129,8 +139,8 @@ def _stacked_channels(files: Sequence[_ChannelFile]) -> CoilImages | None:
     if not shading.any(1).all():
         return None
     shading /= np.linalg.norm(shading, axis=1, keepdims=True)
-    likeness = (shading @ shading.T)[np.triu_indices(len(series.volumes), 1)]
-    if np.median(likeness) > MOST_USUAL_LIKENESS or likeness.max() > MOST_LIKENESS:
+    similarity = (shading @ shading.T)[np.triu_indices(len(series.volumes), 1)]
+    if np.median(similarity) > MAX_MEDIAN_SIMILARITY or similarity.max() > MAX_SIMILARITY:
         return None
     channels = list(range(len(series.volumes)))
     n_phases = len(open_on_demand(phases[0].path).volumes) if phases else 0
@@ -146,14 +156,15 @@ def _of_files(files: Sequence[_ChannelFile], read: Callable[[], Scan], *, has_ph
 
 
 def _channel_file(path: Path, fields: Fields) -> _ChannelFile | None:
-    """None for a file that is not named after a channel, or is neither a magnitude nor a phase."""
+    """Parse the name of a file. Returns None if it names no channel, or is neither a magnitude nor a phase."""
     stem = names.split_ending(path.name)[0]
     channel = str(fields.get("CoilString", ""))
     stated = re.search(rf"(?:^|_)c?({re.escape(channel)})(?=_|$)", stem) if channel else None
     match = stated or next(reversed(list(CHANNEL_IN_NAME.finditer(stem))), None)
     if match is None:
         return None
-    finding, file = finding_from_words(path, [(path, fields)]), open_file(path)
+    finding = finding_from_words(path, [(path, fields)])
+    file = open_file(path)
     if (finding and finding.kind is not Kind.PHASE) or file.is_ours or file.is_complex:
         return None
     stem = stem[: match.start()] + stem[match.end() :]
@@ -164,7 +175,11 @@ def _channel_file(path: Path, fields: Fields) -> _ChannelFile | None:
 
 
 def _set_name(file: _ChannelFile, magnitudes: set[tuple[Path, str]]) -> tuple[Path, str]:
-    """Siemens saves the phase as the next series, and dcm2niix puts the series' number into the name."""
+    """Return the folder and the stem of the set that a file belongs to, given those of all `magnitudes`.
+
+    Siemens saves the phase as the next series, and dcm2niix puts the series' number into the name. So a phase file
+    without magnitudes of its own stem takes the stem with the number before.
+    """
     if file.is_phase and file.series_number.isdecimal() and (file.path.parent, file.stem) not in magnitudes:
         words, number = file.stem.split("_"), int(file.series_number)
         for place in reversed(range(len(words))):
@@ -196,12 +211,14 @@ def _complex(magnitude: Series, phase_file: _ChannelFile) -> Series:
 
 
 def _find_dicom(instances: Mapping[Path, "Instance"]) -> Iterator[CoilImages]:
+    """Find the DICOM series that show one stack of slices once for each of several channels."""
     if len({_channel(one) for instance in instances.values() for one in instance.slices}) < 2:
         return
     from coil2coil.formats.dicom import stacks
     from coil2coil.formats.dicom.phases import Phases
 
-    phases, paths = Phases(instances.values()), {instance: path for path, instance in instances.items()}
+    phases = Phases(instances.values())
+    paths = {instance: path for path, instance in instances.items()}
     for files in by_series(instances):
         slices = [one for path in files for one in instances[path].slices]
         channels = _single_channels({_channel(one) for one in slices})
@@ -225,7 +242,8 @@ def _read_dicom(files: Sequence[Path]) -> Scan:
 
     instances = list(read_headers(files).values())
     magnitudes = [instance for instance in instances if instance.slices]
-    dicom, coils = DicomSeries(magnitudes, Phases(instances)), {}
+    dicom = DicomSeries(magnitudes, Phases(instances))
+    coils = {}
     if failure := next((one.objection for one in magnitudes if one.objection), None):
         raise InputError(f"one of its files cannot be used: {failure}")
     channels = _single_channels({_channel(group[0][0]) for group in dicom.groups})
@@ -242,22 +260,23 @@ def _channel(one: "Slice") -> str:
 
 
 def _single_channels(labels: set[str]) -> set[str]:
-    """Without the combined image that scanners save beside the channels. Its label has a prefix, as in "C:A32"."""
+    """Drop the label of the combined image that scanners save beside the channels, which has a prefix: "C:A32"."""
     labels = {label for label in labels if label and not SEVERAL_CHANNELS.search(label)}
     plain = {label for label in labels if ":" not in label}
     return plain if len(plain) > 1 else labels
 
 
 def _natural_order(channel: str) -> list[str]:
+    """Make a sort key that puts H2 before H10."""
     return [part.zfill(8) for part in re.split(r"(\d+)", channel)]
 
 
 def _scan(format: str, coils: Sequence[Series]) -> Scan:
-    """From each coil's complex series. The combined image has their axes and their geometry."""
+    """Make a scan from each coil's complex series. The combined image keeps their axes and their geometry."""
     first = coils[0]
     if not all(same_grid(first, coil) and len(coil.volumes) == len(first.volumes) for coil in coils):
         raise InputError("its coils' images differ in size or position; give those of one scan")
-    check_memory(8.0 * len(coils) * np.prod(first.shape, dtype=float))
+    check_samples((len(coils), *first.shape))
 
     @one_at_a_time
     def load(volume: int) -> np.ndarray:
@@ -269,7 +288,7 @@ def _scan(format: str, coils: Sequence[Series]) -> Scan:
     def take(index: tuple[Any, ...]) -> np.ndarray:
         return load(index[0])[index[1:]]
 
-    layout = Layout(axes=("volume", "coil", "slice", "y", "x"), domain="images")
+    layout = Layout(axes=("volume", "coil", "slice", "y", "x"), domain=Domain.IMAGES)
     scan = scan_from_array(format, (len(first.volumes), len(coils), *first.shape), take, layout)
     geometry = scan.geometry
     if first.steps is not None:

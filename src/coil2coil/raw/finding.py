@@ -26,11 +26,11 @@ NO_PHASE = "its per-coil images lack their phase, which tells the noise from the
 @dataclass(frozen=True)
 class FoundScans:
     sources: list[ScanSource]
-    skipped: list[tuple[str, str]]  # the name and the reason of each set of per-coil images that cannot be used
+    skipped: list[tuple[str, str]]  # the sets of per-coil images that cannot be used
 
 
 def find_scans(sources: Iterable[Any], layout: Layout) -> FoundScans:
-    """The scans among files, folders and `Scan`s. A named file that is no image is taken for a raw file."""
+    """Find the scans among files, folders and `Scan`s. A named file that is no image is taken for a raw file."""
     sources = list(sources)
     if not all(isinstance(source, str | Path | Scan) for source in sources):
         raise InputError("coil data are given as a path or a coil2coil.Scan; for repeated images, pass `repeats=True`")
@@ -38,7 +38,8 @@ def find_scans(sources: Iterable[Any], layout: Layout) -> FoundScans:
     files = list(dict.fromkeys(map(data_file, files_below(named))))
     images = dict.fromkeys(path for path in files if not is_raw(path) and (is_volume_file(path) or is_dicom(path)))
     raw_files = [path for path in files if path not in images and (is_raw(path) or path in named)]
-    finder, fields = SidecarFinder(), {}
+    finder = SidecarFinder()
+    fields = {}
     for path in filter(is_volume_file, images):
         with suppress(InputError):  # most images in a folder of raw files have nothing to do with them
             fields[path] = finder.fields(path)
@@ -49,6 +50,9 @@ def find_scans(sources: Iterable[Any], layout: Layout) -> FoundScans:
         *(ScanSource.in_memory(scan, number) for number, scan in enumerate(sources) if isinstance(scan, Scan)),
     ]
     skipped = [(one.source.name, NO_PHASE) for one in sets if not one.has_phase]
-    if not found:
-        raise InputError(f"{skipped[0][0]}: {NO_PHASE}" if skipped else ONLY_IMAGES if images else NONE_FOUND)
-    return FoundScans(found, skipped)
+    if found:
+        return FoundScans(found, skipped)
+    if skipped:
+        name, reason = skipped[0]
+        raise InputError(f"{name}: {reason}")
+    raise InputError(ONLY_IMAGES if images else NONE_FOUND)

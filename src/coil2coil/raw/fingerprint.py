@@ -1,4 +1,4 @@
-"""A hash of a raw file's content, which tells nothing of its name or its patient."""
+"""The files that belong to a raw scan, and a hash of their content that tells nothing of their names."""
 
 import hashlib
 from pathlib import Path
@@ -8,12 +8,12 @@ from coil2coil.raw.layout import sequence_beside
 
 
 def truth_files(path: Path) -> dict[str, Path]:
-    """Where `simulate` puts the clean image and the second noisy copy of the scan at `path`."""
+    """Name the "clean" image and the "second" noisy copy that `simulate` writes beside the scan at `path`."""
     return {kind: path.with_name(f"{path.stem}_{kind}.nii.gz") for kind in ("clean", "second")}
 
 
 def parts(path: Path) -> list[Path]:
-    """The files that make up one scan."""
+    """List the files that make up one scan, with the data first."""
     if paravision.is_paravision(path):
         return [path, *filter(Path.is_file, paravision.parameter_files(path))]
     if path.suffix.lower() == ".cfl":
@@ -22,6 +22,7 @@ def parts(path: Path) -> list[Path]:
 
 
 def content_hash(paths: list[Path], prefix: str = "") -> str:
+    """Return 32 hexadecimal digits of the SHA-256 of `prefix` and the files' own SHA-256 digests, in order."""
     digest = hashlib.sha256(prefix.encode())
     for path in paths:
         with path.open("rb") as stream:

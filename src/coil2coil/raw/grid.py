@@ -1,4 +1,4 @@
-"""NIfTI images on the grid of a scan's reconstruction."""
+"""The NIfTI header of a scan's reconstruction, and reading images and masks that lie on its grid."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -14,7 +14,7 @@ from coil2coil.raw.scan import Geometry, Scan
 
 
 def make_header(geometry: Geometry, shape: tuple[int, int, int, int], dtype: type = np.float32) -> Nifti1Header:
-    """For (n_volumes, n_slices, rows, cols). What the geometry lacks stays unset: no orientation, no unit."""
+    """Make a header for (n_volumes, n_slices, rows, cols). An unknown orientation or voxel size stays unset."""
     header = Nifti1Header()
     volume = geometry.to_volume(np.empty(shape[1:], bool)).shape
     header.set_data_shape(volume if shape[0] == 1 else (*volume, shape[0]))
@@ -29,7 +29,7 @@ def make_header(geometry: Geometry, shape: tuple[int, int, int, int], dtype: typ
 
 
 def scan_header(scan: Scan, dtype: type = np.float32) -> Nifti1Header:
-    """For the scan's reconstruction, with phase oversampling cropped."""
+    """Make the header of the scan's reconstruction, with phase oversampling cropped."""
     rows, cols = scan.view
     affine = scan.geometry.affine
     if affine is not None:
@@ -40,7 +40,7 @@ def scan_header(scan: Scan, dtype: type = np.float32) -> Nifti1Header:
 
 
 def read_first_volume(path: Path) -> tuple[np.ndarray, Nifti1Header]:
-    """(x, y, z), with zeros for what is not finite."""
+    """Read a NIfTI file's first volume as (x, y, z), with zeros for what is not finite, and its header."""
     with naming(path):
         header = read_header(path)
         with open_series(path, header) as series:

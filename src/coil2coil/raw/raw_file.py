@@ -1,15 +1,16 @@
-"""A raw file as the image file that it reconstructs to."""
+"""A raw scan, presented to a study's job as the volume file that it reconstructs to."""
 
 import json
-from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
 
 from coil2coil.formats import cfl, names, nifti
-from coil2coil.formats.volume_file import Append, Form
+from coil2coil.formats.volume_file import Append, Form, VolumeFile
 from coil2coil.identity import digest
 from coil2coil.raw.fingerprint import content_hash
 from coil2coil.raw.grid import scan_header
@@ -19,47 +20,68 @@ from coil2coil.raw.source import ScanSource
 from coil2coil.series.series import Provenance, Series
 
 
-class RawFile(nifti.File):
-    """It is read only on opening, since some fill the memory."""
+class RawFile(VolumeFile):
+    """Making one reads and calibrates the scan, which may fill the memory. Its outputs are NIfTI or cfl files.
+
+    Args:
+        path: The raw file.
+        layout: What the user states about it.
+        complex: Give complex images, and not magnitudes.
+        threads: For the reconstruction.
+        source: Gives the scan, where that is not the one file at `path`.
+
+    Attributes:
+        notes: What the reader inferred, and the reconstruction's doubts.
+    """
 
     def __init__(
         self, path: Path, layout: Layout, *, complex: bool, threads: int | None = None, source: ScanSource | None = None
     ) -> None:
-        """`source` gives the scan, where that is not the one file at `path`."""
-        self.path, self.layout, self.is_complex, self.threads = path, layout, complex, threads
-        self.source = source or ScanSource.of_file(path, layout)
+        source = source or ScanSource.of_file(path, layout)
+        with ThreadPoolExecutor(1) as pool:  # hashlib releases the GIL, so hashing overlaps with the calibration
+            hashes = pool.map(content_hash, [[file] for file in source.files])
+            scan = source.read()
+            self._reconstruction = Reconstruction(scan, threads)
+            self._file_hashes = list(hashes)
+        self._layout = layout
+        self._header = scan_header(scan, np.complex64 if complex else np.float32)
+        self.shape = self._header.get_data_shape()
+        self.is_complex = complex
+        self.notes = [*scan.notes, *self._reconstruction.findings.notes]
 
     def content(self) -> str:
-        """A hash of what the user has stated. What the files hold is in `shares`."""
-        stated = {name: getattr(self.layout, name) for name in ("variable", "axes", "domain", "voxel_size")}
+        """Hash what the user has stated. What the files hold is in `shares`."""
+        stated = {name: getattr(self._layout, name) for name in ("variable", "axes", "domain", "voxel_size")}
         return digest(complex=self.is_complex, **stated)
 
     def shares(self) -> list[str]:
-        """A hash of each of the scan's files, and of its noise scan, which may lie in yet another."""
-        files = [content_hash([path]) for path in self.source.files]
-        return [*files, digest(noise=self._noise)] if self._noise else files
+        """Return a hash of each of the scan's files, and one of its noise scan, which may lie in yet another file."""
+        noise = self._reconstruction.scan.noise
+        if noise is None:
+            return self._file_hashes
+        return [*self._file_hashes, digest(noise=[f"{abs(value):.4g}" for value in noise.covariance.flat])]
 
-    @contextmanager
-    def open(self) -> Iterator[Series]:
-        scan = self.source.read()
-        self.header = scan_header(scan, np.complex64 if self.is_complex else np.float32)
-        self.shape = self.header.get_data_shape()
-        self._noise = scan.noise and [f"{abs(value):.4g}" for value in scan.noise.covariance.flat]
-        reconstruction = Reconstruction(scan, self.threads)
-        self.notes = [*scan.notes, *reconstruction.findings.notes]
-        self._facts = {
-            "RawFormat": scan.format,
-            **reconstruction.findings.facts,
-            "Notes": reconstruction.findings.notes,
+    def open(self) -> AbstractContextManager[Series]:
+        return nullcontext(self._reconstruction.series(complex=self.is_complex))
+
+    def sidecar(self, provenance: Provenance) -> bytes:
+        """Describe as JSON how the image was made. It holds no text from the raw file."""
+        findings = self._reconstruction.findings
+        generated_by = {
+            "Name": "coil2coil",
+            "Version": provenance.version,
+            "Model": provenance.model,
+            "Strength": provenance.strength,
         }
-        yield reconstruction.series(complex=self.is_complex)
-
-    def sidecar(self, made: Provenance) -> bytes:
-        """How the image was made. It holds no text from the raw file."""
-        about = {"Name": "coil2coil", "Version": made.version, "Model": made.model, "Strength": made.strength}
-        return json.dumps({"GeneratedBy": [about], **self._facts}, indent=2).encode() + b"\n"
+        fields = {
+            "GeneratedBy": [generated_by],
+            "RawFormat": self._reconstruction.scan.format,
+            **findings.facts,
+            "Notes": findings.notes,
+        }
+        return json.dumps(fields, indent=2).encode() + b"\n"
 
     def writer(self, path: Path, streams: Sequence[BinaryIO], form: Form) -> AbstractContextManager[Append]:
         if names.is_cfl(path):
-            return cfl.writer(streams, self.shape[: 3 if form.is_map else None], form.mark)
-        return super().writer(path, streams, form)
+            return cfl.writer(streams, self.shape[:3] if form.is_map else self.shape, form.mark)
+        return nifti.volume_writer(streams[0], nifti.derived_header(self._header, form), gzip=names.is_gzip_name(path))

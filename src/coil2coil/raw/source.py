@@ -56,6 +56,6 @@ def named(name: str) -> Iterator[None]:
 
 
 def as_list(sources: Any) -> list[Any]:
-    """One source or several, as a list. A text or an image is one source, although it can be iterated."""
+    """Turn one source or several into a list. A text or an image is one source, although it can be iterated."""
     is_one = isinstance(sources, str) or hasattr(sources, "shape") or hasattr(sources, "GetSize")
     return [sources] if is_one or not isinstance(sources, Iterable) else list(sources)

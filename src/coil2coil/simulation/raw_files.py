@@ -19,45 +19,40 @@ from coil2coil.raw.calibration import Calibrator
 from coil2coil.raw.fingerprint import truth_files
 from coil2coil.raw.grid import make_header, read_first_volume
 from coil2coil.raw.layout import Layout
+from coil2coil.raw.limits import check_size
 from coil2coil.raw.readers import data_file, is_raw, naming, read_scan, shown
 from coil2coil.raw.readers.fastmri import AFFINE
-from coil2coil.raw.scan import MOST_COILS, Geometry, check_size
+from coil2coil.raw.scan import Geometry
 from coil2coil.simulation.coil_arrays import channel_covariance
 from coil2coil.simulation.coil_data import Truth, bright_voxels, lay_coils
+from coil2coil.simulation.raw_file_settings import Simulation
 
-_FEWEST_FILES = 4  # so that even one volume spans the ranges
+MIN_FILES = 4
+"""By default at least so many files are written, so that even one volume spans the ranges of SNR and coils."""
+MIN_SLAB_CONTENT = 0.75
+"""A slab is drawn from among those with at least this share of the fullest slab's tissue."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class Simulation:
-    snr: tuple[float, float] = (3.0, 40.0)
-    sigma: float | None = None  # the paper's noise model, in place of `snr`
-    coils: tuple[int, int] = (4, 32)
-    max_correlation: float = 0.2
-    n_slices: int = 16  # adjacent ones; 0 takes all
-    copies: int | None = None
-    brain: bool = False  # whether the signal that sets the noise is the brain's, as in the paper, or all tissue's
-    phase_spread: float | None = None  # see `Truth.aligned`; None leaves each coil its own phase
-    seed: int = 0
+@dataclass(frozen=True)
+class _Slab:
+    """The noise-free content of one file, and which of its source's slices it is."""
 
-    def __post_init__(self) -> None:
-        if not 0 < self.snr[0] <= self.snr[1] < math.inf or not (self.sigma is None or 0 < self.sigma < math.inf):
-            raise InputError("`snr` and `sigma` must be above 0, and a range goes from low to high, as in 3:40")
-        if not 2 <= self.coils[0] <= self.coils[1] <= MOST_COILS:
-            raise InputError(f"`coils` must be from 2 to {MOST_COILS}, and a range goes from low to high, as in 4:32")
-        if not 0 <= self.max_correlation < 1:
-            raise InputError("`max_correlation` must be from 0 to below 1")
+    truth: Truth
+    geometry: Geometry
+    slices: slice
 
 
 @dataclass(frozen=True)
 class Simulated:
+    """A raw file that was written, with its truth and the covariance of its noise."""
+
     path: Path
     truth: Truth
     covariance: np.ndarray
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """(n_slices, n_coils, rows, cols)"""
+        """The shape of its coil images, (n_slices, n_coils, rows, cols)."""
         return self.truth.maps.shape
 
     @property
@@ -66,7 +61,7 @@ class Simulated:
 
     @property
     def max_correlation(self) -> float:
-        """As used, after making the covariance valid."""
+        """The highest correlation between two channels, after the covariance was made positive definite."""
         return float(correlation(self.covariance).max())
 
 
@@ -78,19 +73,21 @@ def simulate(
     layout: Layout | None = None,
     overwrite: bool = False,
 ) -> Iterator[Simulated]:
-    """One raw file for each copy of each magnitude volume or raw scan. SNR and coil count are spread over the files."""
-    copies = settings.copies or math.ceil(_FEWEST_FILES / len(sources))
+    """Write a raw file for each copy of each magnitude volume or raw scan. SNR and coil count vary over the files."""
+    copies = settings.copies or math.ceil(MIN_FILES / len(sources))
     jobs = [source for source in sources for _ in range(copies)]
     paths = [folder / f"{source.name.split('.')[0]}_{number:03}.h5" for number, source in enumerate(jobs)]
     inputs = {source.resolve() for source in sources}
     for path in (file for raw in paths for file in (raw, *truth_files(raw).values())):
         if path.exists() and (not overwrite or path.resolve() in inputs):
-            raise InputError(f"{path} exists; choose another folder{'' if overwrite else ', or add `overwrite=True`'}")
+            remedy = "choose another folder" if overwrite else "choose another folder, or add `overwrite=True`"
+            raise InputError(f"{path} exists; {remedy}")
     for source in sources:  # a bad source stops the run before anything is written
         _load(source, replace(settings, n_slices=1, brain=False), 2, np.random.default_rng(0), layout)
 
     rng = np.random.default_rng(settings.seed)
-    snrs, coil_counts = (_spread(limits, len(jobs), rng) for limits in (settings.snr, settings.coils))
+    snrs = _log_spaced(settings.snr, len(jobs), rng)
+    coil_counts = _log_spaced(settings.coils, len(jobs), rng)
     for source, path, snr, n_coils, own in zip(jobs, paths, snrs, coil_counts, rng.spawn(len(jobs)), strict=True):
         truth, geometry = _load(source, settings, round(n_coils), own, layout)
         covariance = channel_covariance(truth.maps.shape[1], settings.max_correlation, own)
@@ -102,39 +99,33 @@ def simulate(
         yield Simulated(path, truth, covariance)
 
 
-def _spread(limits: tuple[float, float], count: int, rng: np.random.Generator) -> np.ndarray:
-    """Evenly on a log scale, in random order."""
+def _log_spaced(limits: tuple[float, float], count: int, rng: np.random.Generator) -> np.ndarray:
+    """Space `count` values evenly on a log scale between the limits, in random order."""
     low, high = limits
     return rng.permutation(np.geomspace(low, high, count)) if count > 1 else np.array([math.sqrt(low * high)])
 
 
-def _slab(areas: np.ndarray, n_slices: int, rng: np.random.Generator) -> slice:
-    """Adjacent slices, at a random place among those with much tissue."""
+def _choose_slices(areas: np.ndarray, n_slices: int, rng: np.random.Generator) -> slice:
+    """Draw adjacent slices at a random place among those with much tissue. `areas` measures each slice's tissue."""
     count = min(n_slices or len(areas), len(areas))
     sums = np.convolve(areas, np.ones(count), "valid")
-    start = int(rng.choice(np.flatnonzero(sums >= 0.75 * sums.max())))
+    start = int(rng.choice(np.flatnonzero(sums >= MIN_SLAB_CONTENT * sums.max())))
     return slice(start, start + count)
 
 
 def _load(
     source: Path, settings: Simulation, n_coils: int, rng: np.random.Generator, layout: Layout | None
 ) -> tuple[Truth, Geometry]:
+    """Take a slab of the source, with its coils and the tissue that sets the noise level."""
     if is_raw(data_file(source)):
         with naming(source):
-            truth, geometry, slab = _from_raw(source, settings.n_slices, rng, layout)
+            slab = _from_raw(source, settings.n_slices, rng, layout)
     else:
-        volume, header = read_first_volume(source)
-        stack, steps = np.abs(volume.T), voxel_steps(header)
-        with naming(source):
-            check_size((n_coils, *stack.shape[1:]))
-        slab = _slab(bright_voxels(stack).sum((1, 2)), settings.n_slices, rng)
-        truth, geometry = lay_coils(stack[slab], n_coils, rng), Geometry()
-        if steps is not None:
-            col, row, thickness = np.linalg.norm(steps, axis=0).tolist()
-            geometry = Geometry((thickness, row, col), header.get_best_affine() if is_oriented(header) else None)
+        slab = _from_volume(source, settings.n_slices, n_coils, rng)
+    truth, geometry = slab.truth, slab.geometry
     if geometry.affine is not None:
         affine = geometry.affine.copy()
-        affine[:3, 3] += slab.start * affine[:3, 2]
+        affine[:3, 3] += slab.slices.start * affine[:3, 2]
         geometry = replace(geometry, affine=affine)
     if settings.phase_spread is not None:
         truth = truth.aligned(settings.phase_spread, rng)
@@ -145,24 +136,36 @@ def _load(
     return truth, geometry
 
 
-def _from_raw(
-    source: Path, n_slices: int, rng: np.random.Generator, layout: Layout | None
-) -> tuple[Truth, Geometry, slice]:
-    """As in the paper: the scan's own maps, and the combination of all its channels as the truth."""
+def _from_volume(source: Path, n_slices: int, n_coils: int, rng: np.random.Generator) -> _Slab:
+    """Take a magnitude volume as the truth, and simulate the coils."""
+    volume, header = read_first_volume(source)
+    stack = np.abs(volume.T)
+    with naming(source):
+        check_size((n_coils, *stack.shape[1:]))
+    slices = _choose_slices(bright_voxels(stack).sum((1, 2)), n_slices, rng)
+    geometry = Geometry()
+    if (steps := voxel_steps(header)) is not None:
+        col, row, thickness = np.linalg.norm(steps, axis=0).tolist()
+        geometry = Geometry((thickness, row, col), header.get_best_affine() if is_oriented(header) else None)
+    return _Slab(lay_coils(stack[slices], n_coils, rng), geometry, slices)
+
+
+def _from_raw(source: Path, n_slices: int, rng: np.random.Generator, layout: Layout | None) -> _Slab:
+    """Keep a scan's own maps, and take the combination of all its channels as the truth, as the paper does."""
     scan = read_scan(source, layout)
     calibrator = Calibrator(scan)
-    if len(calibrator.live) == 1 or calibrator.sampling.acceleration > 1:
+    if len(calibrator.active_coils) == 1 or calibrator.sampling.acceleration > 1:
         raise InputError("only a fully sampled scan with several coils can serve as a truth")
     areas = np.array([np.abs(calibrator.read(0, index).kspace).max() for index in range(scan.n_slices)])
-    slab = _slab(areas, n_slices, rng)
-    found = [calibrator.calibrate(0, index) for index in range(scan.n_slices)[slab]]
+    slices = _choose_slices(areas, n_slices, rng)
+    found = [calibrator.calibrate(0, index) for index in range(scan.n_slices)[slices]]
     images = np.stack([inner(each.slice.maps, each.slice.images) for each in found])
     truth = Truth(images, np.stack([each.slice.maps for each in found]), np.stack([each.tissue for each in found]))
-    return truth, Geometry(scan.spacing, scan.geometry.affine), slab
+    return _Slab(truth, Geometry(scan.spacing, scan.geometry.affine), slices)
 
 
 def _write(path: Path, truth: Truth, covariance: np.ndarray, geometry: Geometry, rng: np.random.Generator) -> None:
-    """The raw file comes last, so that it never lacks its truth."""
+    """Write the truth, a second noisy copy and the raw file. The raw file comes last, so it never lacks its truth."""
     n_slices, n_coils, rows, cols = truth.maps.shape
     second = [Unfolding(truth.noisy(i, covariance, rng), truth.maps[i], covariance).image for i in range(n_slices)]
     for name, stack in ("clean", truth.images), ("second", np.stack(second)):

@@ -22,9 +22,9 @@ from coil2coil.raw.scan import Scan
 from coil2coil.raw.source import ScanSource
 from coil2coil.series.series import Series
 
-MOST_REPEATS = 8
+MAX_REPEATS = 8
 """Of one scan. The mean of seven is a clean enough reference, and later volumes have drifted further."""
-HIGHEST_UNWEIGHTED_B = 50.0
+MAX_UNWEIGHTED_B = 50.0
 """In s/mm². Volumes with a higher b-value differ by their direction, so they are not taken for repeats."""
 M4RAW_NAME = re.compile(r"(\d+_(?:T1|T2|FLAIR|GRE))\d\d")
 """M4Raw's files state no person or contrast, but are named after both, and end with the repetition's number."""
@@ -59,7 +59,7 @@ class RepeatGroup:
 
     candidates: tuple[Candidate, ...]
     protocol: str  # a hash of what they share, which tells groups in the same files apart
-    n_unused: int = 0  # further ones, beyond MOST_REPEATS
+    n_unused: int = 0  # further ones, beyond MAX_REPEATS
 
     @property
     def name(self) -> str:
@@ -99,21 +99,24 @@ def find_repeats(sources: Iterable[Any], layout: Layout | None = None) -> FoundR
     Several volumes of one contrast in one file or series are a group of their own. Lone volumes are grouped with
     those of the same protocol and geometry.
     """
-    sources, layout = list(sources), replace(layout or Layout(), separate_averages=True)
+    sources = list(sources)
+    layout = replace(layout or Layout(), separate_averages=True)
     files = files_below(data_file(Path(source)) for source in sources if isinstance(source, str | Path))
     images, skipped = list_images(files)
-    contrasts = [one for image in images for one in _of_series(image.name, image.files, image.series, image.protocol)]
+    contrasts = [
+        one for image in images for one in _contrasts_of_series(image.name, image.files, image.series, image.protocol)
+    ]
     for path in filter(is_raw, files):
         try:
             named = M4RAW_NAME.fullmatch(path.stem)
-            contrasts += _of_scan(ScanSource.of_file(path, layout), named[1] if named else "")
+            contrasts += _contrasts_of_scan(ScanSource.of_file(path, layout), named[1] if named else "")
         except InputError as error:
             skipped.append((shown(path), str(error)))
     for number, source in enumerate(sources):
         if isinstance(source, Scan):
-            contrasts += _of_scan(ScanSource.in_memory(source, number), "")
+            contrasts += _contrasts_of_scan(ScanSource.in_memory(source, number), "")
         elif not isinstance(source, str | Path):
-            contrasts += _of_series(f"image {number}", (), open_image(source).series, "")
+            contrasts += _contrasts_of_series(f"image {number}", (), open_image(source).series, "")
 
     groups = []
     lone: dict[tuple[object, ...], list[Candidate]] = defaultdict(list)
@@ -131,34 +134,42 @@ def find_repeats(sources: Iterable[Any], layout: Layout | None = None) -> FoundR
 
 
 def _group(candidates: list[Candidate], protocol: tuple[object, ...]) -> RepeatGroup:
-    return RepeatGroup(tuple(candidates[:MOST_REPEATS]), digest(protocol=protocol), len(candidates[MOST_REPEATS:]))
+    return RepeatGroup(tuple(candidates[:MAX_REPEATS]), digest(protocol=protocol), len(candidates[MAX_REPEATS:]))
 
 
-def _of_series(name: str, files: tuple[Path, ...], series: Series, protocol: str) -> Iterator[_Contrast]:
-    by_echo, open_series = defaultdict(list), lambda: series
+def _contrasts_of_series(name: str, files: tuple[Path, ...], series: Series, protocol: str) -> Iterator[_Contrast]:
+    """Group the volumes of an image series by their echo time, without the diffusion-weighted ones."""
+
+    def open_series() -> Series:
+        return series
+
+    by_echo = defaultdict(list)
     for index, volume in enumerate(series.volumes):
-        if not volume.left_out and (volume.b_value or 0) <= HIGHEST_UNWEIGHTED_B:
+        if not volume.left_out and (volume.b_value or 0) <= MAX_UNWEIGHTED_B:
             label = _volume_name(name, index, len(series.volumes))
             by_echo[volume.echo_time].append(Candidate(name, label, files, open_series, index))
-    grid = _grid(series.shape, series.steps if series.affine is None else series.affine)
+    grid = _grid_key(series.shape, series.steps if series.affine is None else series.affine)
     return (_Contrast(candidates, (protocol, grid, echo)) for echo, candidates in by_echo.items())
 
 
-def _of_scan(source: ScanSource, protocol: str) -> Iterator[_Contrast]:
+def _contrasts_of_scan(source: ScanSource, protocol: str) -> Iterator[_Contrast]:
+    """Group a raw scan's volumes by its counters. It is reconstructed only when a candidate is opened."""
+
     def open_series() -> Series:
         return replace(Reconstruction(source.read()).series(), physics=None)
 
-    scan, by_contrast = source.read(), defaultdict(list)
+    scan = source.read()
+    by_contrast = defaultdict(list)
     for index, contrast in enumerate(scan.contrasts or [0] * scan.n_volumes):
         by_contrast[contrast].append(
             Candidate(source.name, _volume_name(source.name, index, scan.n_volumes), source.files, open_series, index)
         )
     header = scan_header(scan)
-    grid = _grid((scan.n_coils, *map(int, header.get_data_shape()[:3])), header.get_best_affine())
+    grid = _grid_key((scan.n_coils, *map(int, header.get_data_shape()[:3])), header.get_best_affine())
     return (_Contrast(candidates, (protocol, grid, contrast)) for contrast, candidates in by_contrast.items())
 
 
-def _grid(shape: tuple[int, ...], affine: np.ndarray | None) -> tuple[object, ...]:
+def _grid_key(shape: tuple[int, ...], affine: np.ndarray | None) -> tuple[object, ...]:
     """Equal for volumes whose voxels lie at the same places, to a hundredth of a millimetre."""
     return shape, None if affine is None else tuple((np.round(affine, 2) + 0.0).ravel().tolist())
 

@@ -20,15 +20,21 @@ from coil2coil.series.smoothing import weighted_smooth
 
 
 @dataclass(frozen=True)
-class Thresholds:
-    """The numbers that tell tissue from air, and change from noise. Lengths are in pixels."""
+class MatchingThresholds:
+    """The numbers that tell tissue from air, and change from noise, all empirical. Lengths are in pixels."""
 
+    tissue_smoothing: float = 1.5
+    """The standard deviation of the Gaussian that smooths the image before it is thresholded."""
+    floor_percentile: float = 2
+    """This percentile of the smoothed image is its darkest region."""
     tissue_level: float = 0.12
     """Tissue is brighter than this share of the mean intensity weighted by intensity."""
     tissue_sigmas: float = 1.5
     """It also lies this many standard deviations above the darkest region, which in air is the noise floor."""
     certain_tissue_level: float = 0.6
     """Above this share it is tissue in any case, as in an image with no air in view."""
+    gain_smoothing: float = 2
+    """The standard deviation of the Gaussian that smooths two repeats before their ratio is taken."""
     noise_width: float = 8.0
     """The standard deviation of the Gaussian over which the local noise level is measured."""
     clip_sigmas: float = 2.5
@@ -37,20 +43,22 @@ class Thresholds:
     """Changes are looked for after smoothing the difference with each of these Gaussians."""
     change_sigmas: float = 4.0
     """Noise alone passes this in 6 of 100,000 voxels, so leaving those out hardly couples input and reference."""
+    energy_window: int = 5
     energy_ratio: float = 3.0
-    """The most that the difference's energy in a 5 × 5 window may be of its usual value."""
+    """The most that the difference's energy in that square window may be of its usual value."""
     lag: int = 6
     """Noise is uncorrelated over this distance, even after fourfold zero-filling. Anatomy is not."""
-    largest_correlation: float = 0.2
+    max_correlation: float = 0.2
     """Two repeats whose difference correlates by more than this over `lag` show different things."""
+    copy_tolerance: float = 1e-5
     copy_share: float = 0.5
-    """Two images that are equal in this share of the tissue have the same noise."""
-    least_usable_share: float = 0.4
+    """Two images that agree to that relative tolerance in this share of the tissue have the same noise."""
+    min_usable_share: float = 0.4
     """Of the tissue. Two repeats that agree on less have moved too much."""
-    fewest_voxels: int = 500
+    min_voxels: int = 500
 
 
-THRESHOLDS = Thresholds()
+THRESHOLDS = MatchingThresholds()
 
 
 class Mismatch(StrEnum):
@@ -119,15 +127,19 @@ def match_repeats(
     Returns:
         The sets, and why each remaining candidate belongs to none.
     """
-    sets, left_out, waiting = [], {}, list(range(len(volumes)))
+    sets = []
+    left_out = {}
+    waiting = list(range(len(volumes)))
     while waiting:
         first, *others = waiting
-        fixed = _fixed(volumes[first])
-        tissue = _tissue(fixed.image, fixed.valid)
-        if tissue.sum() < THRESHOLDS.fewest_voxels:
-            left_out[first], waiting = Mismatch.NO_TISSUE, others
+        fixed = _unmoved(volumes[first])
+        tissue = _tissue_above_floor(fixed.image, fixed.valid)
+        if tissue.sum() < THRESHOLDS.min_voxels:
+            left_out[first] = Mismatch.NO_TISSUE
+            waiting = others
             continue
-        members, waiting = {first: fixed}, []
+        members = {first: fixed}
+        waiting = []
         for index in others:
             if any(_is_copy(member.source, volumes[index], tissue) for member in members.values()):
                 left_out[index] = Mismatch.COPY
@@ -142,67 +154,78 @@ def match_repeats(
     return sets, left_out
 
 
-def _fixed(volume: np.ndarray) -> _Aligned:
+def _unmoved(volume: np.ndarray) -> _Aligned:
+    """Prepare a volume for alignment: find its valid voxels, and replace the values that would ring when shifted."""
     valid = np.stack([inside(plane) for plane in volume])
     # Lone zeros are rounded noise. Regions of them take the nearest value, since a shift would ring beside a step.
     masked = ndimage.binary_opening(~valid, np.ones((1, 2, 2))) | (~valid & (volume != 0))
     clear = ~ndimage.binary_dilation(masked, np.ones((1, 3, 3)))
-    limit = np.abs(volume[valid]).max(initial=0)  # takes the sting out of fill values, and keeps saturated ones
+    limit = np.abs(volume[valid]).max(initial=0)  # clipping tames fill values such as 3.4e38
     image = np.clip(np.nan_to_num(volume), -limit, limit)
     if (empty := masked & (image == 0)).any() and not empty.all():
         image = image[tuple(ndimage.distance_transform_edt(empty, return_distances=False, return_indices=True))]
     return _Aligned(volume, image, 1.0, Motion.none(), clear, clear)
 
 
-def _tissue(image: np.ndarray, valid: np.ndarray, sigma: float = 0.0) -> np.ndarray:
+def _tissue_above_floor(image: np.ndarray, valid: np.ndarray, sigma: float = 0.0) -> np.ndarray:
     """The valid voxels that stand out of the air. `sigma` is the noise's standard deviation, where it is known."""
-    smooth, scale = ndimage.gaussian_filter(image, 1.5, axes=(1, 2)), offset_and_scale(image, "scale")[1]
-    above_floor = np.percentile(smooth[valid], 2) + THRESHOLDS.tissue_sigmas * sigma if valid.any() else 0.0
-    return valid & (
-        smooth > np.clip(above_floor, THRESHOLDS.tissue_level * scale, THRESHOLDS.certain_tissue_level * scale)
-    )
+    smooth = ndimage.gaussian_filter(image, THRESHOLDS.tissue_smoothing, axes=(1, 2))
+    _, scale = offset_and_scale(image, "scale")
+    above_floor = 0.0
+    if valid.any():
+        above_floor = np.percentile(smooth[valid], THRESHOLDS.floor_percentile) + THRESHOLDS.tissue_sigmas * sigma
+    threshold = np.clip(above_floor, THRESHOLDS.tissue_level * scale, THRESHOLDS.certain_tissue_level * scale)
+    return valid & (smooth > threshold)
 
 
 def _is_copy(one: np.ndarray, other: np.ndarray, tissue: np.ndarray) -> bool:
     """Whether the two are equal but for a scale factor, as when one scan was exported twice."""
     ratio = np.divide(other[tissue], one[tissue], out=np.zeros(tissue.sum()), where=one[tissue] != 0)
     factor = np.nanmedian(ratio)
-    return bool(factor and np.mean(np.isclose(ratio, factor, rtol=1e-5)) > THRESHOLDS.copy_share)
+    return bool(factor and np.mean(np.isclose(ratio, factor, rtol=THRESHOLDS.copy_tolerance)) > THRESHOLDS.copy_share)
 
 
 def _align(fixed: _Aligned, volume: np.ndarray, tissue: np.ndarray, *, across_slices: bool) -> _Aligned | None:
-    """None if the volume is no repeat of `fixed`."""
-    own = _fixed(volume)
+    """Bring a volume to the position and the gain of `fixed`. Returns None if it is no repeat of it.
+
+    A repeat shares enough of the tissue, and its difference from `fixed` looks like noise, both locally and in its
+    correlation over a distance.
+    """
+    own = _unmoved(volume)
     shared = tissue & own.valid
-    if shared.sum() < THRESHOLDS.least_usable_share * tissue.sum():
+    if shared.sum() < THRESHOLDS.min_usable_share * tissue.sum():
         return None
-    scale = offset_and_scale(fixed.image, "scale")[1]  # the fit works in single precision
+    _, scale = offset_and_scale(fixed.image, "scale")  # the fit works in single precision
     rough = own.image / np.float32(own.image[shared].mean() / fixed.image[shared].mean() * scale)
     with_edges = ndimage.binary_dilation(shared) & own.valid & fixed.valid
     motion = estimate_motion(fixed.image / scale, rough, with_edges, across_slices=across_slices)
-    image, valid = motion.undo(own.image), fixed.valid & motion.undo(own.valid)
-    if (shared := tissue & valid).sum() < THRESHOLDS.least_usable_share * tissue.sum():
+    image = motion.undo(own.image)
+    valid = fixed.valid & motion.undo(own.valid)
+    if (shared := tissue & valid).sum() < THRESHOLDS.min_usable_share * tissue.sum():
         return None
     gain = _gain(image, fixed.image, shared)
     difference = _standardised(image / gain - fixed.image, shared)
     unchanged = _unchanged(difference, shared)
-    if unchanged.sum() < THRESHOLDS.least_usable_share * tissue.sum():
+    if unchanged.sum() < THRESHOLDS.min_usable_share * tissue.sum():
         return None
-    if _long_range_correlation(difference, unchanged) > THRESHOLDS.largest_correlation:
+    if _long_range_correlation(difference, unchanged) > THRESHOLDS.max_correlation:
         return None
     return _Aligned(volume, image / gain, gain, motion, valid, own.valid)
 
 
 def _gain(image: np.ndarray, fixed: np.ndarray, mask: np.ndarray) -> float:
     """The median ratio of the smoothed images, which regions that changed do not move."""
-    own, other = (ndimage.gaussian_filter(one, 2, axes=(1, 2))[mask] for one in (image, fixed))
+    own = ndimage.gaussian_filter(image, THRESHOLDS.gain_smoothing, axes=(1, 2))[mask]
+    other = ndimage.gaussian_filter(fixed, THRESHOLDS.gain_smoothing, axes=(1, 2))[mask]
     return float(np.median(own / other))
 
 
 def _pair_up(members: dict[int, _Aligned], tissue: np.ndarray, voxel_size: VoxelSize | None) -> MatchedRepeats:
+    """Give each member the mean of the others as its reference, moved back to its own position and gain."""
     total = np.sum([member.image for member in members.values()], axis=0)
     valid = np.all([member.valid for member in members.values()], axis=0)
-    pairs, n_tissue = [], 0
+    pairs = []
+    n_tissue = 0
     noise_ratios = _noise_ratios([member.motion for member in members.values()], tissue & valid)
     for member, noise_ratio in zip(members.values(), noise_ratios, strict=True):
         reference = member.motion.redo((total - member.image) * np.float32(member.gain / (len(members) - 1)))
@@ -211,7 +234,7 @@ def _pair_up(members: dict[int, _Aligned], tissue: np.ndarray, voxel_size: Voxel
         # The mean of all repeats is independent of their differences, so it may choose the voxels.
         mean = reference + difference / len(members)
         sigma = MAD_TO_SIGMA * np.median(np.abs(difference[tissue & measured])) * np.sqrt(1 - 1 / len(members))
-        own_tissue = _tissue(mean, measured, sigma)
+        own_tissue = _tissue_above_floor(mean, measured, sigma)
         n_tissue += int(own_tissue.sum())
         mask = _unchanged(_standardised(difference, own_tissue), own_tissue)
         pairs.append(RepeatPair(member.source, reference, mask, noise_ratio))
@@ -234,15 +257,18 @@ def _noise_ratios(motions: Sequence[Motion], mask: np.ndarray) -> list[float]:
     aligned = sum(motion.undo(probe(number)) for number, motion in enumerate(motions))
     ratios = []
     for number, motion in enumerate(motions):
-        own, where = probe(number), motion.redo(mask)
-        moved, unmoved = motion.redo(aligned - motion.undo(own)), still - own
+        own = probe(number)
+        where = motion.redo(mask)
+        moved = motion.redo(aligned - motion.undo(own))
+        unmoved = still - own
         ratios.append(float(moved[where].var() / unmoved[where].var()) / (len(motions) - 1))
     return ratios
 
 
 def _local_sigma(difference: np.ndarray, mask: np.ndarray) -> np.ndarray:
-    """The local standard deviation of a difference, from its mean absolute value with outliers clipped."""
-    size, widths = np.abs(difference), (0, THRESHOLDS.noise_width, THRESHOLDS.noise_width)
+    """Estimate the local standard deviation of a difference d as √(π/2) · mean|d|, twice, with outliers clipped."""
+    size = np.abs(difference)
+    widths = (0, THRESHOLDS.noise_width, THRESHOLDS.noise_width)
     sigma = np.asarray(MAD_TO_SIGMA * np.median(size[mask]) or size[mask].mean(), np.float32)
     for _ in range(2):
         sigma = weighted_smooth(np.minimum(size, THRESHOLDS.clip_sigmas * sigma), mask, widths) * np.sqrt(np.pi / 2)
@@ -260,7 +286,7 @@ def _unchanged(difference: np.ndarray, mask: np.ndarray) -> np.ndarray:
 
     The local means are measured against their own spread, so that spatially correlated noise passes too.
     """
-    changed = ndimage.uniform_filter(difference**2, (1, 5, 5)) > THRESHOLDS.energy_ratio
+    changed = ndimage.uniform_filter(difference**2, THRESHOLDS.energy_window, axes=(1, 2)) > THRESHOLDS.energy_ratio
     for width in THRESHOLDS.change_widths:
         size = np.abs(ndimage.gaussian_filter(difference, width, axes=(1, 2)))
         changed |= size > THRESHOLDS.change_sigmas * MAD_TO_SIGMA * np.median(size[mask])
@@ -268,7 +294,7 @@ def _unchanged(difference: np.ndarray, mask: np.ndarray) -> np.ndarray:
 
 
 def _long_range_correlation(difference: np.ndarray, mask: np.ndarray) -> float:
-    """The autocorrelation of a difference at `Thresholds.lag`, averaged over the two axes of the slices."""
+    """The autocorrelation of a difference at `MatchingThresholds.lag`, averaged over the two axes of the slices."""
     values, lag = np.where(mask, difference, 0), THRESHOLDS.lag
     products = np.sum(values[:, lag:] * values[:, :-lag]) + np.sum(values[..., lag:] * values[..., :-lag])
     n_products = np.sum(mask[:, lag:] & mask[:, :-lag]) + np.sum(mask[..., lag:] & mask[..., :-lag])

@@ -18,10 +18,11 @@ OUTLIER_SIGMAS = 3.0
 """A residual of this many standard deviations has half the weight, so that changes do not steer the fit."""
 DAMPING = 0.02
 """The Levenberg damping, as a share of the mean slice's curvature. It keeps slices with little tissue in place."""
-FEWEST_SLICES_TO_SHIFT = 4
+MIN_SLICES_TO_SHIFT = 4
 NEGLIGIBLE_SHIFT = 0.25
 """In voxels. After a smaller shift, a value still comes almost wholly from its own voxel."""
 MAD_TO_SIGMA = 1.4826
+"""The standard deviation of a Gaussian over its median absolute deviation."""
 
 
 @dataclass(frozen=True)
@@ -69,13 +70,16 @@ def estimate_motion(fixed: np.ndarray, moved: np.ndarray, tissue: np.ndarray, *,
 
     Reference: Lucas and Kanade, Proc IJCAI 7:674, 1981.
     """
-    rows, columns = (np.linspace(-1, 1, n, dtype=np.float32) for n in fixed.shape[1:])
-    rows, columns = rows[None, :, None], columns[None, None, :]
-    across_slices = across_slices and len(fixed) >= FEWEST_SLICES_TO_SHIFT
+    _, n_rows, n_columns = fixed.shape
+    rows = np.linspace(-1, 1, n_rows, dtype=np.float32)[None, :, None]
+    columns = np.linspace(-1, 1, n_columns, dtype=np.float32)[None, None, :]
+    across_slices = across_slices and len(fixed) >= MIN_SLICES_TO_SHIFT
     motion = Motion.none()
     for width in SMOOTHING_SCHEDULE:
-        target, current = (ndimage.gaussian_filter(image, width, axes=(1, 2)) for image in (fixed, motion.undo(moved)))
-        residual, mean = target - current, (target + current) / 2
+        target = ndimage.gaussian_filter(fixed, width, axes=(1, 2))
+        current = ndimage.gaussian_filter(motion.undo(moved), width, axes=(1, 2))
+        residual = target - current
+        mean = (target + current) / 2
         sigma = MAD_TO_SIGMA * np.median(np.abs(residual[tissue]))
         if not sigma:
             break
@@ -89,13 +93,18 @@ def estimate_motion(fixed: np.ndarray, moved: np.ndarray, tissue: np.ndarray, *,
             through = through + offset + row_tilt * rows + column_tilt * columns
             residual = residual - slope * (offset + row_tilt * rows + column_tilt * columns)
         row_slope, column_slope = np.gradient(mean, axis=(1, 2))
-        steps = _solve([row_slope, row_slope * columns, column_slope, column_slope * rows], residual, weight)
-        motion = Motion((through, down + steps[0] + steps[1] * columns, right + steps[2] + steps[3] * rows))
+        terms = [row_slope, row_slope * columns, column_slope, column_slope * rows]
+        row_shift, row_shear, column_shift, column_shear = _solve(terms, residual, weight)
+        motion = Motion((through, down + row_shift + row_shear * columns, right + column_shift + column_shear * rows))
     return motion
 
 
 def _solve(terms: list[np.ndarray], residual: np.ndarray, weight: np.ndarray) -> np.ndarray:
-    """Damped, weighted least squares for each index of the first axis. Gives (n_terms, n, 1, 1) coefficients."""
+    """Solve the damped normal equations (JᵀWJ + λD) c = JᵀW r, for each index of the first axis on its own.
+
+    The columns of J are the `terms`, each (n, ...) like the residual r and the weights W. D is the diagonal of JᵀWJ,
+    averaged over the n problems. The coefficients c are returned as (n_terms, n, 1, 1).
+    """
     design = np.stack(terms, 1).reshape(len(residual), len(terms), -1)
     weighted = design * weight.reshape(len(residual), 1, -1)
     curvature = (weighted @ design.swapaxes(1, 2)).astype(float)
@@ -111,17 +120,19 @@ def _shift(volume: np.ndarray, shift: np.ndarray, axis: int) -> np.ndarray:
 
 
 def _shift_mask(mask: np.ndarray, shift: np.ndarray, axis: int) -> np.ndarray:
-    """True where the voxels that the shifted value mostly comes from are in the mask. Nothing outside the volume is."""
+    """Shift a mask. A voxel stays true if those that its value mostly comes from are inside the mask and volume."""
     length = mask.shape[axis]
     place = np.expand_dims(np.arange(length), [n for n in range(3) if n != axis]) + shift
     padded = np.pad(mask, [(int(n == axis),) * 2 for n in range(3)])
-    below, above = np.floor(place + NEGLIGIBLE_SHIFT), np.ceil(place - NEGLIGIBLE_SHIFT)
-    sources = (np.clip(index + 1, 0, length + 1).astype(int) for index in (below, above))
-    return np.logical_and(*(np.take_along_axis(padded, index, axis) for index in sources))
+
+    def mask_at(index: np.ndarray) -> np.ndarray:
+        return np.take_along_axis(padded, np.clip(index + 1, 0, length + 1).astype(int), axis)
+
+    return mask_at(np.floor(place + NEGLIGIBLE_SHIFT)) & mask_at(np.ceil(place - NEGLIGIBLE_SHIFT))
 
 
 def _shift_lines(volume: np.ndarray, shift: np.ndarray, axis: int) -> np.ndarray:
-    """f(x + shift) along `axis`. Each line is continued by its mirror image, so that its ends do not ring."""
+    """Compute f(x + shift) along `axis` by a phase ramp. Lines are mirrored at their ends, so those do not ring."""
     length = volume.shape[axis]
     frequencies = np.expand_dims(fft.rfftfreq(2 * length).astype(np.float32), [n for n in range(3) if n != axis])
     spectrum = fft.rfft(np.concatenate([volume, np.flip(volume, axis)], axis), axis=axis)

@@ -14,7 +14,7 @@ from coil2coil.series.series import Result, Series, Volume
 
 GAUSSIAN_SNR = 3.0
 """Above this SNR a magnitude's standard deviation is within 3.5% of σ, so the noise map can be held against it."""
-FEWEST_GAUSSIAN_VOXELS = 200
+MIN_GAUSSIAN_VOXELS = 200
 
 
 @dataclass(frozen=True)
@@ -59,20 +59,23 @@ def score_repeats(denoised: Iterable[tuple[RepeatPair, np.ndarray, Result]]) -> 
     Args:
         denoised: For some or all of the repeats: the pair, its noise floor, and the denoiser's result for its input.
     """
-    sums, counted = np.zeros(1), np.zeros(1, bool)
-    claimed_power, measured_power, n_bright = 0.0, 0.0, 0
+    summed_error, summed_variance = np.zeros(1), np.zeros(1)
+    counted = np.zeros(1, bool)
+    claimed_power, measured_power = 0.0, 0.0
+    n_bright = 0
     for pair, floor, result in denoised:
-        difference, error = (
-            np.where(pair.mask, image - pair.reference, 0).astype(float) for image in (pair.input, result.image + floor)
-        )
+        difference = np.where(pair.mask, pair.input - pair.reference, 0).astype(float)
+        residual = np.where(pair.mask, result.image + floor - pair.reference, 0).astype(float)
         variance = difference**2 / (1 + pair.noise_ratio)
         # The repeats share their noise with each other's references, so they are summed before the error bar is taken.
-        sums = sums + np.stack([error**2 - pair.noise_ratio * variance, variance])
+        summed_error = summed_error + (residual**2 - pair.noise_ratio * variance)
+        summed_variance = summed_variance + variance
         counted = counted | pair.mask
         if result.noise is not None:
             bright = pair.mask & (result.noise > 0) & (result.image > GAUSSIAN_SNR * result.noise)
             claimed_power += np.square(result.noise[bright], dtype=float).sum()
             measured_power += variance[bright].sum()
             n_bright += int(bright.sum())
-    ratio = float(np.sqrt(claimed_power / measured_power)) if n_bright >= FEWEST_GAUSSIAN_VOXELS else None
-    return RepeatScore(**asdict(score_of_sums(sums, int(counted.sum()))), noise_map_ratio=ratio)
+    ratio = float(np.sqrt(claimed_power / measured_power)) if n_bright >= MIN_GAUSSIAN_VOXELS else None
+    score = score_of_sums(summed_error, summed_variance, int(counted.sum()))
+    return RepeatScore(**asdict(score), noise_map_ratio=ratio)

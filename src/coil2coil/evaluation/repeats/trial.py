@@ -16,6 +16,7 @@ from coil2coil.evaluation.repeats.score import RepeatScore, denoise_upright, noi
 from coil2coil.formats.classify.values import finding_from_values
 from coil2coil.formats.names import is_volume_file
 from coil2coil.formats.stored_images import open_on_demand
+from coil2coil.raw.mask_kind import MaskKind
 from coil2coil.series.region import Region
 from coil2coil.series.series import Series
 
@@ -52,7 +53,7 @@ class RepeatTrial:
         )
 
 
-def prepare_trials(group: RepeatGroup, mask: str | Path = "object") -> tuple[list[RepeatTrial], list[str]]:
+def prepare_trials(group: RepeatGroup, mask: str | Path = MaskKind.OBJECT) -> tuple[list[RepeatTrial], list[str]]:
     """The sets of true repeats in a group, and notes on what was left out. `mask` is "object", "brain" or a file."""
     series, volumes = group.read()
     if finding := finding_from_values(volumes[0]):
@@ -70,10 +71,12 @@ def prepare_trials(group: RepeatGroup, mask: str | Path = "object") -> tuple[lis
 
 
 def _trial(matched: MatchedRepeats, names: list[str], region: np.ndarray | bool) -> RepeatTrial:
+    """Mask one set of repeats, and denoise each with the bundled model to estimate its noise floor."""
     pairs = tuple(replace(pair, mask=pair.mask & region) for pair in matched.pairs)
-    if min(pair.mask.sum() for pair in pairs) < THRESHOLDS.fewest_voxels:
+    if min(pair.mask.sum() for pair in pairs) < THRESHOLDS.min_voxels:
         raise InputError("too little tissue in the mask is the same in all the repeats")
-    denoiser, floors = Denoiser(load_model()), []
+    denoiser = Denoiser(load_model())
+    floors = []
 
     def denoised() -> Iterator[tuple]:
         for pair in pairs:
@@ -91,9 +94,10 @@ def _trial(matched: MatchedRepeats, names: list[str], region: np.ndarray | bool)
 
 
 def _region(mask: str | Path, series: Series, stack: np.ndarray) -> np.ndarray | bool:
-    if mask == "object":
+    """Turn the `mask` option into a mask of the upright `stack`, or into True if it restricts nothing."""
+    if mask == MaskKind.OBJECT:
         return True
-    if mask == "brain":
+    if mask == MaskKind.BRAIN:
         return brain_mask(np.nan_to_num(stack), series.slicing.voxel_size)
     if not (Path(mask).is_file() and is_volume_file(Path(mask))):
         raise InputError(f"`mask` is object, brain or a NIfTI file, and there is no such file {mask}")

@@ -12,11 +12,12 @@ from coil2coil.errors import InputError, Skip, parsing
 from coil2coil.formats import paravision
 from coil2coil.privacy import readings, scrubber
 from coil2coil.raw.layout import Layout
-from coil2coil.raw.readers import foreign
+from coil2coil.raw.readers import unsupported_formats
 
 if TYPE_CHECKING:
     from coil2coil.raw.scan import Scan
 
+_DICOM_PREAMBLE_BYTES = 128
 _READERS = {
     ".dat": "twix",
     ".h5": "hdf5",
@@ -31,17 +32,18 @@ _READERS = {
 
 
 def is_raw(path: Path) -> bool:
-    """Whether the name is that of a raw file, be it one that must first be converted."""
-    if path.is_dir() or not (_reader(path) or foreign.by_name(path)):
+    """Tell whether the name is that of a raw file, even of one that must first be converted. DICOM is never raw."""
+    if path.is_dir() or not (_reader(path) or unsupported_formats.by_name(path)):
         return False
     if not (path.is_file() and os.access(path, os.R_OK)):
         return True
     with path.open("rb") as stream:
-        return stream.read(132)[128:] != b"DICM"
+        stream.seek(_DICOM_PREAMBLE_BYTES)
+        return stream.read(4) != b"DICM"
 
 
 def data_file(path: Path) -> Path:
-    """BART's files go by either of two names, or by their stem."""
+    """Return the .cfl file for a BART scan that was named by its .hdr file or its stem, and any other path as it is."""
     cfl = path.with_suffix(".cfl") if path.suffix == ".hdr" else Path(f"{path}.cfl")
     return cfl if (path.suffix == ".hdr" or not path.exists()) and cfl.is_file() else path
 
@@ -56,7 +58,7 @@ def read_scan(path: Path | str, layout: Layout | None = None) -> "Scan":
     from coil2coil.raw.scan import DAMAGED
 
     with parsing(DAMAGED):
-        if other_format := foreign.by_name(path) or foreign.by_content(path):
+        if other_format := unsupported_formats.by_name(path) or unsupported_formats.by_content(path):
             raise Skip(other_format)
     reader = _reader(path)
     if reader is None:
@@ -67,7 +69,7 @@ def read_scan(path: Path | str, layout: Layout | None = None) -> "Scan":
 
 
 def identifiers(path: Path) -> set[str]:
-    """What a twix, ISMRMRD or Bruker header says of the patient. It is searched, so a damaged file gives them too."""
+    """Search a twix, ISMRMRD or Bruker header for what identifies the patient. It works on a damaged file too."""
     with suppress(OSError):
         if paravision.is_paravision(path) or _reader(path) in ("twix", "hdf5"):
             module = paravision if paravision.is_paravision(path) else _module(_READERS[path.suffix.lower()])
@@ -76,7 +78,7 @@ def identifiers(path: Path) -> set[str]:
 
 
 def shown(path: Path, *, name_only: bool = False) -> str:
-    """The path without the patient's identifiers, since raw files are often named after them."""
+    """Spell the path for a message, without the patient's identifiers, since raw files are often named after them."""
     return scrubber(identifiers(path))(path.name if name_only else str(path))
 
 

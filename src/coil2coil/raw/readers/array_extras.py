@@ -7,14 +7,12 @@ from pathlib import Path
 import numpy as np
 
 from coil2coil.coils.fourier import centred
-from coil2coil.coils.noise import Noise
-from coil2coil.coils.whitening import sample_covariance
+from coil2coil.coils.noise import PARAMETERS as NOISE_PARAMETERS
+from coil2coil.coils.noise import NoiseEstimate
 from coil2coil.errors import InputError, parsing
 from coil2coil.formats import cfl
+from coil2coil.raw.readers.array_axes import SLAB_AXES, as_slab
 from coil2coil.raw.scan import Geometry
-
-FEWEST_NOISE_SAMPLES_PER_COIL = 4
-"""With fewer, the sample covariance is close to singular."""
 
 
 @dataclass(frozen=True)
@@ -47,7 +45,7 @@ class ArrayExtras:
         """Read the two arrays from .npy or BART .cfl files."""
         return cls(_load(reference_lines), _load(noise_samples), voxel_size)
 
-    def noise(self, n_coils: int) -> Noise | None:
+    def noise(self, n_coils: int) -> NoiseEstimate | None:
         """The noise covariance of one sample. The Fourier transforms are unitary, so it is that of a voxel too."""
         if self.noise_samples is None:
             return None
@@ -55,9 +53,9 @@ class ArrayExtras:
         if n_coils not in (samples.shape[0], samples.shape[-1]):
             raise InputError(f"`noise_samples` of shape {samples.shape} lack the {n_coils} coils; put them first")
         samples = (samples if len(samples) == n_coils else samples.T).reshape(n_coils, -1)
-        if samples.shape[1] < (fewest := FEWEST_NOISE_SAMPLES_PER_COIL * n_coils):
+        if samples.shape[1] < (fewest := NOISE_PARAMETERS.min_scan_samples_per_coil * n_coils):
             raise InputError(f"`noise_samples` has {samples.shape[1]} samples a coil; give at least {fewest}")
-        return Noise(sample_covariance(samples), samples.shape[1] ** -0.5, "the noise samples")
+        return NoiseEstimate.from_samples(samples, "the noise samples")
 
     def reference(self, shape: Sequence[int], axes: Sequence[str], volume: int, index: int) -> np.ndarray | None:
         """One slice's or slab's reference lines, zero-padded to the data's matrix: (z, coil, x, y).
@@ -83,13 +81,9 @@ class ArrayExtras:
                 "give them the same axes, coils and slices, and at most as many samples"
             )
         chosen = {"volume": volume, "slice": index, "": 0}
-        lines = lines[
-            tuple(chosen[axis] % n if axis in chosen else np.s_[:] for axis, n in zip(axes, lines.shape, strict=True))
-        ]
-        left, order = [axis for axis in axes if axis not in chosen], ("z", "coil", "x", "y")
-        lines = lines.transpose([left.index(axis) for axis in order if axis in left])
-        lines = np.expand_dims(lines, [place for place, axis in enumerate(order) if axis not in left])
-        padded = np.zeros([shape[axes.index(axis)] if axis in axes else 1 for axis in order], np.complex64)
+        picked = [chosen[axis] % n if axis in chosen else np.s_[:] for axis, n in zip(axes, lines.shape, strict=True)]
+        lines = as_slab(lines[*picked], [axis for axis in axes if axis not in chosen])
+        padded = np.zeros([shape[axes.index(axis)] if axis in axes else 1 for axis in SLAB_AXES], np.complex64)
         padded[tuple(map(centred, padded.shape, lines.shape))] = lines
         return padded
 

@@ -1,4 +1,4 @@
-"""NumPy's .npy and .npz, and MATLAB's .mat. Nothing is unpickled."""
+"""Reading NumPy's .npy and .npz files, and MATLAB's .mat files. Nothing is unpickled."""
 
 import re
 import zipfile
@@ -14,9 +14,10 @@ from scipy import io
 
 from coil2coil.errors import InputError, Skip
 from coil2coil.raw.layout import Layout
+from coil2coil.raw.limits import check_memory, check_samples
 from coil2coil.raw.readers import hdf5
-from coil2coil.raw.readers.variables import Variable, scan_from_variables
-from coil2coil.raw.scan import Scan, check_memory
+from coil2coil.raw.readers.array_variables import Variable, scan_from_variables
+from coil2coil.raw.scan import Scan
 
 _MATLAB_CLASSES = ("single", "double", "int16", "int32", "struct", "cell")
 
@@ -47,7 +48,7 @@ def _npy_variable(path: Path) -> Variable:
 def _npz_variables(path: Path) -> dict[str, Variable]:
     @cache
     def inflated(member: str) -> np.ndarray:
-        check_memory(8.0 * prod(variables[member.removesuffix(".npy")].complex_shape))
+        check_samples(variables[member.removesuffix(".npy")].complex_shape)
         with zipfile.ZipFile(path) as archive, archive.open(member) as stream:
             return np.lib.format.read_array(stream, allow_pickle=False)
 
@@ -64,7 +65,7 @@ def _npz_variables(path: Path) -> dict[str, Variable]:
 
 
 def _matlab_variables(path: Path, wanted: str | None) -> dict[str, Variable]:
-    """Whether an array is complex shows only once it is loaded, so all are, unless the `wanted` one is known."""
+    """Load the `wanted` variable, or else all of them: whether an array is complex shows only once it is loaded."""
     with path.open("rb") as stream:
         if stream.read(6) != b"MATLAB":  # FSL and ANTs keep their transforms under this ending
             raise Skip("not a MATLAB file of version 5 or later; save it again with -v7")
@@ -72,7 +73,7 @@ def _matlab_variables(path: Path, wanted: str | None) -> dict[str, Variable]:
         shapes = {name: shape for name, shape, kind in io.whosmat(path) if kind in _MATLAB_CLASSES}
         if (outermost := re.split(r"[.({]", wanted or "")[0]) in shapes:
             shapes = {outermost: shapes[outermost]}
-        check_memory(16.0 * sum(prod(shape) for shape in shapes.values()))
+        check_memory(np.dtype(np.complex128).itemsize * sum(prod(shape) for shape in shapes.values()))
         loaded = io.loadmat(path, variable_names=list(shapes))
     except io.matlab.MatReadError as error:
         raise InputError("the MATLAB file is truncated or damaged; copy it again") from error

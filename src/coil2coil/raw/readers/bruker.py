@@ -14,9 +14,9 @@ import numpy as np
 from coil2coil.errors import InputError, Skip
 from coil2coil.formats.paravision import open_dataset, parameter
 from coil2coil.raw.layout import Layout
-from coil2coil.raw.readers.encoding import Encoding, matrix_size
+from coil2coil.raw.readers.encoding import LINE, PARTITION, Encoding, matrix_size
+from coil2coil.raw.readers.kspace_assembly import assemble
 from coil2coil.raw.readers.readout_table import Readouts
-from coil2coil.raw.readers.readouts import assemble
 from coil2coil.raw.scan import Scan
 
 _REMEDY = "denoise its images, pdata/1/2dseq, instead"
@@ -54,7 +54,7 @@ class _Stream:
 
 
 def read(path: Path, layout: Layout) -> Scan:
-    """A scan of another kind is skipped and is no failure, since every study keeps its images too."""
+    """Read a Cartesian scan. One of another kind is skipped and is no failure, since a study keeps its images too."""
     dataset = open_dataset(path)
     n_axes = len(parameter(dataset, "ACQ_dim_desc"))
     if n_axes < 2 or set(parameter(dataset, "ACQ_dim_desc")) != {"Spatial"}:
@@ -65,7 +65,7 @@ def read(path: Path, layout: Layout) -> Scan:
     stream = _stream(path, dataset)
     readouts = _readouts(dataset, stream, n_axes)
     encoding = _encoding(dataset, readouts, n_axes)
-    return assemble("Bruker ParaVision", _placed(dataset, readouts, encoding), encoding, layout=layout)
+    return assemble("Bruker ParaVision", _with_positions(dataset, readouts, encoding), encoding, layout=layout)
 
 
 def _stream(path: Path, dataset: Any) -> _Stream:
@@ -88,6 +88,8 @@ def _phase_encodes(dataset: Any, n_axes: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _readouts(dataset: Any, stream: _Stream, n_axes: int) -> Readouts:
+    """Give every readout its counters, from its place in ParaVision's nested loops."""
+
     def count(name: str) -> int:
         return int(parameter(dataset, name, 1)[0])
 
@@ -121,7 +123,7 @@ def _readouts(dataset: Any, stream: _Stream, n_axes: int) -> Readouts:
 
 
 def _encoding(dataset: Any, readouts: Readouts, n_axes: int) -> Encoding:
-    """The matrix is the acquired one, with partial Fourier padded. ParaVision's own interpolation is left out."""
+    """Describe the acquired matrix, with partial Fourier padded. ParaVision's own interpolation is left out."""
     forward_centre = readouts.centre_sample[~readouts.is_reversed][0]
     samples = np.array([0, readouts.n_samples[0] - 1]) - forward_centre
     matrix = [matrix_size(-steps.min(), steps.max()) for steps in (readouts.partition, readouts.line, samples)]
@@ -136,8 +138,8 @@ def _encoding(dataset: Any, readouts: Readouts, n_axes: int) -> Encoding:
     )
 
 
-def _placed(dataset: Any, readouts: Readouts, encoding: Encoding) -> Readouts:
-    """With each slice's position, and its image moved there.
+def _with_positions(dataset: Any, readouts: Readouts, encoding: Encoding) -> Readouts:
+    """Give each slice its position, and shift its image there.
 
     The receiver's frequency moves the field of view along the readout. Along the phase-encoded axes the samples are
     those of a view around the isocentre, and a shift by d takes the phase exp(2πi n d / FOV) at the n-th step.
@@ -149,7 +151,8 @@ def _placed(dataset: Any, readouts: Readouts, encoding: Encoding) -> Readouts:
     axes = affines[:, :3, :3].swapaxes(1, 2)
     directions = (axes / np.linalg.norm(axes, axis=2, keepdims=True))[readouts.slice]
     offsets = np.einsum("nij,nj->ni", directions, position)
-    turns = readouts.line * offsets[:, 1] / encoding.fov[1] + readouts.partition * offsets[:, 2] / encoding.fov[0]
+    turns = readouts.line * offsets[:, 1] / encoding.fov[LINE]
+    turns = turns + readouts.partition * offsets[:, 2] / encoding.fov[PARTITION]
     phase = np.exp(2j * np.pi * turns).astype(np.complex64)
 
     def load(indices: np.ndarray) -> list[np.ndarray]:

@@ -1,6 +1,7 @@
 """What a header says about the encoded space, and the geometry that follows from it."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,69 +9,112 @@ from coil2coil.coils.fourier import centred
 from coil2coil.raw.scan import Geometry
 from coil2coil.series.geometry import LPS_TO_RAS
 
+PARTITION, LINE, READOUT = range(3)
+"""The axes of the encoded space, in the order of every triple here."""
+MATRIX_TOLERANCE = 2
+"""In voxels. A header's image matrix is believed if its field of view gives a size this near to it."""
+DIRECTION_TOLERANCE = 1e-3
+"""Direction cosines that differ by less are equal. Headers store them in single precision."""
+SPACING_TOLERANCE = 0.02
+"""Slices are evenly spaced if their steps differ by less than this share of the mean."""
+
+
+class SlabPartition(NamedTuple):
+    """Where a slice is stored. A 2D slice is a slab with one partition."""
+
+    slab: int
+    partition: int
+
 
 @dataclass(frozen=True)
 class Encoding:
-    """Triples are (partition, row, col), with 0 for what the header does not say."""
+    """The encoded space and the image space of a Cartesian scan. A 0 stands for what the header does not say.
+
+    Attributes:
+        matrix: The size of the acquired k-space, as (partitions, lines, readout samples).
+        fov: Its field of view in millimetres, oversampling included.
+        image_matrix: The size of the scanner's image.
+        image_fov: Its field of view in millimetres.
+        centre: The counters of the partition and of the line at k = 0.
+    """
 
     matrix: tuple[int, ...] = (0, 0, 0)
-    fov: tuple[float, ...] = (0, 0, 0)  # mm, oversampling included
+    fov: tuple[float, ...] = (0, 0, 0)
     image_matrix: tuple[int, ...] = (0, 0, 0)
-    image_fov: tuple[float, ...] = (0, 0, 0)  # mm
-    centre: tuple[int | None, int | None] = (None, None)  # the counters of the central partition and line
+    image_fov: tuple[float, ...] = (0, 0, 0)
+    centre: tuple[int | None, int | None] = (None, None)
 
     def kept(self, axis: int, size: int) -> int:
         """How many of an axis's `size` voxels are left when its oversampling is cropped."""
         if not 0 < self.image_fov[axis] < self.fov[axis]:
-            unstated = self.fov[axis] == 0 and axis == 2 and self.matrix[axis] == 2 * self.image_matrix[axis] > 0
-            return size // 2 if unstated else size
+            # Without a field of view, only the usual twofold readout oversampling can be told, by the matrices.
+            is_twofold = self.matrix[axis] == 2 * self.image_matrix[axis] > 0
+            return size // 2 if axis == READOUT and self.fov[axis] == 0 and is_twofold else size
         kept = max(1, round(size * self.image_fov[axis] / self.fov[axis]))
-        return min(self.image_matrix[axis], size) if abs(kept - self.image_matrix[axis]) <= 2 else kept
+        stated = self.image_matrix[axis]
+        return min(stated, size) if abs(kept - stated) <= MATRIX_TOLERANCE else kept
 
     def voxel_size(self, shape: tuple[int, ...]) -> tuple[float, float, float] | None:
-        """For a grid (partitions, rows, cols) whose readout is already cropped."""
-        samples = max(self.matrix[2], shape[2])
-        thickness = self.fov[0] / shape[0] if shape[0] > 1 else self.image_fov[0] or self.fov[0]
-        width = self.fov[2] * self.kept(2, samples) / samples
-        size = thickness, self.fov[1] / shape[1], width / shape[2]
+        """Return the voxel size in millimetres of a grid (partitions, rows, cols) whose readout is already cropped."""
+        n_partitions, rows, cols = shape
+        samples = max(self.matrix[READOUT], cols)
+        if n_partitions > 1:
+            thickness = self.fov[PARTITION] / n_partitions
+        else:
+            thickness = self.image_fov[PARTITION] or self.fov[PARTITION]
+        width = self.fov[READOUT] * self.kept(READOUT, samples) / samples
+        size = thickness, self.fov[LINE] / rows, width / cols
         return size if all(0 < length < np.inf for length in size) else None
 
 
 def matrix_size(below: int, above: int) -> int:
-    """From the number of samples on each side of the centre. Partial Fourier is padded to the full matrix."""
+    """Size an axis that has so many samples `below` and `above` k = 0. Partial Fourier is padded to the full size."""
     return int(2 * (above + 1) if above > below + 1 else max(2 * below, below + above + 1))
 
 
 def place_slices(
     positions: np.ndarray, directions: np.ndarray, encoding: Encoding, shape: tuple[int, int, int]
-) -> tuple[list[tuple[int, int]], Geometry]:
-    """Every slice's (slab, partition) in spatial order, and their geometry.
+) -> tuple[list[SlabPartition], Geometry]:
+    """Sort the slices along their normal, and work out the geometry of the stack.
 
-    `positions` (n_slabs, 3) and `directions` (n_slabs, 3, 3) are as in `Readouts`; a 2D slice is a slab of one.
+    Only parallel, evenly spaced slices with known directions get an affine. Slice oversampling is left out.
+
+    Args:
+        positions: The centre of each slab, (n_slabs, 3), in LPS millimetres.
+        directions: Where each slab's columns, rows and partitions run, (n_slabs, 3, 3), or zeros if that is unknown.
+        encoding: The header's encoded space.
+        shape: The (partitions, rows, cols) of one slab, with its readout already cropped.
     """
-    partitions = range(shape[0])[centred(shape[0], encoding.kept(0, shape[0]))]
-    slices = [(slab, partition) for slab in range(len(positions)) for partition in partitions]
-    size, cropped = encoding.voxel_size(shape), (encoding.kept(1, shape[1]), shape[2])
-    known = np.isfinite(positions).all() and np.allclose(directions[0] @ directions[0].T, np.eye(3), atol=1e-3)
-    parallel = np.allclose(directions, directions[0], atol=1e-3)
-    if not np.isfinite(positions).all() or not parallel:
+    n_partitions, rows, cols = shape
+    partitions = range(n_partitions)[centred(n_partitions, encoding.kept(PARTITION, n_partitions))]
+    slices = [SlabPartition(slab, partition) for slab in range(len(positions)) for partition in partitions]
+    size = encoding.voxel_size(shape)
+    cropped = encoding.kept(LINE, rows), cols
+    are_parallel = np.allclose(directions, directions[0], atol=DIRECTION_TOLERANCE)
+    if not np.isfinite(positions).all() or not are_parallel:
         return slices, Geometry(size, None, cropped, stacked=False)
 
-    reach = positions[np.linalg.norm(positions - positions[0], axis=1).argmax()] - positions[0]
-    normal = directions[0, 2] if known else reach / (np.linalg.norm(reach) or 1)
-    thickness = size[0] if size else 0.0
-    centres = np.array([positions[slab] + (part - shape[0] // 2) * thickness * normal for slab, part in slices])
+    along_cols, along_rows, normal = directions[0]
+    is_oriented = np.allclose(directions[0] @ directions[0].T, np.eye(3), atol=DIRECTION_TOLERANCE)
+    if not is_oriented:
+        to_furthest = positions[np.linalg.norm(positions - positions[0], axis=1).argmax()] - positions[0]
+        normal = to_furthest / (np.linalg.norm(to_furthest) or 1)
+    thickness = size[PARTITION] if size else 0.0
+    centres = np.array(
+        [positions[one.slab] + (one.partition - n_partitions // 2) * thickness * normal for one in slices]
+    )
     order = np.argsort(centres @ normal, kind="stable")
-    slices, centres = [slices[index] for index in order], centres[order]
+    slices = [slices[index] for index in order]
+    centres = centres[order]
     steps = np.diff(centres, axis=0) if len(slices) > 1 else thickness * normal[None]
     spacing = float(np.linalg.norm(steps.mean(0)))
-    if size is None or (spacing == 0 and not known):
+    if size is None or (spacing == 0 and not is_oriented):
         return slices, Geometry(size, None, cropped)
-    if spacing == 0 or not np.allclose(steps, steps.mean(0), atol=0.02 * spacing):
+    if spacing == 0 or not np.allclose(steps, steps.mean(0), atol=SPACING_TOLERANCE * spacing):
         return slices, Geometry(size, None, cropped, stacked=False)
 
     affine = np.eye(4)
-    affine[:3, :3] = np.column_stack([directions[0, 0] * size[2], directions[0, 1] * size[1], steps.mean(0)])
-    affine[:3, 3] = centres[0] - affine[:3, :2] @ (shape[2] // 2, shape[1] // 2)
+    affine[:3, :3] = np.column_stack([along_cols * size[READOUT], along_rows * size[LINE], steps.mean(0)])
+    affine[:3, 3] = centres[0] - affine[:3, :2] @ (cols // 2, rows // 2)
     affine[:3] = LPS_TO_RAS @ affine[:3]
-    return slices, Geometry((spacing, size[1], size[2]), affine if known else None, cropped)
+    return slices, Geometry((spacing, size[LINE], size[READOUT]), affine if is_oriented else None, cropped)

@@ -1,4 +1,4 @@
-"""HDF5 files: ISMRMRD, fastMRI's layout, or a bare complex array such as MATLAB 7.3 writes."""
+"""Choosing the reader for an HDF5 file: ISMRMRD, fastMRI's layout, or a bare array such as MATLAB 7.3 writes."""
 
 import re
 from functools import partial
@@ -11,11 +11,11 @@ import numpy as np
 from coil2coil.errors import Skip
 from coil2coil.raw.layout import Layout
 from coil2coil.raw.readers import fastmri, mrd, mrd_stream
-from coil2coil.raw.readers.variables import Variable, scan_from_variables
+from coil2coil.raw.readers.array_variables import Variable, scan_from_variables
 from coil2coil.raw.scan import Scan
 
 _PATIENT_FIELDS = rb"<(?:\w+:)?(?:patient(?:Name|ID|Birthdate)|accessionNumber|referringPhysicianName)>([^<]*)"
-_SEARCHED = 2**22  # bytes
+_SEARCHED_BYTES = 2**22
 
 
 def read(path: Path, layout: Layout) -> Scan:
@@ -35,15 +35,15 @@ def read(path: Path, layout: Layout) -> Scan:
 
 
 def patient_fields(path: Path) -> list[bytes]:
-    """The XML header is stored as plain text, near one end of the file."""
+    """Search for the patient's identifiers in the XML header, which lies as plain text near one end of the file."""
     with path.open("rb") as stream:
-        start = stream.read(_SEARCHED)
-        stream.seek(max(stream.tell(), path.stat().st_size - _SEARCHED))
+        start = stream.read(_SEARCHED_BYTES)
+        stream.seek(max(stream.tell(), path.stat().st_size - _SEARCHED_BYTES))
         return re.findall(_PATIENT_FIELDS, start + stream.read())
 
 
 def read_array(path: Path, layout: Layout, *, matlab: bool = False) -> Scan:
-    """MATLAB stores the axes in reverse, and a struct as a group."""
+    """Read a bare array among the datasets. A `matlab` file stores the axes in reverse, and a struct as a group."""
     step = -1 if matlab else 1
     variables = {}
 
@@ -52,10 +52,10 @@ def read_array(path: Path, layout: Layout, *, matlab: bool = False) -> Scan:
             values = file[name][index[::step]]
         return values.T if matlab else values
 
-    def note(name: str, item: Any) -> None:
+    def collect(name: str, item: Any) -> None:
         if isinstance(item, h5py.Dataset) and item.shape is not None:
             variables[name] = Variable(item.shape[::step], item.dtype, partial(take, name))
 
     with h5py.File(path) as file:
-        file.visititems(note)
+        file.visititems(collect)
     return scan_from_variables("MATLAB 7.3" if matlab else "HDF5 array", variables, layout)

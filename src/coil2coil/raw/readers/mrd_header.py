@@ -7,12 +7,13 @@ import h5py
 import numpy as np
 
 from coil2coil.errors import InputError
+from coil2coil.raw.checks.problem import EPI, MULTI_SLICE, NON_CARTESIAN
 from coil2coil.raw.readers.encoding import Encoding
-
-_REMEDY = "denoise the scanner's images instead"
 
 
 class MrdHeader:
+    """The header without its namespaces. One that cannot be parsed is taken to say nothing."""
+
     def __init__(self, dataset: h5py.Dataset | bytes | None) -> None:
         try:
             xml = np.ravel(dataset[()])[0] if isinstance(dataset, h5py.Dataset) else dataset or b""
@@ -23,10 +24,11 @@ class MrdHeader:
             element.tag = element.tag.rpartition("}")[2]
 
     def text(self, path: str) -> str:
+        """Return the text of the element at an ElementTree path, or "" if there is none."""
         return (self.root.findtext(path) or "").strip()
 
     def number(self, path: str) -> float:
-        """0 where the header gives no positive number."""
+        """Return the positive number at an ElementTree path, or 0 if there is none."""
         try:
             value = float(self.text(path))
         except ValueError:
@@ -38,17 +40,18 @@ class MrdHeader:
         base = f"encoding[{index + 1}]"
         trajectory = self.text(f"{base}/trajectory").lower()
         if trajectory == "epi":
-            raise InputError(f"an EPI scan, which needs its own ghost correction; {_REMEDY}")
+            raise InputError(str(EPI))
         if trajectory not in ("", "cartesian"):
-            raise InputError(f"a non-Cartesian scan, which cannot be reconstructed here; {_REMEDY}")
+            raise InputError(str(NON_CARTESIAN))
         bands = (f"{base}/parallelImaging/multiband/multiband_factor", ".//*[name='MultiBandFactor']/value")
         if max(map(self.number, bands)) > 1:
-            raise InputError(f"a simultaneous multi-slice scan, whose slices overlap; {_REMEDY}")
+            raise InputError(str(MULTI_SLICE))
 
         def triple(path: str) -> tuple[float, ...]:
             return tuple(self.number(f"{base}/{path}/{axis}") for axis in "zyx")
 
-        partition, line = (int(self.number(f"{base}/encodingLimits/kspace_encoding_step_{n}/center")) for n in (2, 1))
+        line = int(self.number(f"{base}/encodingLimits/kspace_encoding_step_1/center"))
+        partition = int(self.number(f"{base}/encodingLimits/kspace_encoding_step_2/center"))
         return Encoding(
             matrix=tuple(map(int, triple("encodedSpace/matrixSize"))),
             fov=triple("encodedSpace/fieldOfView_mm"),

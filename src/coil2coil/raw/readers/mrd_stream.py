@@ -1,5 +1,6 @@
-"""ISMRMRD's stream of messages, saved as a file."""
+"""Reading ISMRMRD's stream of messages, saved as a file."""
 
+from math import prod
 from pathlib import Path
 
 import numpy as np
@@ -7,22 +8,27 @@ import numpy as np
 from coil2coil.errors import InputError
 from coil2coil.formats.mrd_protocol import ACQUISITION_HEADER, MessageId, read_messages
 from coil2coil.raw.layout import Layout
+from coil2coil.raw.limits import BYTES_PER_SAMPLE
 from coil2coil.raw.readers import mrd
 from coil2coil.raw.readers.mrd_header import MrdHeader
 from coil2coil.raw.scan import Scan
 
+_SEARCHED_BYTES = 2**16
 _OPENING_MESSAGES = (MessageId.CONFIG_FILE, MessageId.CONFIG_TEXT, MessageId.HEADER)
 
 
 def matches(path: Path) -> bool:
-    """A stream opens with its configuration or its XML header."""
+    """Tell whether the file opens as a stream does, with its configuration or its XML header."""
     with path.open("rb") as stream:
-        start = stream.read(2**16)
+        start = stream.read(_SEARCHED_BYTES)
     return int.from_bytes(start[:2], "little") in _OPENING_MESSAGES and b"ismrmrdHeader" in start
 
 
 def read(path: Path, layout: Layout) -> Scan:
-    xml, blocks, offsets = b"", bytearray(), []
+    """Index the stream's acquisitions. Their samples are read when a slice is asked for."""
+    xml = b""
+    blocks = bytearray()
+    offsets = []
     with path.open("rb") as stream:
 
         def skip(n_bytes: int) -> int:
@@ -44,7 +50,7 @@ def read(path: Path, layout: Layout) -> Scan:
             for index in indices:
                 shape = int(heads["active_channels"][index]), int(heads["number_of_samples"][index])
                 file.seek(offsets[index])
-                lines.append(np.frombuffer(file.read(8 * shape[0] * shape[1]), "<c8").reshape(shape))
+                lines.append(np.frombuffer(file.read(BYTES_PER_SAMPLE * prod(shape)), "<c8").reshape(shape))
         return lines
 
     return mrd.from_file(path, MrdHeader(xml), heads, load, layout)

@@ -16,16 +16,20 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from coil2coil.errors import InputError, parsing
+from coil2coil.raw.limits import check_memory
 from coil2coil.raw.readers.encoding import Encoding, matrix_size
-from coil2coil.raw.scan import check_memory
 
 GRID_TOLERANCE = 0.15
 """How far a sample may lie from its grid point, in steps of the grid."""
-LARGEST_FOV = 2.0
-"""Metres. Early sequences define their field of view in millimetres."""
-BYTES_PER_SAMPLE = 160
+MAX_FOV_METRES = 2.0
+"""A larger field of view is taken to be in millimetres, as early sequences define it."""
+MIN_ENCODED_EXTENT = 0.01
+"""A readout that covers less than this share of the longest one's path through k-space has no readout gradient."""
+STEP_TOLERANCE = 0.01
+"""How near to a whole multiple of 1 / FOV the lines' spacing must be, for the scan to count as accelerated."""
+TRAJECTORY_BYTES_PER_SAMPLE = 160
 """About what pypulseq needs to compute the trajectory."""
-MILLIMETRES = 1000
+MM_PER_METRE = 1000
 
 _DAMAGED = "the sequence file is damaged, or no Pulseq file of version 1.2 to 1.5; write it again"
 
@@ -46,7 +50,7 @@ class Trajectory:
     def is_encoded(self) -> np.ndarray:
         """False for noise readouts, and for navigators with no readout gradient."""
         extent = np.linalg.norm(self.step, axis=1) * self.n_samples + self.departure
-        return self.is_excited & (extent > 0.01 * extent.max())
+        return self.is_excited & (extent > MIN_ENCODED_EXTENT * extent.max())
 
 
 @dataclass(frozen=True)
@@ -61,6 +65,7 @@ class CartesianOrder:
 
 
 def read_trajectory(path: Path | str) -> Trajectory:
+    """Compute the sequence's k-space trajectory with pypulseq, and reduce each readout to a straight line."""
     if not find_spec("pypulseq"):
         raise InputError('`sequence` needs the pulseq extra; in the coil2coil folder, run: pip install ".[pulseq]"')
     import pypulseq
@@ -72,7 +77,7 @@ def read_trajectory(path: Path | str) -> Trajectory:
         n_samples = np.array([window.num_samples for window in windows if window is not None], int)
         if not len(n_samples):
             raise InputError("the sequence file has no readouts; give the one that the scan was acquired with")
-        check_memory(BYTES_PER_SAMPLE * float(n_samples.sum()))
+        check_memory(TRAJECTORY_BYTES_PER_SAMPLE * float(n_samples.sum()))
         kspace, _, excitation_times, _, sample_times = sequence.calculate_kspace()
         firsts = np.cumsum(n_samples) - n_samples
         start = kspace[:, firsts].T
@@ -85,7 +90,7 @@ def read_trajectory(path: Path | str) -> Trajectory:
         frequencies = sequence.rf_times()[1][0]
         centres = _slice_centres(sequence.get_gradients(), np.asarray(excitation_times), frequencies)
         fov = np.broadcast_to(np.asarray(sequence.definitions.get("FOV", 0), float), 3)
-    fov = fov / MILLIMETRES if fov.max() > LARGEST_FOV else fov
+    fov = fov / MM_PER_METRE if fov.max() > MAX_FOV_METRES else fov
     slice_centre = np.vstack([np.zeros(3), centres])[n_excitations]
     return Trajectory(n_samples, start, step, np.array(departure), n_excitations > 0, slice_centre, fov)
 
@@ -122,8 +127,8 @@ def find_cartesian_order(trajectory: Trajectory, chosen: np.ndarray) -> Cartesia
     fov = 1 / partition_spacing if partition_spacing else defined[2], 1 / line_spacing, 1 / spacing
     encoding = Encoding(
         matrix=matrix,
-        fov=tuple(MILLIMETRES * float(length) for length in fov),
-        image_fov=tuple(MILLIMETRES * float(length) for length in defined[::-1]),
+        fov=tuple(MM_PER_METRE * float(length) for length in fov),
+        image_fov=tuple(MM_PER_METRE * float(length) for length in defined[::-1]),
         centre=(centre_partition, centre_line),
     )
     centre_sample = np.where(is_reversed, n_samples - 1 - before_centre, before_centre)
@@ -132,7 +137,7 @@ def find_cartesian_order(trajectory: Trajectory, chosen: np.ndarray) -> Cartesia
 
 @contextmanager
 def _tidy_copy(path: Path) -> Iterator[Path]:
-    """pypulseq takes no byte-order mark, and reads on for ever if no blank line follows the last shape."""
+    """Make a copy that pypulseq can read. It takes no byte-order mark, and hangs without a final blank line."""
     with TemporaryDirectory(ignore_cleanup_errors=True) as folder:  # it leaves a file open that it cannot parse
         copy = Path(folder, "sequence.seq")
         copy.write_text(path.read_text("utf-8-sig", "replace") + "\n\n", "ascii", "replace")
@@ -140,10 +145,13 @@ def _tidy_copy(path: Path) -> Iterator[Path]:
 
 
 def _slice_centres(gradients: list, times: np.ndarray, frequencies: np.ndarray) -> np.ndarray:
-    """(n, 3) mm. A pulse at the offset f, under the gradient G in Hz/m, excites the plane through f G / |G|²."""
+    """Locate the slice that each excitation selects, as (n, 3) in millimetres.
+
+    A pulse at the frequency offset f, under the gradient G in Hz/m, excites the plane through f G / |G|².
+    """
     selection = np.nan_to_num([0 * times if gradient is None else gradient(times) for gradient in gradients]).T
     strength = (selection**2).sum(1)
-    return MILLIMETRES * selection * (frequencies / np.where(strength > 0, strength, np.inf))[:, None]
+    return MM_PER_METRE * selection * (frequencies / np.where(strength > 0, strength, np.inf))[:, None]
 
 
 def _grid_axes(step: np.ndarray) -> np.ndarray:
@@ -163,7 +171,8 @@ def _grid_indices(moments: np.ndarray, defined_fov: float, readout_spacing: floa
         return np.zeros(len(moments), int), None
     smallest = gaps.min() if len(gaps) else nominal
     # Where every line is a whole number of 1 / FOV from the next, the scan is accelerated and not smaller.
-    smallest = nominal if defined_fov and abs(smallest / nominal - round(smallest / nominal)) < 0.01 else smallest
+    if defined_fov and abs(smallest / nominal - round(smallest / nominal)) < STEP_TOLERANCE:
+        smallest = nominal
     spacing = float(np.ptp(moments) / max(1, round(np.ptp(moments) / smallest)))
     places = (moments - moments.min()) / spacing
     if np.abs(places - places.round()).max() > GRID_TOLERANCE:
@@ -172,7 +181,10 @@ def _grid_indices(moments: np.ndarray, defined_fov: float, readout_spacing: floa
 
 
 def _steps_below_centre(lowest: np.ndarray, spacing: float) -> np.ndarray:
-    """The index of k = 0. Many sequences sample half a step to each side of it, and then the upper sample counts."""
+    """Return the index of k = 0 on an axis whose first sample lies at k = `lowest`.
+
+    Many sequences sample half a step to each side of k = 0, and then the upper sample counts.
+    """
     return np.floor(-lowest / spacing + 0.5 + GRID_TOLERANCE).astype(int)
 
 

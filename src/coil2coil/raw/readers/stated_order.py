@@ -1,21 +1,24 @@
-"""Readouts under the order that a list or a Pulseq file states, in place of their own counters."""
+"""Putting readouts in the order that a list or a Pulseq file states, in place of their own counters."""
 
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from coil2coil.coils.disorder import is_mirrored
 from coil2coil.errors import InputError
-from coil2coil.raw.readers.encoding import Encoding
-from coil2coil.raw.readers.line_order import read_line_order
+from coil2coil.raw.checks.line_order import is_mirrored
+from coil2coil.raw.checks.problem import EPI
+from coil2coil.raw.readers.encoding import LINE, PARTITION, Encoding
+from coil2coil.raw.readers.line_order_file import read_line_order
 from coil2coil.raw.readers.pulseq import Trajectory, find_cartesian_order
-from coil2coil.raw.readers.readout_table import EPI, Readouts
+from coil2coil.raw.readers.readout_table import Readouts
 
 SLICE_DECIMALS = 2
 """Slices whose centres agree to so many decimals of a millimetre are one."""
-MOST_DIRECTION_CHANGES = 6
+MAX_DIRECTION_CHANGES = 6
 """Within one image. A few bipolar segments ring slightly; with more, their mismatch makes the ghosts of EPI."""
+MAX_MATRIX_TO_LINES = 1.9
+"""A header with more lines than this multiple of the stated ones has counted echoes as lines, and is ignored."""
 
 
 def follow_list(readouts: Readouts, encoding: Encoding, path: Path | str) -> tuple[Readouts, Encoding]:
@@ -27,18 +30,22 @@ def follow_list(readouts: Readouts, encoding: Encoding, path: Path | str) -> tup
     stated = read_line_order(path, (len(image), sizes[0]) if np.ptp(sizes) == 0 else (len(image),))
     image = image if len(stated.lines) == len(image) else image[np.argsort(plane, kind="stable")]
 
-    line, repeat, is_reversed = readouts.line.copy(), readouts.repeat.copy(), readouts.is_reversed.copy()
+    line = readouts.line.copy()
+    segment = readouts.segment.copy()
+    is_reversed = readouts.is_reversed.copy()
     echo = np.zeros_like(line)
     line[image] = np.resize(stated.lines, len(image))
     echo[image] = np.resize(stated.echoes, len(image))
-    repeat[image, 1] = np.arange(len(image))  # a line that is listed twice is averaged
+    segment[image] = np.arange(len(image))  # a line that is listed twice is averaged
     if stated.is_reversed is not None:
         is_reversed[image] = np.resize(stated.is_reversed, len(image))
-    readouts = replace(readouts.with_echoes(echo), line=line, repeat=repeat, is_reversed=is_reversed)
+    readouts = replace(readouts.with_echoes(echo), line=line, segment=segment, is_reversed=is_reversed)
 
-    counts_echoes_as_lines = encoding.matrix[1] > 1.9 * (stated.lines.max() + 1)
-    encoding = Encoding() if counts_echoes_as_lines else replace(encoding, centre=(encoding.centre[0], None))
-    return readouts if stated.is_reversed is not None else turn_mirrored_echoes(readouts), encoding
+    counts_echoes_as_lines = encoding.matrix[LINE] > MAX_MATRIX_TO_LINES * (stated.lines.max() + 1)
+    encoding = Encoding() if counts_echoes_as_lines else replace(encoding, centre=(encoding.centre[PARTITION], None))
+    if stated.is_reversed is None:
+        readouts = turn_mirrored_echoes(readouts)
+    return readouts, encoding
 
 
 def turn_mirrored_echoes(readouts: Readouts) -> Readouts:
@@ -47,6 +54,7 @@ def turn_mirrored_echoes(readouts: Readouts) -> Readouts:
     echo = readouts.volume[:, -1]
     if readouts.is_reversed[image].any() or np.ptp(echo[image]) == 0 or np.ptp(readouts.n_kept[image]) > 0:
         return readouts
+    # The test is made on the middle slice of the middle volume.
     for counter in (*readouts.volume[:, :-1].T, readouts.slice, readouts.partition):
         values = np.unique(counter[image])
         image = image[counter[image] == values[len(values) // 2]]
@@ -79,7 +87,7 @@ def follow_sequence(readouts: Readouts, trajectory: Trajectory) -> tuple[Readout
     slices = np.unique(centres, axis=0, return_inverse=True)[1]
 
     def placed(values: np.ndarray) -> np.ndarray:
-        """From the used readouts to all."""
+        """Spread values of the used readouts over all readouts, with zeros for the rest."""
         column = np.zeros((len(readouts.line), *values.shape[1:]), values.dtype)
         column[used] = values
         return column
@@ -126,15 +134,15 @@ def _match(readouts: Readouts, trajectory: Trajectory) -> tuple[np.ndarray, np.n
 
 
 def _number_echoes(readouts: Readouts) -> Readouts:
-    """Count, for each readout, the earlier ones with the same counters."""
+    """Number each readout's echo by counting the earlier readouts with the same counters."""
     image_counters = [readouts.is_image, readouts.is_reference & ~readouts.is_image, readouts.volume, readouts.slice]
-    place = np.column_stack([*image_counters, readouts.partition, readouts.line, readouts.repeat[:, 0]])
+    place = np.column_stack([*image_counters, readouts.partition, readouts.line, readouts.average])
     _, group, sizes = np.unique(place, axis=0, return_inverse=True, return_counts=True)
     echo = np.empty_like(group)
     echo[np.argsort(group, kind="stable")] = np.arange(len(group)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
     readouts = readouts.with_echoes(echo)
-    if readouts.count_direction_changes() > MOST_DIRECTION_CHANGES:
-        raise InputError(EPI)
+    if readouts.count_direction_changes() > MAX_DIRECTION_CHANGES:
+        raise InputError(str(EPI))
     if np.ptp(sizes[group][readouts.is_image]) > 0:
         raise InputError(
             "the sequence reads some lines more often than others, and does not label them as navigators, reference "

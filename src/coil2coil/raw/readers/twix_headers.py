@@ -1,44 +1,50 @@
 """The layout of a twix file's binary headers, and its protocol text."""
 
 import re
+from enum import IntEnum
 from io import BytesIO
 
 import numpy as np
 
-MOST_MEASUREMENTS = 64
+MAX_MEASUREMENTS = 64
 MEASUREMENT_ENTRY = np.dtype({"names": ["start"], "formats": ["<u8"], "offsets": [8], "itemsize": 152})
 CHANNEL_HEADER_BYTES = 32
 
-FLAG_BITS = {
-    "end": 0,
-    "real-time feedback": 1,
-    "HP feedback": 2,
-    "sync data": 5,
-    "correct": 10,
-    "reference phase stabilisation": 14,
-    "phase stabilisation": 15,
-    "phase correction": 21,
-    "reference": 22,
-    "reference and image": 23,
-    "reflected": 24,
-    "noise": 25,
-    "dummy": 51,
-    "B1 control": 53,
-    "VOP": 56,
-    "unnamed": 60,
-}
+
+class Flag(IntEnum):
+    """The bits of a readout's evaluation mask that matter here, counted from 0."""
+
+    ACQUISITION_END = 0
+    REAL_TIME_FEEDBACK = 1
+    HP_FEEDBACK = 2
+    SYNC_DATA = 5
+    RAW_DATA_CORRECTION = 10
+    REFERENCE_PHASE_STABILISATION = 14
+    PHASE_STABILISATION = 15
+    PHASE_CORRECTION = 21
+    REFERENCE = 22
+    REFERENCE_AND_IMAGE = 23
+    REFLECTED = 24
+    NOISE = 25
+    DUMMY = 51
+    B1_CONTROL = 53
+    VOP = 56
+    UNNAMED_60 = 60
+
+
 _COUNTERS = ("Lin", "Ave", "Sli", "Par", "Eco", "Phs", "Rep", "Set", "Seg", "Ida", "Idb", "Idc", "Idd", "Ide")
 
 
 def _readout_header(size: int, flags: int, position: int) -> np.dtype:
-    """The fields that we use. Versions differ in their size, and in where the flags and the position start."""
+    """Lay out the fields that we use. Versions differ in the header's size, and in two offsets, all in bytes."""
     fields = {
         "length": ("<u4", 0),
         "flags": ("<u8", flags),
         "n_samples": ("<u2", flags + 8),
         "n_coils": ("<u2", flags + 10),
         "counters": ([(name, "<u2") for name in _COUNTERS], flags + 12),
-        "discard": ("(2,)<u2", flags + 40),
+        "discard_before": ("<u2", flags + 40),
+        "discard_after": ("<u2", flags + 42),
         "centre_sample": ("<u2", flags + 44),
         "centre_line": ("<u2", flags + 56),
         "centre_partition": ("<u2", flags + 58),
@@ -67,7 +73,7 @@ class Protocol:
         self.settings = {name.strip(): value.partition("#")[0].strip() for name, _, value in lines}
 
     def number(self, name: str, default: float | None = None) -> float:
-        """A setting. The scanner leaves out those at their default; without one, a missing name is a KeyError."""
+        """Return a setting. The scanner omits those at their default; without one, a missing name is a KeyError."""
         if default is not None and name not in self.settings:
             return default
         value = self.settings[name]
@@ -78,7 +84,10 @@ class Protocol:
         return "syngo MR XA" in self._buffers.get("Dicom", "")
 
     def correction_factors(self, n_coils: int) -> np.ndarray | None:
-        """Each channel's, from the first table with so many rows of { name } { FFT scale } { real } { imaginary }."""
+        """Return each channel's complex raw-data correction factor, (n_coils,), or None if the header has none.
+
+        They come from the first table with so many rows of { name } { FFT scale } { real } { imaginary }.
+        """
         number = r"\s*{\s*([-+.\deE]*)\s*}"
         for table in self._buffers.get("Config", "").split('"dRawDataCorrectionFactorIm"')[1:]:
             values = re.split(r"<\w+\.", table, maxsplit=1)[0]

@@ -42,10 +42,9 @@ class RawSource(VolumeSource):
     @contextmanager
     def open(self, denoiser: Denoiser) -> Iterator[OpenVolumes]:
         is_complex = self.keeps_phase or names.is_cfl(self.entry.target) or denoiser.model.info.complex
-        file = RawFile(
-            self.entry.source, self.layout, complex=is_complex, threads=denoiser.model.threads, source=self.coil_images
-        )
         try:
+            path, threads = self.entry.source, denoiser.model.threads
+            file = RawFile(path, self.layout, complex=is_complex, threads=threads, source=self.coil_images)
             with file.open() as series:
                 if not series.physics and Product.G_FACTOR in self.outputs:
                     raise InputError("its coils do not tell the noise, so it has no g-factor; leave out `g_factor`")

@@ -11,8 +11,8 @@ from coil2coil.raw.layout import Layout
 from coil2coil.raw.readers.arrays import scan_from_array
 from coil2coil.raw.scan import Scan
 
-MOST_LISTED = 12
-"""Variables that a message names."""
+MAX_LISTED = 12
+"""A message names at most so many variables."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,7 @@ class Variable:
         return self.shape if self.is_complex else self.shape[:-1]
 
     def take_complex(self, index: tuple[Any, ...]) -> np.ndarray:
+        """Read a part as complex numbers, however they are stored. `index` is one of `complex_shape`."""
         if self.is_complex:
             values = self.take(index)
             if values.dtype.names is None:
@@ -59,13 +60,14 @@ def scan_from_variables(format: str, variables: Mapping[str, Variable], layout: 
 
 
 def _choose(variables: Mapping[str, Variable], wanted: str | None) -> str:
+    """Pick the `wanted` array, or else the only candidate. Three long axes rank above two, and complex above paired."""
     usable = {name: variable for name, variable in variables.items() if variable.is_complex or variable.is_paired}
     if not usable:
         raise Skip(
             "holds no complex array, nor one with real and imaginary parts on its last axis; "
             "give complex k-space or coil images, or save magnitudes as NIfTI"
         )
-    listing = ", ".join(f"{name} {usable[name].shape}" for name in list(usable)[:MOST_LISTED])
+    listing = ", ".join(f"{name} {usable[name].shape}" for name in list(usable)[:MAX_LISTED])
     if wanted is not None and "" not in usable:  # the one array of a .npy file has no name
         # HDF5 parts a struct from its field by a slash, and MATLAB by a dot.
         spellings = {name.replace("/", "."): name for name in usable} | {name: name for name in usable}

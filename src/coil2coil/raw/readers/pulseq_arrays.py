@@ -5,21 +5,21 @@ from dataclasses import replace
 import numpy as np
 
 from coil2coil.errors import InputError
-from coil2coil.raw.layout import Layout
+from coil2coil.raw.layout import Domain, Layout
+from coil2coil.raw.readers.array_axes import long_axes, match_axes
 from coil2coil.raw.readers.array_extras import ArrayExtras
-from coil2coil.raw.readers.axes import long_axes, match_axes
 from coil2coil.raw.readers.encoding import Encoding
+from coil2coil.raw.readers.kspace_assembly import assemble, with_noise
 from coil2coil.raw.readers.pulseq import Trajectory, read_trajectory
 from coil2coil.raw.readers.readout_table import Readouts
-from coil2coil.raw.readers.readouts import assemble, with_noise
 from coil2coil.raw.scan import Scan
 
 
 def scan_from_readout_array(format: str, array: np.ndarray, layout: Layout, extras: ArrayExtras) -> Scan:
-    """The samples run along x, and the readouts along y in the order of acquisition."""
+    """Sort an array's readouts by the sequence. Samples run along x, and readouts along y as they were acquired."""
     assert layout.sequence is not None
     shape = array.shape
-    if extras.reference_lines is not None or layout.domain == "images":
+    if extras.reference_lines is not None or layout.domain == Domain.IMAGES:
         raise InputError("`sequence` orders readouts as they were acquired; leave out `reference_lines` and `domain`")
     axes = match_axes(shape, layout.axes or _readout_axes(shape, read_trajectory(layout.sequence)))
     if any(shape[axis] > 1 for axis, name in enumerate(axes) if name not in ("coil", "x", "y")):

@@ -15,6 +15,7 @@ _BY_NAME = {
     r"rawdata\.job[1-9]\d*": "a Bruker scan's auxiliary data, such as navigators; its image data are rawdata.job0",
     r"ser": "Bruker spectroscopy data, not an image",
 }
+_SIGNATURE_BYTES = 256
 _BY_START = {
     rb".{34,200}(GE_MED_NMR|INVALIDNMR)": GE_P_FILE,  # where the logo stands depends on the release
     rb'yardl|\s*\{\s*"yardl"': MRD_2,  # its binary and its JSON form
@@ -23,16 +24,17 @@ _BY_HDF5_MEMBER = {"DownloadData.xml": GE_SCAN_ARCHIVE, "Mrd/$schema": MRD_2}
 
 
 def by_name(path: Path) -> str | None:
+    """Say what the file is and how to convert it, if its name is that of an unsupported format."""
     return next((text for pattern, text in _BY_NAME.items() if re.fullmatch(pattern, path.name.lower())), None)
 
 
 def by_content(path: Path) -> str | None:
-    """For files that have been renamed, as anonymisers do."""
+    """Do the same by its content, for a file that has been renamed, as anonymisers do."""
     import h5py
 
     if h5py.is_hdf5(path):
         with h5py.File(path) as file:
             return next((text for member, text in _BY_HDF5_MEMBER.items() if member in file), None)
     with path.open("rb") as stream:
-        start = stream.read(256)
+        start = stream.read(_SIGNATURE_BYTES)
     return next((text for pattern, text in _BY_START.items() if re.match(pattern, start, re.DOTALL)), None)

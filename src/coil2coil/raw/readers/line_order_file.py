@@ -1,4 +1,4 @@
-"""The user's statement of which line each readout is."""
+"""Reading the `line_order` file, in which the user states which line each readout is."""
 
 import codecs
 import re
@@ -9,7 +9,7 @@ import numpy as np
 
 from coil2coil.errors import InputError, parsing
 
-LARGEST_BYTES = 2**26
+MAX_FILE_BYTES = 2**26
 _FORM = (
     "the `line_order` file must have a row of whole numbers for each readout: its line, perhaps its echo, "
     "and perhaps its direction as 1 or -1"
@@ -24,8 +24,8 @@ class LineOrder:
 
 
 def read_line_order(path: Path | str, counts: tuple[int, ...]) -> LineOrder:
-    """The file must list one of `counts` readouts."""
-    if Path(path).stat().st_size > LARGEST_BYTES:
+    """Read a table of one to three columns, or a single row of lines. It must list one of `counts` readouts."""
+    if Path(path).stat().st_size > MAX_FILE_BYTES:
         raise InputError("the `line_order` file is over the limit of 64 MiB; give one row for each readout")
     with parsing(_FORM):
         content = Path(path).read_bytes()
