@@ -1,4 +1,4 @@
-"""How many cores and how much memory this process may use."""
+"""The cores and memory that this process may use, and control over its threads and worker processes."""
 
 import os
 import threading
@@ -11,6 +11,7 @@ import psutil
 from threadpoolctl import threadpool_limits
 
 SCHEDULER_VARIABLES = ("OMP_NUM_THREADS", "SLURM_CPUS_PER_TASK", "NSLOTS", "NCPUS", "LSB_DJOB_NUMPROC")
+"""The variables in which OpenMP, Slurm, Grid Engine, PBS and LSF state how many cores a job was granted."""
 OWN_CONTROL_GROUPS, CONTROL_GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 MEMORY_LIMITS = {"": "memory.max", "memory": "memory.limit_in_bytes"}
 """The file that holds a control group's limit, by controller. Version 2 has one controller, without a name."""
@@ -18,15 +19,19 @@ PARENT_POLL_SECONDS = 0.1
 
 
 def usable_cores() -> int:
-    """The lowest of the limits set by CPU affinity, a container and a scheduler."""
+    """Return the number of cores to use: the lowest of the limits set by CPU affinity, a container and a scheduler."""
     granted = [int(value) for name in SCHEDULER_VARIABLES if (value := os.environ.get(name, "")).isdigit()]
     return max(1, min([joblib.cpu_count(), *granted]))
 
 
 def usable_memory() -> int:
-    """The bytes that are free, or fewer where a container or a scheduler has set a limit through a control group."""
+    """Return the bytes of memory that are free, or the limit of a Linux control group if that is lower.
+
+    Containers and schedulers set such limits. One on any group above this process's own applies too.
+    """
     limits = [psutil.virtual_memory().available]
-    for line in OWN_CONTROL_GROUPS.read_text().splitlines() if OWN_CONTROL_GROUPS.exists() else []:
+    memberships = OWN_CONTROL_GROUPS.read_text().splitlines() if OWN_CONTROL_GROUPS.exists() else []
+    for line in memberships:
         _, controller, group = line.split(":", 2)
         if controller in MEMORY_LIMITS:
             own = Path(group.lstrip("/"))
@@ -37,14 +42,16 @@ def usable_memory() -> int:
 
 
 class _SingleThreadedBlas:
-    """Within `with`, BLAS and LAPACK use one thread, for code that runs on threads of its own.
+    """A context manager within which BLAS and LAPACK use one thread, for code that runs threads of its own.
 
-    Each would otherwise start as many again, which spin while they wait for each other. The setting is that of the
-    whole process, so it is put back when the last of any number of users leaves.
+    Otherwise each of those threads would start a pool of BLAS threads, which spin while they wait for each other. The
+    setting belongs to the whole process, so it is restored only when the last user leaves.
     """
 
     def __init__(self) -> None:
-        self._lock, self._n_users, self._limits = threading.Lock(), 0, ExitStack()
+        self._lock = threading.Lock()
+        self._n_users = 0
+        self._limits = ExitStack()
 
     def __enter__(self) -> None:
         with self._lock:

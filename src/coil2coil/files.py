@@ -1,4 +1,4 @@
-"""Writing files so that a reader never meets half of one, and a kill leaves nothing behind for long."""
+"""File system helpers: atomic writes, walking folders, comparing paths, and private temporary folders."""
 
 import errno
 import os
@@ -6,7 +6,8 @@ import re
 import secrets
 import shutil
 import tempfile
-from collections.abc import Hashable, Iterable, Iterator
+from collections import deque
+from collections.abc import Container, Hashable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
@@ -74,8 +75,43 @@ def remove_partials(paths: Iterable[Path]) -> None:
                     partial.unlink(missing_ok=True)
 
 
+def walk(tops: Iterable[Path], ignored_names: Container[str] = ()) -> list[Path]:
+    """List the files below some folders, sorted, following symbolic links.
+
+    A folder is entered once, however many links lead to it, and under its real name if that lies below `tops` too. A
+    folder that is hidden or cannot be read is not entered but listed itself, so that the caller can report it.
+
+    Args:
+        ignored_names: Files and folders with these names are left out.
+    """
+    found: list[Path] = []
+    visited: set[str] = set()
+    folders = deque(tops)
+    while folders:
+        folder = folders.popleft()
+        real_path = os.path.realpath(folder)
+        if real_path in visited:
+            continue
+        visited.add(real_path)
+        try:
+            children = sorted(folder.iterdir())
+        except OSError:
+            found.append(folder)
+            continue
+        for path in children:
+            if path.name in ignored_names:
+                continue
+            if not path.is_dir() or path.name.startswith("."):
+                found.append(path)
+            elif path.is_symlink():
+                folders.append(path)  # last, so that a folder's real name comes first
+            else:
+                folders.appendleft(path)
+    return sorted(found)
+
+
 def is_within(path: Path, folder: Path) -> bool:
-    """Whether a path is that folder or lies in it, whatever links or, on macOS, letters of another case it has."""
+    """Whether a path is a folder or lies below it, allowing for links and for file systems that ignore case."""
     real = Path(os.path.realpath(path))
     if not folder.exists():
         return real.is_relative_to(os.path.realpath(folder))
@@ -83,7 +119,7 @@ def is_within(path: Path, folder: Path) -> bool:
 
 
 def file_identity(path: Path) -> Hashable:
-    """Equal for all the names of one file or folder, and None where there is none."""
+    """Return a key that is equal for all the names of one file or folder, or None if the path does not exist."""
     try:
         status = path.stat()
     except OSError:
@@ -94,13 +130,13 @@ def file_identity(path: Path) -> Hashable:
 
 @contextmanager
 def private_folder() -> Iterator[Path]:
-    """A temporary folder for patients' data, which only this user can read.
+    """Make a temporary folder for patients' data, which only this user can read, and remove it afterwards.
 
-    A lock beside it is held for as long as it is in use. The system releases the lock of a process that was killed,
+    A lock beside the folder is held while it is in use. The system releases the lock of a process that was killed,
     which is how `remove_abandoned_folders` knows what to clear.
     """
     folder = Path(tempfile.gettempdir(), PRIVATE_PREFIX + secrets.token_hex(8))
-    with _removing(folder):
+    with _locked_then_removed(folder):
         folder.mkdir(mode=0o700)
         yield folder
 
@@ -108,12 +144,12 @@ def private_folder() -> Iterator[Path]:
 def remove_abandoned_folders() -> None:
     """Remove each `private_folder` whose process has died."""
     for folder in Path(tempfile.gettempdir()).glob(f"{PRIVATE_PREFIX}{'?' * 16}"):
-        with suppress(OSError), _removing(folder):  # it is in use, or another user's
+        with suppress(OSError), _locked_then_removed(folder):  # it is in use, or another user's
             pass
 
 
 @contextmanager
-def _removing(folder: Path) -> Iterator[None]:
+def _locked_then_removed(folder: Path) -> Iterator[None]:
     """Hold the folder's lock, and remove both in the end. Raises TimeoutError if another process holds it."""
     from filelock import FileLock
 

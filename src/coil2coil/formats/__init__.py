@@ -1,1 +1,1 @@
-"""Image formats, to a Series and back."""
+"""Reading each image format into a `Series`, and writing results back in the same format."""

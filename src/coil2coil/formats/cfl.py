@@ -11,30 +11,44 @@ import numpy as np
 from coil2coil.formats.volume_file import Append
 
 TIME_AXIS = 10
+"""The index of the dimension that BART calls TIME_DIM."""
+DTYPE = np.dtype("<c8")
 CREATOR = "# Creator\n"
 
 
 def read_shape(header: Path) -> tuple[int, ...]:
+    """Read the dimensions from a .hdr file. The first varies fastest in the .cfl file."""
     lines = [line.strip() for line in header.read_text("latin-1").splitlines()]
     return tuple(int(n) for n in lines[lines.index("# Dimensions") + 1].split())
 
 
 @contextmanager
 def writer(streams: Sequence[BinaryIO], shape: tuple[int, ...], mark: str) -> Iterator[Append]:
-    """For (x, y, z) or (x, y, z, n_volumes)."""
+    """Write the header, and give a function that appends one volume, (n_slices, rows, columns).
+
+    Args:
+        streams: Those of the .cfl file and of the .hdr file.
+        shape: (x, y, z) or (x, y, z, n_volumes).
+        mark: The text that says which program made the file.
+    """
     data, header = streams
     sizes = [*shape[:3], *[1] * (TIME_AXIS - 3), prod(shape[3:])]
     header.write(f"# Dimensions\n{' '.join(map(str, sizes))}\n{CREATOR}{mark}\n".encode())
-    yield lambda volume: data.writelines(plane.astype("<c8").tobytes() for plane in volume)
+    yield lambda volume: data.writelines(plane.astype(DTYPE).tobytes() for plane in volume)
 
 
 def stored_mark(path: Path) -> str:
+    """Return the mark of a complete .cfl file that coil2coil wrote, and "" for any other."""
     header = path.with_suffix(".hdr")
     mark = header.read_text("latin-1").partition(CREATOR)[2].strip() if header.is_file() else ""
-    return mark if mark.startswith("coil2coil ") and path.stat().st_size == 8 * prod(read_shape(header)) else ""
+    if not mark.startswith("coil2coil "):
+        return ""
+    is_whole = path.stat().st_size == DTYPE.itemsize * prod(read_shape(header))
+    return mark if is_whole else ""
 
 
 def volume_reader(path: Path) -> Callable[[int], np.ndarray]:
-    """Of a file that `writer` wrote."""
-    volumes = np.memmap(path, "<c8", "r").reshape(-1, *read_shape(path.with_suffix(".hdr"))[2::-1])
+    """Return a function that reads one volume, by its index, of a file that `writer` wrote."""
+    volume_shape = read_shape(path.with_suffix(".hdr"))[:3]
+    volumes = np.memmap(path, DTYPE, "r").reshape(-1, *reversed(volume_shape))
     return lambda index: np.array(volumes[index])

@@ -1,4 +1,4 @@
-"""Files that may be gzipped as a whole."""
+"""Reading and writing files that may be gzipped as a whole."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,14 +12,17 @@ from coil2coil.formats.names import GZIP
 
 @contextmanager
 def open_inflated(path: Path) -> Iterator[Any]:
-    """A stream of the file's content. Its first bytes say whether it is compressed, since names often mislead."""
+    """Open a file for reading, through gzip if its first bytes call for that. Its name often misleads."""
     with path.open("rb") as stream:
         yield igzip.IGzipFile(fileobj=stream, mode="rb") if stream.peek(2)[:2] == GZIP else stream
 
 
 @contextmanager
 def deflating(stream: BinaryIO, is_wanted: bool) -> Iterator[Any]:
-    """A stream that writes to `stream`, through gzip if that is wanted. It records neither a name nor the time."""
+    """Give a stream that writes to `stream`, through gzip if that is wanted.
+
+    The gzip header holds neither a name nor the time, so that the same content always gives the same bytes.
+    """
     if not is_wanted:
         yield stream
         return

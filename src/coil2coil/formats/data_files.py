@@ -1,4 +1,4 @@
-"""The files that a volume file's reader opens, found without importing that reader."""
+"""Listing the files that make up a volume, such as a detached header and its data, without importing a reader."""
 
 import os
 import re
@@ -10,14 +10,19 @@ from coil2coil.formats import names
 
 MAX_HEADER_BYTES = 2**22
 MAX_DATA_FILES = 2**16
+MAX_NAME_LENGTH = 255
 _NRRD_FIELD = re.compile(rb"(?im)^data ?file: *(.*)")
 _METAIMAGE_FIELD = re.compile(rb"(?im)^\s*ElementDataFile *[=:] *(.*)")
 _DATA_FIELDS = {".nrrd": _NRRD_FIELD, ".nhdr": _NRRD_FIELD, ".mha": _METAIMAGE_FIELD, ".mhd": _METAIMAGE_FIELD}
-_NUMBERED = re.compile(r"([^%]*%0?\d?[di][^%\s]*) +(-?\d{1,9}) +(-?\d{1,9})(?: +(-?[1-9]\d{0,8}))?(?: +\d)?")
+_NUMBERED = re.compile(
+    r"(?P<pattern>[^%]*%0?\d?[di][^%\s]*) +(?P<first>-?\d{1,9}) +(?P<last>-?\d{1,9})"
+    r"(?: +(?P<step>-?[1-9]\d{0,8}))?(?: +\d)?"
+)
+"""A series of data files, such as "slice%03d.raw 1 60 1". A last digit may give the dimension of each."""
 
 
 def source_files(path: Path) -> list[Path]:
-    """`path`, then every other file that holds its voxels or its geometry. Sidecars are not among them.
+    """List `path`, and then every other file that holds its voxels or its geometry. Sidecars are not among them.
 
     An output's files follow from its name (`names.parts`), but a detached header may name any data file. Any path may
     be given: one that is missing, damaged or of another format stands for itself. A listed file need not exist.
@@ -25,8 +30,10 @@ def source_files(path: Path) -> list[Path]:
     ending = path.suffix.lower()
     if ending in _DATA_FIELDS:
         return [path, *_named_in_header(path, _DATA_FIELDS[ending])]
-    orientation = path.with_suffix(".MAT" if path.suffix.isupper() else ".mat") if ending == ".hdr" else None
-    return names.parts(path) + ([orientation] if orientation and orientation.is_file() else [])
+    files = names.parts(path)
+    if ending == ".hdr" and (spm_matrix := names.with_ending(path, ".mat")).is_file():
+        files.append(spm_matrix)
+    return files
 
 
 def check_data_files(header: Path) -> None:
@@ -40,7 +47,11 @@ def check_data_files(header: Path) -> None:
 
 
 def _named_in_header(header: Path, field: re.Pattern[bytes]) -> list[Path]:
-    """NRRD and MetaImage share three forms: one name, a numbered pattern with its range, and LIST before the names."""
+    """List the data files that a NRRD or MetaImage header names in `field`.
+
+    Both formats allow three forms: one name, a numbered pattern with its range, and LIST followed by a name on each
+    line.
+    """
     if not (header.is_file() and os.access(header, os.R_OK)):
         return []
     with header.open("rb") as stream:
@@ -54,14 +65,14 @@ def _named_in_header(header: Path, field: re.Pattern[bytes]) -> list[Path]:
     if re.fullmatch(r"LIST( +\w+)?", value):
         listed = [_file_name(line) for line in text[match.end() :].splitlines() if line.strip()]
     elif numbered := _NUMBERED.fullmatch(value):
-        first, last, step = int(numbered[2]), int(numbered[3]), int(numbered[4] or 1)
+        first, last, step = int(numbered["first"]), int(numbered["last"]), int(numbered["step"] or 1)
         numbers = range(first, last + (1 if step > 0 else -1), step)
-        listed = [numbered[1] % number for number in islice(numbers, MAX_DATA_FILES)]
+        listed = [numbered["pattern"] % number for number in islice(numbers, MAX_DATA_FILES)]
     else:
         listed = [value]
     return [header.parent / name for name in listed[:MAX_DATA_FILES]]
 
 
 def _file_name(text: bytes) -> str:
-    """As this system spells it, wherever the header was written."""
-    return text.decode("utf-8", "surrogateescape").replace("\0", "").replace("\\", "/").strip()[:255]
+    """Decode a file name from a header, which may have been written on Windows."""
+    return text.decode("utf-8", "surrogateescape").replace("\0", "").replace("\\", "/").strip()[:MAX_NAME_LENGTH]

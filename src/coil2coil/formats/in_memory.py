@@ -46,30 +46,34 @@ class _Unwrapped:
 
 @dataclass(frozen=True)
 class MemoryImage:
-    """A caller's image as a series, and the way back to an image of its kind."""
+    """A caller's image as a series, with the means to make results of the same type.
+
+    Attributes:
+        axes: The name of each axis of the caller's array, from x, y, z and volume.
+    """
 
     series: Series
     axes: tuple[str, ...]
     _source: _Unwrapped
 
     def like(self, volumes: Iterable[np.ndarray], mark: str) -> Any:
-        """The image with other values, one (n_slices, rows, columns) array for each volume of the series."""
+        """Make an image like the caller's from one array, (n_slices, rows, columns), for each volume of the series."""
         result: np.ndarray = np.empty_like(self._source.array, arrays.real_type(self._source.array), subok=False)
-        for target, volume in zip(_standard(result, self.axes).T, volumes, strict=True):
+        for target, volume in zip(_as_xyz_volume(result, self.axes).T, volumes, strict=True):
             target[:] = volume
         return self._source.wrap(result, mark)
 
     def map_like(self, volume: np.ndarray, mark: str) -> Any:
-        """One real volume on the image's grid. A volume axis is dropped if it is the last, and else has length 1."""
+        """Make an image of one real volume. A volume axis is dropped if it is the last, and else has length 1."""
         axes = self.axes[:-1] if self.axes[-1] == "volume" else self.axes
         shape = [1 if axis == "volume" else n for axis, n in zip(axes, self._source.array.shape, strict=False)]
         result = np.empty(shape, np.float32)
-        _standard(result, axes).T[0] = volume
+        _as_xyz_volume(result, axes).T[0] = volume
         return self._source.wrap(result, mark)
 
 
 def open_image(image: Any, voxel_size: Sequence[float] | None = None, axes: Axes | None = None) -> MemoryImage:
-    """An image of any kind. An array's axes are x, y, z and volume unless `axes` names them otherwise."""
+    """Open an image of any supported type. An array's axes are x, y, z and volume, unless `axes` says otherwise."""
     source = _unwrap(image)
     arrays.check_array(source.array)
     names = source.axes if axes is None else _axis_names(axes, source.array.shape)
@@ -77,9 +81,10 @@ def open_image(image: Any, voxel_size: Sequence[float] | None = None, axes: Axes
 
 
 def open_companion(image: Any, axes: Sequence[str] = AXES) -> Series:
-    """A mask, a noise map or a noise scan. An array has the `axes` of its image, perhaps without the volume axis."""
+    """Open a mask, a noise map or a noise scan. An array has its image's `axes`, perhaps without the volume axis."""
     source = _unwrap(image)
-    source = replace(source, array=source.array.astype(np.uint8)) if source.array.dtype == bool else source
+    if source.array.dtype == bool:
+        source = replace(source, array=source.array.astype(np.uint8))
     arrays.check_array(source.array)
     spatial = [axis for axis in axes if axis != "volume"]
     inherited = axes if len(axes) == source.array.ndim else [*spatial, *(a for a in AXES if a not in spatial)]
@@ -87,22 +92,23 @@ def open_companion(image: Any, axes: Sequence[str] = AXES) -> Series:
 
 
 def as_array(values: Any) -> np.ndarray:
-    """An array's or a tensor's values."""
+    """Return the values of an array or a PyTorch tensor as a NumPy array."""
     return _from_tensor(values).array if is_instance(values, "torch", "Tensor") else np.asarray(values)
 
 
 def split_axes(axes: Axes) -> tuple[str, ...]:
-    """From "x,y,coil" or ("x", "y", "coil")."""
+    """Normalise axis names that are given as "x,y,coil" or as ("x", "y", "coil")."""
     return tuple(name.strip().lower() for name in (axes.split(",") if isinstance(axes, str) else axes))
 
 
 def is_instance(image: object, module: str, name: str) -> bool:
-    """`isinstance`, for a class `name` of the package `module` that may not have been imported."""
+    """Test for a class `name` of the package `module`, as `isinstance` would, without importing that package."""
     return any(kind.__module__.partition(".")[0] == module and kind.__name__ == name for kind in type(image).__mro__)
 
 
 def _open(source: _Unwrapped, axes: tuple[str, ...], voxel_size: Sequence[float] | None) -> MemoryImage:
-    array, affine = _standard(source.array, axes), source.affine
+    """Make the series. A `voxel_size` that the caller gives replaces the image's own geometry."""
+    array, affine = _as_xyz_volume(source.array, axes), source.affine
     if voxel_size is not None:
         series = arrays.to_series(array, arrays.steps_of(voxel_size, source.array.ndim))
     else:
@@ -112,13 +118,14 @@ def _open(source: _Unwrapped, axes: tuple[str, ...], voxel_size: Sequence[float]
     return MemoryImage(series, axes, source)
 
 
-def _standard(array: np.ndarray, axes: Sequence[str]) -> np.ndarray:
-    """A view with the axes x, y, z and volume."""
+def _as_xyz_volume(array: np.ndarray, axes: Sequence[str]) -> np.ndarray:
+    """Return a view with the four axes x, y, z and volume, in that order."""
     names = [*axes, *(axis for axis in AXES if axis not in axes)]
-    return array[(..., *[None] * (len(AXES) - array.ndim))].transpose([names.index(axis) for axis in AXES])
+    return arrays.with_four_axes(array).transpose([names.index(axis) for axis in AXES])
 
 
 def _axis_names(axes: Axes, shape: tuple[int, ...]) -> tuple[str, ...]:
+    """Check the names that the caller has given for an array's axes, and translate their synonyms."""
     names = tuple(OTHER_AXIS_NAMES.get(name, name) for name in split_axes(axes))
     if "coil" in names:
         raise InputError("coil images are combined as they are denoised; pass coil2coil.Scan.from_images(array, axes)")
@@ -128,7 +135,11 @@ def _axis_names(axes: Axes, shape: tuple[int, ...]) -> tuple[str, ...]:
 
 
 def _usual_axes(shape: tuple[int, ...], voxel_size: Sequence[float] | None) -> tuple[str, ...]:
-    """x, y, z and volume, unless the slices would be thin strips although the array holds whole planes."""
+    """Take an array's axes for x, y, z and volume, unless it looks as if its slices or channels came first.
+
+    That is so if the slices would be thin strips although two other axes make whole planes. Guessing would then risk
+    denoising across unrelated images, so the caller is asked to name the axes.
+    """
     thin = int(np.argmin(shape[:2]))
     is_strips = shape[thin] < SMALLEST_SIDE <= sorted(shape)[-2]
     if is_strips and voxel_size is not None:  # a volume is then sliced by its geometry, and so is a series of slabs
@@ -144,6 +155,7 @@ def _usual_axes(shape: tuple[int, ...], voxel_size: Sequence[float] | None) -> t
 
 
 def _unwrap(image: Any) -> _Unwrapped:
+    """Take the array and the geometry out of an image of any supported type."""
     if isinstance(image, SpatialImage):
         return _from_nibabel(image)
     if is_instance(image, "SimpleITK", "Image"):
@@ -189,15 +201,15 @@ def _from_itk(image: Any) -> _Unwrapped:
 
 
 def _from_tensor(tensor: Any) -> _Unwrapped:
-    """The result lies on the tensor's device, and carries no gradient."""
+    """Unwrap a PyTorch tensor. Results lie on its device, and carry no gradient."""
 
-    def single(source: Any, is_complex: bool) -> Any:
+    def single_precision(source: Any, is_complex: bool) -> Any:
         return source.detach().cfloat() if is_complex else source.detach().real.float()
 
     def wrap(values: np.ndarray, _: str) -> Any:
-        return single(tensor.new_empty(0), np.iscomplexobj(values)).new_tensor(values)
+        return single_precision(tensor.new_empty(0), np.iscomplexobj(values)).new_tensor(values)
 
-    return _Unwrapped(single(tensor, tensor.is_complex()).numpy(force=True), wrap)
+    return _Unwrapped(single_precision(tensor, tensor.is_complex()).numpy(force=True), wrap)
 
 
 def _from_torchio(image: Any) -> _Unwrapped:
@@ -212,13 +224,15 @@ def _from_torchio(image: Any) -> _Unwrapped:
 
 
 def _from_monai(image: Any) -> _Unwrapped:
-    """MONAI's transforms want the channels first, but its loader leaves an image as it was stored."""
-    tensor, loaded = _from_tensor(image.as_tensor()), tuple(np.ravel(image.meta.get("spatial_shape", ())))
+    """Unwrap a MetaTensor. MONAI's transforms put the channels first, but its loader keeps the file's own axes."""
+    tensor = _from_tensor(image.as_tensor())
+    loaded = tuple(np.ravel(image.meta.get("spatial_shape", ())))  # the shape in the file that it came from
     affine = image.affine.numpy(force=True).astype(float)
     if affine.ndim != 2:
         raise InputError("this MetaTensor is a batch; pass its images one by one, as decollate_batch gives them")
-    if len(affine) == 3:  # of a 2D image
-        affine = np.insert(np.insert(affine, 2, 0, axis=0), 2, (0, 0, 1, 0), axis=1)
+    if len(affine) == 3:  # that of a 2D image gains a z axis
+        affine = np.insert(affine, 2, 0, axis=0)
+        affine = np.insert(affine, 2, (0, 0, 1, 0), axis=1)
     if image.meta.get("space") == "LPS":
         affine[:3] = LPS_TO_RAS @ affine[:3]
     axes: tuple[str, ...] | None = None

@@ -1,4 +1,4 @@
-"""A JSON sidecar, decoded and parsed once for both its fields and what it says of the patient."""
+"""Reading a JSON sidecar once, for both its fields and the patient's identifiers in it."""
 
 import json
 import re
@@ -19,23 +19,32 @@ _FIELD_IN_BROKEN_TEXT = re.compile(rf"""["'](?:{PATIENT_FIELD})["']\s*:[\s\[]*(?
 
 @dataclass(frozen=True)
 class Sidecar:
-    """A file that is not sound still gives its identifiers, since the message about it must not name the patient."""
+    """A JSON sidecar, which may be damaged.
+
+    Attributes:
+        identifiers: The patient's names, IDs and dates. Even a damaged file gives them, so that the message about it
+            can leave them out.
+        parsed: Its fields, or none if it is damaged.
+        fault: What is wrong with it, as the rest of a sentence that begins with its name.
+    """
 
     identifiers: frozenset[str]
     parsed: dict[str, Any]
-    fault: str | None = None  # follows the file's name in a message
+    fault: str | None = None
 
     def fields(self, called: str = "a JSON sidecar of this image") -> dict[str, Any]:
-        """Its content. An error says what the file is `called`, because its real name can identify a patient."""
+        """Return the fields. An error names the file as `called`, since its real name may be a patient's."""
         if self.fault:
             raise InputError(f"{called} {self.fault}")
         return self.parsed
 
 
 def read_sidecar(path: Path) -> Sidecar:
+    """Read a sidecar. Damage raises no error until its `fields` are asked for."""
     with path.open("rb") as stream:
         content = stream.read(MAX_SIDECAR_BYTES + 1)
-    text, identifiers = _decoded(content), set[str]()
+    text = _decoded(content)
+    identifiers: set[str] = set()
 
     def noting_identifiers(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         for key, value in pairs:
@@ -55,7 +64,7 @@ def read_sidecar(path: Path) -> Sidecar:
 
 
 def _decoded(content: bytes) -> str:
-    """JSON is UTF-8, but PowerShell saves UTF-16, and dcm2niix has copied Latin-1 names from DICOM as they were."""
+    """Decode a sidecar's text. JSON is UTF-8, but PowerShell saves UTF-16, and dcm2niix has copied Latin-1 names."""
     encoding = json.detect_encoding(content)
     try:
         return content.decode(encoding)
@@ -65,7 +74,7 @@ def _decoded(content: bytes) -> str:
 
 
 def _texts(value: Any) -> Iterator[str]:
-    """Every text and number within a value, such as a list of IDs or DICOM's {"Alphabetic": name}."""
+    """Yield every text and number within a value, such as a list of IDs or DICOM's {"Alphabetic": name}."""
     if isinstance(value, dict | list):
         for item in value.values() if isinstance(value, dict) else value:
             yield from _texts(item)
@@ -74,7 +83,7 @@ def _texts(value: Any) -> Iterator[str]:
 
 
 def _salvage(text: str) -> frozenset[str]:
-    """The patient's fields in a text that cannot be parsed."""
+    """Find the values of the patient's fields in a text that cannot be parsed as JSON."""
     values = ("".join(groups) for groups in _FIELD_IN_BROKEN_TEXT.findall(text))
     unescaped = (re.sub(r"\\u([0-9a-fA-F]{4})", lambda code: chr(int(code[1], 16)), value) for value in values)
     return frozenset(unescaped) - {"null"}

@@ -26,32 +26,41 @@ MARK = b"coil2coil "
 TRUNCATED = "the NIfTI file is truncated or damaged; copy or convert it again"
 TOO_LONG = "the file holds more than its header describes, so it is damaged; convert it again"
 MAX_HEADER_BYTES = 2**28
-MAX_PADDING = 1024  # zeros after the data
-IMAGE_INTENTS = {0, 2001}  # none, time series
-MRS_EXTENSION = 44
+MAX_PADDING_BYTES = 1024
+"""So many zeros may follow the voxels. Anything more means that the header does not describe them."""
 MAX_DEFLATE_RATIO = 1032
-MILLIMETRES = {1: 1000.0, 3: 0.001}  # per metre and per micron, by NIfTI's unit code
+"""The most that gzip can compress by, so a header that claims more voxels than that allows is damaged."""
+
+# From the format's definition in nifti1.h and nifti2.h.
+NIFTI1_MAGIC_BYTES, NIFTI2_MAGIC_BYTES = slice(344, 347), slice(4, 7)
+MAX_DIMENSIONS = 7
+MAX_DESCRIPTION_BYTES = 79  # `descrip` has 80, and ends in a NUL
+IMAGE_INTENTS = {0, 2001}  # none, time series
+MRS_EXTENSION = 44  # the extension code of NIfTI-MRS
+SPATIAL_UNIT_BITS = 0b111  # of `xyzt_units`
+MILLIMETRES_PER_UNIT = {1: 1000.0, 3: 0.001}  # metres, micrometres; any other code is taken for millimetres
 
 
 def read_header(path: Path) -> Nifti1Header:
-    """The header exactly as stored, with its extensions, once its claims are known to be within the limits."""
-    with open_inflated(path) as stream, _damage():
+    """Read the header exactly as it is stored, with its extensions, after checking its sizes against the limits."""
+    with open_inflated(path) as stream, _reporting_damage():
         start = stream.read(Nifti2Header.sizeof_hdr)
-        kind = Nifti2Header if start[4:7] == b"n+2" else Nifti1Header
-        if kind is Nifti1Header and start[344:347] != b"n+1":
+        kind = Nifti2Header if start[NIFTI2_MAGIC_BYTES] == b"n+2" else Nifti1Header
+        if kind is Nifti1Header and start[NIFTI1_MAGIC_BYTES] != b"n+1":
             raise InputError("not a NIfTI image, or one cut off within its header; copy or convert it again")
         header = kind(start[: kind.sizeof_hdr], check=False)
-        if not 2 <= header["dim"][0] <= 7:
+        if not 2 <= header["dim"][0] <= MAX_DIMENSIONS:
             raise InputError("not a 2D, 3D or 4D image")
         check_size(volume_shape(header))
         room = path.stat().st_size * (MAX_DEFLATE_RATIO if isinstance(stream, igzip.IGzipFile) else 1)
-        if min(header.get_data_shape()) < 1 or _offset(header) > MAX_HEADER_BYTES or _n_bytes(header) > room:
+        if min(header.get_data_shape()) < 1 or _data_offset(header) > MAX_HEADER_BYTES or _data_end(header) > room:
             raise InputError(TRUNCATED)
         stream.seek(0)
-        return kind.from_fileobj(BytesIO(stream.read(_offset(header))), check=False)
+        return kind.from_fileobj(BytesIO(stream.read(_data_offset(header))), check=False)
 
 
 def volume_shape(header: Nifti1Header) -> tuple[int, ...]:
+    """Return the (x, y, z) of one volume. A 2D image has one slice."""
     return (*header.get_data_shape(), 1)[:3]
 
 
@@ -60,56 +69,77 @@ def n_volumes(header: Nifti1Header) -> int:
 
 
 def affine(header: Nifti1Header, given: np.ndarray | None = None) -> np.ndarray | None:
-    """From voxels to RAS millimetres; None where the header does not say. `given` is in the header's units."""
+    """Return the (4, 4) affine from voxels to RAS millimetres: the sform, or else the qform, or else the voxel sizes.
+
+    Returns None if the header's values make no affine.
+
+    Args:
+        given: An affine in the header's units, to convert in place of the header's own.
+    """
     if given is None:
         header = header.copy()
-        header["pixdim"] = [-1 if header["pixdim"][0] < 0 else 1, *np.abs(header["pixdim"][1:])]
+        qfac = -1 if header["pixdim"][0] < 0 else 1  # nibabel refuses other values, and negative voxel sizes
+        header["pixdim"] = [qfac, *np.abs(header["pixdim"][1:])]
         try:
             given = header.get_best_affine()
         except (HeaderDataError, ValueError):
             return None
-    return np.asarray(given) * np.reshape([*[MILLIMETRES.get(int(header["xyzt_units"]) & 7, 1.0)] * 3, 1], (4, 1))
+    scale = MILLIMETRES_PER_UNIT.get(int(header["xyzt_units"]) & SPATIAL_UNIT_BITS, 1.0)
+    return np.asarray(given) * np.array([[scale], [scale], [scale], [1]])
 
 
 def voxel_steps(header: Nifti1Header, given: np.ndarray | None = None) -> np.ndarray | None:
+    """Return the (3, 3) linear part of `affine`."""
     found = affine(header, given)
     return None if found is None else found[:3, :3]
 
 
 def origin(header: Nifti1Header) -> np.ndarray | None:
+    """Return the position of the first voxel in RAS millimetres, or None if the header states none."""
     found = affine(header) if is_oriented(header) else None
     return None if found is None else found[:3, 3]
 
 
 def is_oriented(header: Nifti1Header) -> bool:
+    """Whether the header states a position and directions, and not only voxel sizes."""
     return bool(header["sform_code"] or header["qform_code"])
 
 
 @contextmanager
 def open_series(path: Path, header: Nifti1Header) -> Iterator[Series]:
-    """The file's real values."""
+    """Open a file as a series of its real values, scl_slope · stored + scl_inter."""
     with open_inflated(path) as stream:
         yield _series(stream, header)
 
 
 def _series(stream: BinaryIO, header: Nifti1Header) -> Series:
-    stored, shape, count = header.get_data_dtype(), volume_shape(header)[::-1], n_volumes(header)
+    stored = header.get_data_dtype()
+    shape = volume_shape(header)[::-1]
 
     def read(index: int) -> np.ndarray:
         volume: np.ndarray = np.empty(shape, _real_type(header))
-        with _damage(), np.errstate(over="raise", invalid="ignore"):
+        with _reporting_damage(), np.errstate(over="raise", invalid="ignore"):
             slope, intercept = header.get_slope_inter()
-            stream.seek(_offset(header) + index * volume.size * stored.itemsize)
+            stream.seek(_data_offset(header) + index * volume.size * stored.itemsize)
             for plane in volume:
                 values = np.frombuffer(stream.read(plane.size * stored.itemsize), stored).reshape(plane.shape)
                 plane[:] = values if slope is None else values * np.float64(slope) + intercept
         return volume
 
-    is_complex = stored.kind == "c"
-    return Series(shape, [Volume()] * count, read, voxel_steps(header), is_complex, origin(header), is_oriented(header))
+    return Series(
+        shape=shape,
+        volumes=[Volume()] * n_volumes(header),
+        read=read,
+        steps=voxel_steps(header),
+        is_complex=stored.kind == "c",
+        origin=origin(header),
+        is_oriented=is_oriented(header),
+    )
 
 
 class File(VolumeFile):
+    """A .nii or .nii.gz file, of which only one volume is in memory at a time."""
+
     def __init__(self, path: Path) -> None:
         self.path, self.header = path, read_header(path)
         self.shape, self.affine = self.header.get_data_shape(), affine(self.header)
@@ -117,14 +147,14 @@ class File(VolumeFile):
         self.is_ours, self.objection = is_ours(self.header), objection(self.header)
 
     def content(self) -> str:
-        """Of the header as it is stored. Going on from the last volume to the file's end has gzip check its sum."""
-        with _damage():
-            self._stream.seek(_n_bytes(self.header))
-            extra = self._stream.read(MAX_PADDING + 1)
-        if len(extra) > MAX_PADDING or any(extra):
+        """Hash the stored header. Reading on from the last volume to the end makes gzip verify its checksum."""
+        with _reporting_damage():
+            self._stream.seek(_data_end(self.header))
+            extra = self._stream.read(MAX_PADDING_BYTES + 1)
+        if len(extra) > MAX_PADDING_BYTES or any(extra):
             raise InputError(TOO_LONG)
-        with open_inflated(self.path) as stream, _damage():
-            return hashlib.sha256(stream.read(_offset(self.header))).hexdigest()
+        with open_inflated(self.path) as stream, _reporting_damage():
+            return hashlib.sha256(stream.read(_data_offset(self.header))).hexdigest()
 
     @contextmanager
     def open(self) -> Iterator[Series]:
@@ -136,6 +166,7 @@ class File(VolumeFile):
 
 
 def objection(header: Nifti1Header) -> str | None:
+    """Return the reason to skip a file whose header says that it holds colours, spectra, statistics or labels."""
     if header.get_data_dtype().names:
         return Kind.COLOUR
     if header["intent_name"].item().startswith(b"mrs_v") or MRS_EXTENSION in header.extensions.get_codes():
@@ -145,7 +176,7 @@ def objection(header: Nifti1Header) -> str | None:
 
 
 def derived_header(source: Nifti1Header, form: Form) -> Nifti1Header:
-    """`source` for an output, marked as ours at the start of `descrip`."""
+    """Copy a header for an output. Its geometry and extensions stay, and `descrip` begins with the mark."""
     header = type(source)(source.binaryblock, source.endianness, check=False, extensions=source.extensions)
     if not form.keep_dtype:
         header.set_data_dtype(np.float32 if form.is_map else _real_type(source))
@@ -155,37 +186,41 @@ def derived_header(source: Nifti1Header, form: Form) -> Nifti1Header:
     if not form.is_image:
         header["cal_min"] = header["cal_max"] = 0
     header["vox_offset"] = 0  # worked out on writing
-    header["descrip"] = described(source, form.mark)
+    header["descrip"] = marked_description(source, form.mark)
     return header
 
 
-def described(source: Any, mark: str) -> bytes:
-    description = b"; ".join(filter(None, [mark.encode(), source["descrip"].item().split(b"\0")[0]]))
-    return description[:79].decode(errors="ignore").encode()
+def marked_description(source: Any, mark: str) -> bytes:
+    """Put a mark before the `descrip` of a NIfTI or Analyze header, and cut the whole at a character's end to fit."""
+    original = source["descrip"].item().partition(b"\0")[0]
+    description = b"; ".join(filter(None, [mark.encode(), original]))
+    return description[:MAX_DESCRIPTION_BYTES].decode(errors="ignore").encode()
 
 
 def is_ours(header: Nifti1Header) -> bool:
+    """Whether the header's `descrip` says that coil2coil wrote the file."""
     return bool(header["descrip"].item().startswith(MARK))
 
 
 @contextmanager
 def volume_writer(stream: BinaryIO, header: Nifti1Header, *, gzip: bool) -> Iterator[Append]:
-    """Gives a function that appends one volume, (n_slices, rows, columns)."""
+    """Write a header, and give a function that appends one volume of real values, (n_slices, rows, columns)."""
     start = BytesIO()
     header.write_to(start)
     slope, intercept = header.get_slope_inter()
 
     def append(volume: np.ndarray) -> None:
         for plane in volume:
-            packer.write(rounded(plane, header.get_data_dtype(), slope or 1, intercept or 0).tobytes())
+            output.write(rounded(plane, header.get_data_dtype(), slope or 1, intercept or 0).tobytes())
 
-    with deflating(stream, gzip) as packer:
-        packer.write(start.getvalue().ljust(header.get_data_offset(), b"\0"))
+    with deflating(stream, gzip) as output:
+        output.write(start.getvalue().ljust(header.get_data_offset(), b"\0"))
         yield append
 
 
 @contextmanager
-def _damage() -> Iterator[None]:
+def _reporting_damage() -> Iterator[None]:
+    """Report a parser's error as a damaged file, and an overflow as values that are too large."""
     with parsing(TRUNCATED):
         try:
             yield
@@ -197,9 +232,11 @@ def _real_type(header: Nifti1Header) -> type:
     return np.complex64 if header.get_data_dtype().kind == "c" else np.float32
 
 
-def _offset(header: Nifti1Header) -> int:
+def _data_offset(header: Nifti1Header) -> int:
+    """Return the byte at which the voxels begin. Some writers leave `vox_offset` at zero."""
     return max(header.get_data_offset(), header.single_vox_offset)
 
 
-def _n_bytes(header: Nifti1Header) -> int:
-    return _offset(header) + prod(header.get_data_shape()) * header.get_data_dtype().itemsize
+def _data_end(header: Nifti1Header) -> int:
+    """Return the byte at which the voxels end."""
+    return _data_offset(header) + prod(header.get_data_shape()) * header.get_data_dtype().itemsize

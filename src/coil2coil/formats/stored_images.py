@@ -4,16 +4,16 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from coil2coil.errors import InputError
 from coil2coil.formats import bids, names
 from coil2coil.formats.acquisition_matrix import with_sidecar_matrix
-from coil2coil.formats.classify.sidecars import finding_from_words, reason_from_vendor
+from coil2coil.formats.classify.sidecars import finding_from_words, vendor_denoising
 from coil2coil.formats.data_files import source_files
 from coil2coil.formats.json_sidecar import read_sidecar
 from coil2coil.formats.volume_file import open_file
@@ -49,8 +49,15 @@ class StoredImage:
     protocol: str
 
 
+class SkippedFile(NamedTuple):
+    """An image file that cannot be used. Its name holds no identifier that the header gives for the patient."""
+
+    name: str
+    reason: str
+
+
 def files_below(paths: Iterable[Path]) -> list[Path]:
-    """The files themselves, and those below the folders, each once. Hidden ones are left out."""
+    """List the given files and those below the given folders, each once. Hidden files and folders are left out."""
     found: list[Path] = []
     for path in paths:
         if not path.exists():
@@ -60,40 +67,40 @@ def files_below(paths: Iterable[Path]) -> list[Path]:
     return list(dict.fromkeys(found))
 
 
-def list_images(files: Iterable[Path]) -> tuple[list[StoredImage], list[tuple[str, str]]]:
-    """The magnitude images among `files`, and the name and reason of each image file that cannot be used."""
-    files, finder, images, skipped = list(files), SidecarFinder(), [], []
+def list_images(files: Iterable[Path]) -> tuple[list[StoredImage], list[SkippedFile]]:
+    """Return the magnitude images among `files`, and the image files that cannot be used."""
+    files = list(files)
+    finder = SidecarFinder()
+    images: list[StoredImage] = []
+    skipped: list[SkippedFile] = []
     for path in filter(names.is_volume_file, files):
         try:
             images.append(_volume_file(path, finder))
         except InputError as error:
-            skipped.append((shown_image(path), str(error)))
+            skipped.append(SkippedFile(shown_image(path), str(error)))
     instances = read_headers(files)
     for paths in by_series(instances):
         found = list(_dicom_series({path: instances[path] for path in paths}))
         objections = [instances[path].objection for path in paths if instances[path].objection]
         images += found
         if objections and not found:
-            skipped.append((shown_image(paths[0]), str(objections[0])))
+            skipped.append(SkippedFile(shown_image(paths[0]), str(objections[0])))
     return images, skipped
 
 
 def read_headers(files: Iterable[Path]) -> dict[Path, "Instance"]:
-    """The DICOM objects among `files`. One whose header cannot be parsed belongs to no series, and is left out."""
+    """Describe the DICOM objects among `files`. One whose header cannot be parsed is left out."""
     instances = {}
     for path in filter(names.is_dicom, files):
-        from coil2coil.formats.dicom import reading
-        from coil2coil.formats.dicom.instance import describe
+        from coil2coil.formats.dicom.instance import describe_file  # only now, since importing pydicom is slow
 
         with suppress(InputError):
-            instances[path] = describe(
-                reading.read(path, pixels=False), partial(reading.read, path), reading.room(path)
-            )
+            instances[path] = describe_file(path)
     return instances
 
 
 def by_series(instances: Mapping[Path, "Instance"]) -> list[list[Path]]:
-    """The files of each DICOM series, in the order of the series' numbers."""
+    """Group files by their DICOM series, in the order of the series' numbers."""
     files = defaultdict(list)
     for path, instance in instances.items():
         files[instance.series].append(path)
@@ -107,18 +114,18 @@ class SidecarFinder:
         self._neighbours = cache(bids.Neighbours)
 
     def paths(self, image: Path, ending: str) -> list[Path]:
-        """The most general first."""
+        """Return the image's sidecars with this ending, the most general first."""
         image = image.absolute()
         root = next((folder for folder in image.parents if (folder / bids.DESCRIPTION).is_file()), None)
         return self._neighbours(root).sidecars(image, ending)
 
     def fields(self, image: Path) -> dict[str, Any]:
-        """The JSON fields that are in force."""
+        """Merge the fields of the image's JSON sidecars, of which the most specific takes precedence."""
         return {key: value for path in self.paths(image, ".json") for key, value in read_sidecar(path).fields().items()}
 
 
 def open_on_demand(path: Path) -> Series:
-    """A volume file's series, which keeps no file open and no voxel in memory."""
+    """Return a volume file's series in a form that keeps no file open and no voxel in memory."""
 
     def read(index: int) -> np.ndarray:
         with open_file(path).open() as series:
@@ -129,11 +136,12 @@ def open_on_demand(path: Path) -> Series:
 
 
 def shown_image(path: Path) -> str:
-    """An image file's path without the patient's identifiers, since exports are often named after them."""
+    """Return an image file's path with the patient's identifiers blanked, since exports are often named after them."""
     return _scrubber(path)(str(path))
 
 
 def _scrubber(path: Path) -> Callable[[str], str]:
+    """Make a function that blanks the identifiers in an image's DICOM header or JSON sidecar."""
     if names.is_volume_file(path):
         sidecar = bids.beside(path, ".json")
         return scrubber(read_sidecar(sidecar).identifiers if sidecar.is_file() else ())
@@ -143,13 +151,17 @@ def _scrubber(path: Path) -> Callable[[str], str]:
 
 
 def _volume_file(path: Path, finder: SidecarFinder) -> StoredImage:
-    file, fields = open_file(path), finder.fields(path)
+    """Describe a volume file. Raises InputError if it is no magnitude image or was already denoised."""
+    file = open_file(path)
+    fields = finder.fields(path)
     sidecars = [(bids.beside(path, ".json"), fields)]
     if file.is_ours:
         raise InputError("already denoised by coil2coil; give the original")
     finding = None if file.is_complex else finding_from_words(path, sidecars)
-    if reason := file.objection or finding or reason_from_vendor(path, sidecars):
-        raise InputError(str(reason).partition("; `")[0])
+    if file.objection:
+        raise InputError(str(file.objection))
+    if evidence := finding or vendor_denoising(path, sidecars):
+        raise InputError(evidence.cause)
     series = with_sidecar_matrix(open_on_demand(path), fields)
     if tables := finder.paths(path, ".bval"):
         b_values = _b_values(tables[-1], len(series.volumes))
@@ -163,24 +175,29 @@ def _volume_file(path: Path, finder: SidecarFinder) -> StoredImage:
 
 
 def _b_values(table: Path, n_volumes: int) -> list[float]:
+    """Read an FSL .bval file, which must give one value for each volume."""
     with suppress(ValueError):
-        if len(b_values := [float(word) for word in table.read_text().replace(",", " ").split()]) == n_volumes:
+        b_values = [float(word) for word in table.read_text().replace(",", " ").split()]
+        if len(b_values) == n_volumes:
             return b_values
     raise InputError(f"its .bval file does not give {n_volumes} numbers; mend that file")
 
 
 def _dicom_series(instances: Mapping[Path, "Instance"]) -> Iterator[StoredImage]:
+    """Describe each group of magnitude volumes in the files of one DICOM series."""
     from coil2coil.formats.dicom.reading import tolerant
     from coil2coil.formats.dicom.series import DicomSeries
 
-    paths, dicom = {instance: path for path, instance in instances.items()}, DicomSeries(list(instances.values()))
+    paths = {instance: path for path, instance in instances.items()}
+    dicom = DicomSeries(list(instances.values()))
     dicom.close()
     for group in dicom.groups:
-        files, first = tuple(dict.fromkeys(paths[one.instance] for stack in group for one in stack)), group[0][0]
+        files = tuple(dict.fromkeys(paths[one.instance] for stack in group for one in stack))
+        first = group[0][0]
         with tolerant():
             header = first.instance.load()
             header.pop("PerFrameFunctionalGroupsSequence", None)  # Enhanced MR has its protocol in the shared groups
             fields = [str(element.value) for element in header.iterall() if element.keyword in PROTOCOL_FIELDS]
-        protocol = digest(fields=fields, patient=first.instance.patient, coil=first.labels[0])
+        protocol = digest(fields=fields, patient=first.instance.patient, coil=first.labels.coil)
         name = _scrubber(files[0])(f"{files[0].parent} (series {first.instance.number})")
         yield StoredImage(name, files, dicom.series(group), protocol)

@@ -1,4 +1,4 @@
-"""What a job needs of a file that holds whole volumes, whatever its format."""
+"""The interface that NIfTI and every other format of whole volumes implements, and the function that picks one."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
@@ -6,72 +6,94 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
-from types import MappingProxyType, ModuleType
+from types import MappingProxyType
 from typing import BinaryIO
 
 import numpy as np
 
-from coil2coil.formats.names import VOLUME_FORMATS, is_bruker_image, is_cfl, split_ending
+from coil2coil.formats.names import VOLUME_FORMATS, is_bruker_image, split_ending
 from coil2coil.series.series import Product, Series
 
 Append = Callable[[np.ndarray], None]
+"""A function that appends one volume, (n_slices, rows, columns), to an output."""
+
+BRUKER_MODULE = "coil2coil.formats.volumes.bruker"
 
 
 @dataclass(frozen=True)
 class Form:
-    """How an output differs from its source."""
+    """How an output is to be written, where it differs from its source.
 
-    mark: str  # says that it is ours, and from what it was made
-    keep_dtype: bool = False  # else float32, or complex64
-    is_map: bool = False  # one real volume
-    is_image: bool = True  # whether the source's display range still suits it
+    Attributes:
+        mark: A text for the header, which says that coil2coil made the file and with which model.
+        keep_dtype: Whether to keep the source's data type and scaling. Otherwise it is float32 or complex64.
+        is_map: Whether the output is a single real volume, such as a noise map.
+        is_image: Whether the source's display range still suits the output, as it does not suit a residual.
+    """
+
+    mark: str
+    keep_dtype: bool = False
+    is_map: bool = False
+    is_image: bool = True
 
 
 class VolumeFile(ABC):
-    """Opening one reads no more than its header, where its library allows that."""
+    """A file that holds one or more whole volumes. Making one reads only its header, where its library allows that.
 
-    shape: tuple[int, ...]  # as its own format gives it
-    affine: np.ndarray | None = None  # (x, y, z) -> RAS mm
+    Attributes:
+        shape: (x, y[, z[, n_volumes]]), with the axes in the format's own order.
+        affine: (4, 4), from (x, y, z) to RAS millimetres, or None if the file has no geometry.
+        is_ours: Whether the header says that coil2coil wrote the file.
+        objection: The reason to skip the file, if its header says that it is no image to denoise.
+        left_out: The same for single volumes, by their index.
+    """
+
+    shape: tuple[int, ...]
+    affine: np.ndarray | None = None
     is_complex: bool = False
     is_ours: bool = False
-    objection: str | None = None  # why its header says that it is no image to denoise
-    left_out: Mapping[int, str] = MappingProxyType({})  # the same, for single volumes
+    objection: str | None = None
+    left_out: Mapping[int, str] = MappingProxyType({})
 
     @abstractmethod
     def content(self) -> str:
-        """A hash of all that an output takes from it, in which the voxels need not count.
+        """Return a hash of everything that an output takes from this file. The voxels need not be part of it.
 
-        It is asked for while the file is open and after its volumes have been read, and finds what damage is left.
+        Call this while the file is open and after its volumes have been read. It reads the rest of the file, and raises
+        InputError if that shows damage.
         """
 
     def sidecars(self, product: Product) -> dict[str, bytes]:
-        """The small files that must lie beside an output for it to say all that the source does, by their ending."""
+        """Return the small files, such as gradient tables, that must lie beside an output, by their ending."""
         return {}
 
     @abstractmethod
-    def open(self) -> AbstractContextManager[Series]: ...
+    def open(self) -> AbstractContextManager[Series]:
+        """Open the file as a series, which can be read until the context ends."""
 
     @abstractmethod
     def writer(self, path: Path, streams: Sequence[BinaryIO], form: Form) -> AbstractContextManager[Append]:
-        """Gives a function that appends a volume to the output `path`. `streams` are those of `names.parts(path)`."""
+        """Begin an output that is derived from this file, as a context that gives a function to append each volume.
+
+        Args:
+            path: The output's name, which decides on compression. Nothing is written to it directly.
+            streams: One to write to for each of `names.parts(path)`.
+        """
 
 
 def open_file(path: Path) -> VolumeFile:
-    return _module(path).File(path)
+    """Read a volume file's header with the reader that its name calls for."""
+    _, ending = split_ending(path.name)
+    module = BRUKER_MODULE if is_bruker_image(path) else VOLUME_FORMATS[ending.lower()]
+    return import_module(module).File(path)
 
 
 def rounded(values: np.ndarray, dtype: np.dtype, slope: float = 1, intercept: float = 0) -> np.ndarray:
-    """Real values as stored ones. Integers are rounded and clipped, and never wrap."""
+    """Convert real values to stored ones, (values − intercept) / slope. Integers are rounded and clipped."""
     if dtype.kind not in "iu":
-        return (values if (slope, intercept) == (1, 0) else (values - intercept) / slope).astype(dtype, copy=False)
+        unscaled = values if (slope, intercept) == (1, 0) else (values - intercept) / slope
+        return unscaled.astype(dtype, copy=False)
     limits = np.iinfo(dtype)
     stored = np.rint((np.nan_to_num(values).astype(np.float64) - intercept) / slope)
-    return stored.clip(limits.min, np.nextafter(limits.max + 1.0, 0)).astype(dtype)
-
-
-def _module(path: Path) -> ModuleType:
-    if is_bruker_image(path):
-        name = "bruker"
-    else:
-        name = "cfl" if is_cfl(path) else VOLUME_FORMATS[split_ending(path.name)[1].lower()]
-    return import_module(f"coil2coil.formats.{name}")
+    largest = np.nextafter(limits.max + 1.0, 0)  # float64 would round the largest 64-bit integer up, past the type
+    return stored.clip(limits.min, largest).astype(dtype)

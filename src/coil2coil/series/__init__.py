@@ -1,1 +1,1 @@
-"""The one image type: pixels, geometry, and what tells its volumes apart."""
+"""The image type that every format is read into, with its geometry, masks and noise levels."""

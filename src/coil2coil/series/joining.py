@@ -1,4 +1,4 @@
-"""One series from several: echoes one after another, or a magnitude with its phase."""
+"""Combining series: concatenating echoes or time points, and joining a magnitude with its phase."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -10,10 +10,24 @@ from coil2coil.series.geometry import spread
 from coil2coil.series.series import AcquisitionMatrix, Result, Series
 from coil2coil.series.values import full_turn
 
+SCALE_VOLUMES = 3
+"""The scale of a phase series is found from this many of its volumes."""
+MIN_PHASE_CHANGE = 1e-5
+"""A smaller change, in radians, is the rounding error of single precision, and leaves the stored phase as it was."""
+AFFINE_TOLERANCE = 0.01
+"""Two series lie on one grid if their affines agree to within this many millimetres."""
+
 
 @dataclass(frozen=True)
 class Phase:
-    """A series of angles, whose values run from `low` over one `turn` for 2π."""
+    """A series of phase images, with the scale that converts its values to radians.
+
+    Attributes:
+        series: The phase in its stored units.
+        low: The value at which the range of the phase begins.
+        turn: The difference in value that stands for 2π.
+        wraps: Whether the values wrap around at `low + turn`. An unwrapped phase in radians does not.
+    """
 
     series: Series
     low: float
@@ -22,9 +36,13 @@ class Phase:
 
     @classmethod
     def scaled(cls, series: Series, *, in_radians: bool = False) -> "Phase | None":
-        """None unless the scale is certain: stated, or shown by the wraps."""
-        volumes = np.stack([series.read(index) for index in spread(len(series.volumes), 3)])
-        if series.is_complex or not (finite := volumes[np.isfinite(volumes)]).size:
+        """Find the scale of a phase series from its wraps, or else from the header's word that it is `in_radians`.
+
+        Returns None if neither tells, since a wrong scale would corrupt the complex image.
+        """
+        volumes = np.stack([series.read(index) for index in spread(len(series.volumes), SCALE_VOLUMES)])
+        finite = volumes[np.isfinite(volumes)]
+        if series.is_complex or not finite.size:
             return None
         low, high = float(finite.min()), float(finite.max())
         if turn := full_turn(low, high, volumes):
@@ -32,6 +50,7 @@ class Phase:
         return cls(remembering(series), 0, 2 * np.pi, wraps=False) if in_radians else None
 
     def fits(self, magnitude: Series) -> bool:
+        """Whether this phase has the grid and the number of volumes of a series that holds only magnitude images."""
         if any(volume.left_out for volume in magnitude.volumes):
             return False
         return (
@@ -41,46 +60,66 @@ class Phase:
         )
 
     def turns(self, index: int) -> np.ndarray:
+        """Return the unit phasors exp(2πi · value / turn) of one volume, (n_slices, rows, columns)."""
         return np.exp(np.nan_to_num(self.series.read(index)) * np.complex64(2j * np.pi / self.turn))
 
     def result(self, index: int, result: Result) -> Result:
-        """The phase's own values, moved by as much as the complex result's angle was."""
+        """Extract the denoised phase of one volume, in its stored units, from the result for the complex image.
+
+        The stored phase is shifted by arg(denoised · conj(noisy)), so that it keeps its own offset, and voxels that the
+        denoiser left alone keep their exact values.
+        """
         source = self.series.read(index)
         change = np.nan_to_num(np.angle(result.image * result.source.astype(np.complex128).conj()))
         image = source + change * self.turn / (2 * np.pi)
         if self.wraps:
             image = self.low + (image - self.low) % self.turn
-        return Result(source, np.where(np.abs(change) > 1e-5, image, source).astype(np.float32), result.noise)
+        image = np.where(np.abs(change) > MIN_PHASE_CHANGE, image, source)
+        return Result(source, image.astype(np.float32), result.noise)
 
 
 def same_grid(one: Series, other: Series) -> bool:
-    places = [np.zeros((4, 4)) if series.affine is None else series.affine for series in (one, other)]
-    return one.shape == other.shape and np.allclose(places[0], places[1], atol=0.01)
+    """Whether two series have the same shape and the same position, or both have none."""
+    affines = [np.zeros((4, 4)) if series.affine is None else series.affine for series in (one, other)]
+    return one.shape == other.shape and np.allclose(affines[0], affines[1], atol=AFFINE_TOLERANCE)
 
 
 def with_phase(magnitude: Series, phase: Phase) -> Series:
+    """Return the complex series, magnitude · exp(i · phase)."""
     return replace(magnitude, read=lambda index: magnitude.read(index) * phase.turns(index), is_complex=True)
 
 
 def as_magnitude(source: np.ndarray, result: Result) -> Result:
-    """A magnitude's own values, moved by as much as the complex result's size was."""
+    """Extract the denoised magnitude from the result for a complex image.
+
+    This is source + |denoised| − |noisy|, so that voxels that the denoiser left alone keep their exact values. It falls
+    below zero only where the source did, and no further.
+
+    Args:
+        source: The magnitude as it was stored, (n_slices, rows, columns).
+    """
     with np.errstate(invalid="ignore"):
         change = np.nan_to_num(np.abs(result.image) - np.abs(result.source))
     return replace(result, source=source, image=np.maximum(source + change, np.minimum(source, 0)))
 
 
 def remembering(series: Series) -> Series:
-    """Going back one volume in a compressed file means reading it from its start."""
+    """Cache the volume that was read last, since reading one again from a gzipped file starts from its beginning."""
     return replace(series, read=lru_cache(1)(series.read))
 
 
 def joined(parts: Sequence[Series]) -> Series:
-    places = [(series, index) for series in parts for index in range(len(series.volumes))]
-    volumes = [series.volumes[index] for series, index in places]
+    """Concatenate the volumes of several series that lie on one grid."""
+    sources = [(series, index) for series in parts for index in range(len(series.volumes))]
+
+    def read(joined_index: int) -> np.ndarray:
+        series, index = sources[joined_index]
+        return series.read(index)
+
     matrices = {series.acquisition_matrix for series in parts}
     return replace(
         parts[0],
-        volumes=volumes,
-        read=lambda index: places[index][0].read(places[index][1]),
+        volumes=[series.volumes[index] for series, index in sources],
+        read=read,
         acquisition_matrix=matrices.pop() if len(matrices) == 1 else AcquisitionMatrix(),
     )

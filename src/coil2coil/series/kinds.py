@@ -1,4 +1,4 @@
-"""What an image can be other than a magnitude image, and the evidence for it."""
+"""The kinds of image that are not denoised, and the reasons that are given for skipping them."""
 
 from dataclasses import dataclass
 from enum import StrEnum
@@ -23,18 +23,39 @@ class Kind(StrEnum):
 
 @dataclass(frozen=True)
 class Finding:
-    """An image's kind, as inferred from its words or values. Its text is the reason that a summary gives."""
+    """The conclusion that an image is not a magnitude image. As a string, it is the reason to skip it.
+
+    Attributes:
+        kind: What the image is.
+        evidence: What shows that, as a phrase that follows "going by", such as "its image type".
+    """
 
     kind: Kind
-    evidence: str  # follows "going by"
+    evidence: str
+
+    @property
+    def cause(self) -> str:
+        """The kind and the evidence, without the option that overrides them."""
+        return f"{self.kind}, going by {self.evidence}"
 
     def __str__(self) -> str:
-        return f"{self.kind}, going by {self.evidence}; `assume_magnitude=True` overrides that"
+        return f"{self.cause}; `assume_magnitude=True` overrides that"
+
+
+@dataclass(frozen=True)
+class VendorDenoising:
+    """The evidence that the scanner's own network has denoised an image. As a string, it is the reason to skip it."""
+
+    evidence: str
+
+    @property
+    def cause(self) -> str:
+        """The evidence, without the option that overrides it."""
+        return f"already denoised by the scanner's network, going by {self.evidence}"
+
+    def __str__(self) -> str:
+        return f"{self.cause}; `force=True` denoises it again"
 
 
 OURS = "already denoised by coil2coil; `force=True` denoises it again"
-
-
-def denoised_by_vendor(evidence: str) -> str:
-    """The reason for skipping an image that the scanner's own network has denoised."""
-    return f"already denoised by the scanner's network, going by {evidence}; `force=True` denoises it again"
+"""The reason for skipping one of coil2coil's own outputs."""

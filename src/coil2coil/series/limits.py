@@ -1,17 +1,19 @@
-"""How large an image may claim to be."""
+"""Limits on the size of an image, which keep a damaged header from exhausting the memory."""
 
 from math import prod
 
 from coil2coil.errors import InputError
 
 MAX_SIDE = 16384
-MAX_VOXELS = 2**31  # held in memory at once: a volume, or a multi-frame DICOM file
+"""The most rows or columns that a slice may have."""
+MAX_VOXELS = 2**31
+"""The most voxels in one volume or one multi-frame DICOM file, each of which is held in memory at once."""
 KEPT_BYTES = 2**29
-"""Of a series' voxels, this much stays in memory once it has been read. A larger series is read again when needed."""
+"""A series of up to this many bytes stays in memory once it has been read. A larger one is read again when needed."""
 
 
 def check_size(shape: tuple[int, ...]) -> None:
-    """Refuse a header's (rows, columns, n_slices) before anything is allocated for it."""
+    """Refuse a header's (rows, columns, n_slices) if it is past the limits, before anything is allocated for it."""
     claim = f"the header claims {' x '.join(map(str, shape))} voxels"
     if min(shape) < 1:
         raise InputError(f"{claim}, so it is damaged; export the image again")

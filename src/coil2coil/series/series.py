@@ -1,4 +1,4 @@
-"""What goes into a denoiser, and what comes out."""
+"""The types that go into a denoiser and come out of it: `Series`, `Result` and `Provenance`."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -13,20 +13,34 @@ from coil2coil.series.geometry import Slicing
 
 @dataclass(frozen=True, slots=True)
 class Volume:
-    """What tells one volume of a series from the others. None means that the source does not say."""
+    """What distinguishes one volume of a series from the others. None means that the source does not say.
 
-    echo_time: float | None = None  # ms
-    b_value: float | None = None  # s/mm²
-    instances: tuple[int, ...] = ()  # DICOM's number of each slice
-    left_out: str | None = None  # why it is no image to denoise, such as a phase volume; it then passes through
+    Attributes:
+        echo_time: In milliseconds.
+        b_value: In s/mm².
+        instances: The DICOM InstanceNumber of each slice.
+        left_out: The reason why the volume is not denoised, such as that it is a phase image. It passes through
+            unchanged.
+    """
+
+    echo_time: float | None = None
+    b_value: float | None = None
+    instances: tuple[int, ...] = ()
+    left_out: str | None = None
 
 
 @dataclass(frozen=True)
 class Physics:
-    """What raw data know about a volume beyond its magnitude. Each is (n_slices, rows, columns)."""
+    """What a reconstruction from raw data knows about a volume beyond its magnitude.
 
-    image: np.ndarray  # complex
-    noise: np.ndarray  # the deviation of one real component
+    Attributes:
+        image: The complex image, (n_slices, rows, columns).
+        noise: The standard deviation of one real component of its noise, of the same shape.
+        g_factor: The amplification of the noise by parallel imaging, of the same shape.
+    """
+
+    image: np.ndarray
+    noise: np.ndarray
     g_factor: np.ndarray
 
 
@@ -48,27 +62,43 @@ UNSTATED_MATRIX = AcquisitionMatrix()
 
 @dataclass(frozen=True)
 class Series:
-    """Volumes of one geometry, in real units, read on demand. Reading them in order is the quick way."""
+    """One or more volumes on one grid, such as the echoes or time points of a scan, read on demand.
 
-    shape: tuple[int, ...]  # of one volume: (n_slices, rows, columns)
+    Attributes:
+        shape: That of one volume, (n_slices, rows, columns).
+        volumes: A description of each volume.
+        read: Returns the volume with a given index in real units, as float32 or complex64. The array must not be
+            written to. Reading the volumes in order is fastest.
+        steps: (3, 3), whose columns are the displacements in RAS millimetres to the next column, row and slice.
+        is_complex: Whether `read` returns complex values.
+        origin: (3,), the position of the first voxel in RAS millimetres.
+        is_oriented: Whether `steps` give anatomical directions, and not only voxel sizes.
+        physics: Returns the maps of the volume with a given index, if the series was reconstructed from raw data.
+        slice_axis: Which of (column, row, slice) `upright` cuts across. By default the geometry decides.
+        acquisition_matrix: The acquired samples along the axes of `shape`, where a header states them.
+    """
+
+    shape: tuple[int, ...]
     volumes: Sequence[Volume]
-    read: Callable[[int], np.ndarray]  # a volume, as float32 or complex64. It must not be written to.
-    steps: np.ndarray | None = None  # (3, 3): the move in RAS mm to the next column, row and slice, as its columns
+    read: Callable[[int], np.ndarray]
+    steps: np.ndarray | None = None
     is_complex: bool = False
-    origin: np.ndarray | None = None  # (3,): where the first voxel lies, in RAS mm
-    is_oriented: bool = False  # whether `steps` tell left from right, and not only sizes
-    physics: Callable[[int], Physics] | None = None  # of a volume, where it comes from several coils
-    slice_axis: int | None = None  # which of (column, row, slice) `upright` cuts across, if not the usual one
-    acquisition_matrix: AcquisitionMatrix = UNSTATED_MATRIX  # as the header states it, along the axes of `shape`
+    origin: np.ndarray | None = None
+    is_oriented: bool = False
+    physics: Callable[[int], Physics] | None = None
+    slice_axis: int | None = None
+    acquisition_matrix: AcquisitionMatrix = UNSTATED_MATRIX
 
     @property
     def affine(self) -> np.ndarray | None:
+        """(4, 4), from (column, row, slice) to RAS millimetres, or None if the series has no position."""
         if self.steps is None or self.origin is None:
             return None
         return np.vstack([np.column_stack([self.steps, self.origin]), [0, 0, 0, 1]])
 
     @cached_property
     def slicing(self) -> Slicing:
+        """The mapping between a stored volume, transposed to (column, row, slice), and its canonical stack."""
         return Slicing(self.shape[::-1], self.steps, self.slice_axis)
 
     @property
@@ -78,15 +108,16 @@ class Series:
         return AcquisitionMatrix(*(along_xyz[axis] for axis in self.slicing.axes))
 
     def upright(self, volume: np.ndarray) -> np.ndarray:
-        """A view of a volume, cut into slices and turned in the one way that does not depend on how it was stored."""
+        """Return a view of a volume as the canonical stack of slices, which does not depend on how it was stored."""
         return self.slicing.stack(volume.T)
 
     def as_stored(self, stack: np.ndarray) -> np.ndarray:
+        """Return a view of a canonical stack with the axes of `shape`. This is the inverse of `upright`."""
         return self.slicing.volume(stack).T
 
 
 class Product(StrEnum):
-    """What can be written of a result."""
+    """The images that can be written from a result. The values appear in file names and in hashes."""
 
     DENOISED = "denoised"
     RESIDUAL = "residual"
@@ -95,7 +126,7 @@ class Product(StrEnum):
 
     @property
     def is_map(self) -> bool:
-        """Whether a series has one of it, and not one for each volume."""
+        """Whether a series has a single map of this, and not one image for each volume."""
         return self in (Product.NOISE, Product.G_FACTOR)
 
 
@@ -109,31 +140,43 @@ class Planes(Enum):
 
 @dataclass(frozen=True)
 class Result:
-    """One volume before and after, each (n_slices, rows, columns)."""
+    """One volume before and after denoising. Each array is (n_slices, rows, columns).
+
+    Attributes:
+        source: The noisy volume.
+        image: The denoised volume.
+        noise: The standard deviation of one real component of the source's noise. It is zero at invalid voxels.
+        is_joint: Whether the estimate drew on other volumes of the series.
+        g_factor: The amplification of the noise by parallel imaging, for raw data.
+        returned: The fraction of the MMSE estimate's residual that was put back, to keep model fits unbiased.
+        planes: In how many planes the volume was denoised.
+    """
 
     source: np.ndarray
     image: np.ndarray
-    noise: np.ndarray | None = None  # the deviation of one real component; zero outside the image
-    is_joint: bool = False  # whether other volumes were drawn on
-    g_factor: np.ndarray | None = None  # of raw data
-    returned: float = 0  # the share of the MMSE estimate's residual that was put back, to keep fits unbiased
+    noise: np.ndarray | None = None
+    is_joint: bool = False
+    g_factor: np.ndarray | None = None
+    returned: float = 0
     planes: Planes = Planes.ONE
 
     def __getitem__(self, product: Product) -> np.ndarray:
+        """Return one product. The residual is source − image."""
         if product.is_map:
-            found = self.noise if product is Product.NOISE else self.g_factor
-            assert found is not None
-            return found
+            voxel_map = self.noise if product is Product.NOISE else self.g_factor
+            assert voxel_map is not None
+            return voxel_map
         with np.errstate(invalid="ignore"):
             return self.image if product is Product.DENOISED else self.source - self.image
 
     def map(self, change: Callable[[np.ndarray], np.ndarray]) -> "Result":
+        """Apply a function, such as a change of axes, to the source, the image and the noise map."""
         noise = None if self.noise is None else change(self.noise)
         return replace(self, source=change(self.source), image=change(self.image), noise=noise)
 
 
 class NoiseMap:
-    """A series' one map: the root mean square over the volumes that have a voxel."""
+    """Accumulates the maps of a series' volumes into one: at each voxel, the root mean square of those above zero."""
 
     def __init__(self, product: Product = Product.NOISE) -> None:
         self._product = product
@@ -141,30 +184,43 @@ class NoiseMap:
         self._count: np.ndarray | int = 0
 
     def add(self, result: Result) -> Result:
+        """Add one volume's map, and return the result unchanged so that this can be a step in a pipeline."""
         self._power += np.square(result[self._product], dtype=np.float64)
         self._count += (result[self._product] > 0).astype(np.int32)
         return result
 
     def volume(self) -> np.ndarray:
+        """Return the map of all the volumes so far, (n_slices, rows, columns)."""
         return np.sqrt(self._power / np.maximum(self._count, 1)).astype(np.float32)
 
 
 @dataclass(frozen=True)
 class Provenance:
-    """All that decides a result, apart from its source."""
+    """Everything that decides a result, apart from its source. Outputs record it, and DICOM UIDs follow from it.
+
+    Attributes:
+        version: The release of coil2coil.
+        model: The SHA-256 of the model file.
+        strength: How much of the estimated noise was removed, from 0 to 1.
+        separately: Whether the volumes of a series were denoised one by one.
+        mask: The hash of the mask, if there was one.
+        noise_level: The level that the user gave, as a number or the hash of a map.
+        keep_floor: Whether the Rician noise floor was left in.
+        thorough: Whether three planes were asked for.
+    """
 
     version: str
-    model: str  # the file's SHA-256
+    model: str
     strength: float
     separately: bool = False
-    mask: str | None = None  # a hash of it
-    noise_level: str | None = None  # the number, or a hash of the map
+    mask: str | None = None
+    noise_level: str | None = None
     keep_floor: bool = False
     thorough: bool = False
 
     @property
     def mark(self) -> str:
-        """Short, for a file's header."""
+        """A short form that fits a file's header, such as NIfTI's `descrip`."""
         return f"coil2coil {self.version} {self.model[:8]}"
 
     def __str__(self) -> str:

@@ -9,6 +9,8 @@ def weighted_smooth(values: np.ndarray, weights: np.ndarray, widths: Sequence[fl
     """Normalised convolution, G * (w·v) / G * w, with a Gaussian G. It is zero where no weight is in reach.
 
     Args:
+        values: The map v, of any shape.
+        weights: The confidence w in each value, of the same shape. A mask will do.
         widths: The Gaussian's standard deviation along each axis, in voxels.
 
     Reference: Knutsson and Westin, Proc CVPR, 515, 1993.
@@ -16,5 +18,6 @@ def weighted_smooth(values: np.ndarray, weights: np.ndarray, widths: Sequence[fl
     from scipy import ndimage
 
     weights = weights.astype(values.dtype)
-    total, weight = (ndimage.gaussian_filter(part, widths) for part in (values * weights, weights))
+    total = ndimage.gaussian_filter(values * weights, widths)
+    weight = ndimage.gaussian_filter(weights, widths)
     return np.divide(total, weight, out=np.zeros_like(total), where=weight > 0)

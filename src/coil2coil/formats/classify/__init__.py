@@ -1,1 +1,4 @@
-"""What a file holds, going by its words and its values. Each check gives None for a magnitude image."""
+"""Telling magnitude images from phase images, maps, labels and the like, by their headers, names and values.
+
+Each check returns what it has found, or None if nothing speaks against a magnitude image.
+"""

@@ -1,4 +1,4 @@
-"""What a file name or a series description says that an image is."""
+"""Classifying an image by its file name or its DICOM series description."""
 
 import re
 
@@ -39,9 +39,11 @@ _DIFFUSION_MAP = re.compile(r"(?i)(?<![a-z])(e?adc|diffusion coef\w*|fractional 
 
 
 def kind_from_file_name(name: str, *, has_image_type: bool = False) -> Kind | None:
-    """By its BIDS entities and suffix where they decide, and otherwise by its last word.
+    """Classify a file by its BIDS entities and suffix where they decide, and otherwise by its last word.
 
-    "T1map_5" may be the map or the images that it was fitted to. It counts as the map unless an image type tells.
+    Args:
+        has_image_type: Whether a sidecar gives the image's type. "T1map_5" may be a map or the images that it was
+            fitted to, and counts as the map unless there is an image type to tell them apart.
     """
     entities = bids.entities(name)
     suffix = entities["suffix"]
@@ -58,9 +60,10 @@ def kind_from_file_name(name: str, *, has_image_type: bool = False) -> Kind | No
 
 
 def kind_from_description(description: str, *, is_derived: bool) -> Kind | None:
-    """From a SeriesDescription. Workstations often say only there what they computed.
+    """Classify a series by its SeriesDescription, the only place where many workstations say what they computed.
 
-    An original series is named after its protocol, so the source images of "T1 map" have that name too.
+    An original series is named after its protocol, so the source images of "T1 map" have that name too. A description
+    therefore marks a map or a subtraction only if the series `is_derived`.
     """
     kind = Kind.MAP if is_derived and _DIFFUSION_MAP.search(description) else _kind_from_last_word(description)
     is_computed = is_derived and kind in (Kind.MAP, Kind.COMPUTED)
@@ -68,5 +71,6 @@ def kind_from_description(description: str, *, is_derived: bool) -> Kind | None:
 
 
 def _kind_from_last_word(text: str) -> Kind | None:
+    """Match the last word or words of a text against `_LAST_WORDS`, taking any punctuation for a space."""
     words = re.sub(r"[\W_]+", " ", text.lower()).strip()
     return next((kind for kind, pattern in _LAST_WORDS.items() if re.search(rf"\b({pattern})$", words)), None)

@@ -4,12 +4,12 @@ import numpy as np
 
 from coil2coil.series.series import Series
 
-MOST_PEAK_SHARE = 0.01
-"""The energy of k-space lies in effect in under this share of a plane's samples."""
-LEAST_SPREADING = 20.0
-"""After the Fourier transform it lies in at least this many times as many."""
-MOST_OFFSET = 1 / 8
-"""The echo lies within this share of each axis from its middle, or from its end if the array is not centred."""
+MAX_PEAK_FRACTION = 0.01
+"""The energy of k-space lies, in effect, in less than this fraction of a plane's samples."""
+MIN_SPREADING = 20.0
+"""After the Fourier transform, it lies in at least this many times as many samples."""
+MAX_PEAK_OFFSET = 1 / 8
+"""The echo lies within this fraction of each axis from its middle, or from its end if the array is not centred."""
 
 
 def is_kspace(series: Series) -> bool:
@@ -20,14 +20,20 @@ def is_kspace(series: Series) -> bool:
 
 
 def are_kspace(planes: np.ndarray) -> bool:
-    """The same for finite planes, such as slices or coils, judged by the one with the highest peak."""
+    """Whether finite complex planes, (n_slices or n_coils, rows, columns), are k-space and not images.
+
+    The plane with the highest peak decides. It is k-space if that peak is central, holds nearly all the energy, and is
+    spread over many more samples by the inverse Fourier transform.
+    """
     plane = max(planes, key=lambda one: np.abs(one).max()).astype(np.complex128)
     if not plane.any():
         return False
-    place = np.divide(np.unravel_index(np.abs(plane).argmax(), plane.shape), plane.shape)
-    is_central = bool((np.abs((place + 0.25) % 0.5 - 0.25) <= MOST_OFFSET).all())
-    as_given, transformed = _effective_samples(plane), _effective_samples(np.fft.ifft2(plane))
-    return is_central and as_given < MOST_PEAK_SHARE * plane.size and transformed > LEAST_SPREADING * as_given
+    peak = np.divide(np.unravel_index(np.abs(plane).argmax(), plane.shape), plane.shape)
+    offset = np.abs((peak + 0.25) % 0.5 - 0.25)  # from the nearest of 0, ½ and 1
+    is_central = bool((offset <= MAX_PEAK_OFFSET).all())
+    n_as_given = _effective_samples(plane)
+    n_transformed = _effective_samples(np.fft.ifft2(plane))
+    return is_central and n_as_given < MAX_PEAK_FRACTION * plane.size and n_transformed > MIN_SPREADING * n_as_given
 
 
 def _effective_samples(values: np.ndarray) -> float:

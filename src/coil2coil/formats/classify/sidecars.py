@@ -1,15 +1,16 @@
-"""What a volume file holds, going by its sidecars and its name."""
+"""Classifying a volume file by its JSON sidecars, its name and its ASL context table."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from coil2coil.errors import InputError
 from coil2coil.formats.classify import file_names, vendors
 from coil2coil.formats.names import split_ending
-from coil2coil.series.kinds import Finding, Kind, denoised_by_vendor
+from coil2coil.series.kinds import Finding, Kind, VendorDenoising
 
 MAP_UNITS = ("rad/s", "Hz", "T", "s", "ms", "1/s", "ppm", "mm^2/s")
+"""The values of BIDS's `Units` that mark a field or parameter map."""
 ASL_VOLUME_TYPES = {"deltam": Kind.COMPUTED, "cbf": Kind.MAP, "norf": Kind.NOISE_SCAN}
 TYPE_FIELDS = ("ImageType", "ImageTypeText")
 
@@ -17,10 +18,18 @@ Sidecars = Sequence[tuple[Path, dict[str, Any]]]
 """Each JSON file that describes an image, with its fields, the most general first."""
 
 
+class _Field(NamedTuple):
+    """A sidecar field that is in force for an image."""
+
+    key: str
+    value: Any
+    evidence: str  # says where it stands, as in "Units in its sidecar"
+
+
 def finding_from_words(path: Path, sidecars: Sidecars) -> Finding | None:
-    """What the image at `path` is, if its sidecars or its name say that it is no magnitude image."""
+    """Return what the image at `path` is, if its sidecars or else its name say that it is no magnitude image."""
     fields = list(_fields(path, sidecars))
-    image_type = [term for key, value, _ in fields if key in TYPE_FIELDS for term in _terms(value)]
+    image_type = [term for field in fields if field.key in TYPE_FIELDS for term in _terms(field.value)]
     for key, value, evidence in fields:
         if kind := _kind_from_field(key, value, is_derived="DERIVED" in image_type):
             return Finding(kind, evidence)
@@ -29,17 +38,23 @@ def finding_from_words(path: Path, sidecars: Sidecars) -> Finding | None:
 
 
 def reason_from_vendor(path: Path, sidecars: Sidecars) -> str | None:
-    """Why the image is skipped, if a sidecar says that the scanner's network has denoised it."""
+    """Return the reason to skip an image if `vendor_denoising` finds one, and otherwise None."""
+    found = vendor_denoising(path, sidecars)
+    return str(found) if found else None
+
+
+def vendor_denoising(path: Path, sidecars: Sidecars) -> VendorDenoising | None:
+    """Look in an image's sidecars for a marker that the scanner's own network has denoised it."""
     for key, value, evidence in _fields(path, sidecars):
         is_siemens = key in TYPE_FIELDS and vendors.DEEP_RESOLVE_TERMS.intersection(_terms(value))
         is_philips = key == "ParallelAcquisitionTechnique" and vendors.SMART_SPEED.search(str(value))
         if is_siemens or is_philips or (key == "DeepLearning" and value):
-            return denoised_by_vendor(evidence)
+            return VendorDenoising(evidence)
     return None
 
 
 def asl_findings(table: Path, n_volumes: int) -> dict[int, Finding]:
-    """The volumes that an aslcontext.tsv calls differences, flow maps or noise scans, by their index."""
+    """Find the volumes that a BIDS aslcontext.tsv calls differences, flow maps or noise scans, by their index."""
     lines = table.read_text("utf-8-sig", "replace").lower().splitlines()
     rows = [[cell.strip(' "') for cell in line.split("\t")] for line in lines if line.strip()]
     if not rows or "volume_type" not in rows[0]:
@@ -53,6 +68,7 @@ def asl_findings(table: Path, n_volumes: int) -> dict[int, Finding]:
 
 
 def _kind_from_field(key: str, value: Any, is_derived: bool) -> Kind | None:
+    """Return the kind of image that one sidecar field states, if it states one other than a magnitude image."""
     if key in TYPE_FIELDS:
         return vendors.kind_from_type(_terms(value))
     match key:
@@ -69,16 +85,16 @@ def _kind_from_field(key: str, value: Any, is_derived: bool) -> Kind | None:
     return None
 
 
-def _fields(path: Path, sidecars: Sidecars) -> Iterator[tuple[str, Any, str]]:
-    """The key and value of each field in force, and a phrase that says where it stands."""
-    own = split_ending(path.name)[0]
-    found = {key: (value, file) for file, fields in sidecars for key, value in fields.items()}
-    for key, (value, file) in found.items():
-        where = "its sidecar" if file.stem == own else f"the inherited “{file.name}”"
-        yield key, value, f"{key} in {where}"
+def _fields(path: Path, sidecars: Sidecars) -> Iterator[_Field]:
+    """Yield the fields that are in force. By BIDS's inheritance principle, a more specific sidecar overrides others."""
+    own_stem = split_ending(path.name)[0]
+    in_force = {key: (value, file) for file, fields in sidecars for key, value in fields.items()}
+    for key, (value, file) in in_force.items():
+        where = "its sidecar" if file.stem == own_stem else f"the inherited “{file.name}”"
+        yield _Field(key, value, f"{key} in {where}")
 
 
 def _terms(value: Any) -> list[str]:
-    """An image type's values. dcm2niix writes a list, and other converters DICOM's own string."""
+    """Return an image type's values in upper case. dcm2niix writes a list, and other converters DICOM's own string."""
     values = value if isinstance(value, list) else str(value).split("\\")
     return [str(term).upper() for term in values]

@@ -34,7 +34,7 @@ _MAP_UNITS = re.compile(r"MS|S|HZ|PPM|%|(MILLI|M)?RAD\w*|DEG\w*|.*/S(EC)?")
 
 
 def kind_from_type(terms: Iterable[str]) -> Kind | None:
-    """From the values of DICOM's ImageType, FrameType or ComplexImageComponent, in order and in upper case."""
+    """Classify an image by the values of its ImageType, FrameType or ComplexImageComponent, in upper case and order."""
     terms = list(terms)
     if _PERFUSION_SUBTRACTION.search(" ".join(terms).replace("_", " ")):
         return Kind.COMPUTED
@@ -42,10 +42,10 @@ def kind_from_type(terms: Iterable[str]) -> Kind | None:
 
 
 def kind_from_comment(text: str) -> Kind | None:
-    """From ImageComments, the only place where Siemens names its RF maps."""
+    """Recognise a map by its ImageComments, which is the only place where Siemens names its RF maps."""
     return Kind.MAP if _RF_MAP_COMMENT.search(text) else None
 
 
 def kind_from_units(units: Iterable[str]) -> Kind | None:
-    """From RescaleType, in upper case. A magnitude image has no physical unit."""
+    """Recognise a map by its RescaleType, in upper case. A magnitude image has no physical unit."""
     return Kind.MAP if any(map(_MAP_UNITS.fullmatch, units)) else None

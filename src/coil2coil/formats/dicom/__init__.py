@@ -1,1 +1,1 @@
-"""DICOM MR images in, a derived series out."""
+"""Reading classic and Enhanced MR images, and writing them back as a derived series."""

@@ -28,10 +28,6 @@ def _read_encoding(frame: FrameAttributes) -> StatedEncoding | None:
     The four values of AcquisitionMatrix are "frequency rows, frequency columns, phase rows, phase columns", of which
     two are zero. Scanners mean by "rows" the samples along a row, which are as many as the image's columns.
     """
-
-    def number(keyword: str) -> float | None:
-        return next(iter(frame.numbers(FOV_GEOMETRY, keyword)), None)
-
     phase_axis = PHASE_AXES.get("".join(terms(frame.get(FOV_GEOMETRY, "InPlanePhaseEncodingDirection"))))
     n_frequency: float | None
     n_phase: float | None
@@ -41,8 +37,8 @@ def _read_encoding(frame: FrameAttributes) -> StatedEncoding | None:
         case (0, n_frequency, n_phase, 0) if n_frequency and phase_axis != ROW_AXIS:
             phase_axis = COLUMN_AXIS
         case () | (0, 0, 0, 0):
-            n_frequency = number("MRAcquisitionFrequencyEncodingSteps")
-            n_phase = number("MRAcquisitionPhaseEncodingStepsInPlane")
+            n_frequency = frame.number(FOV_GEOMETRY, "MRAcquisitionFrequencyEncodingSteps")
+            n_phase = frame.number(FOV_GEOMETRY, "MRAcquisitionPhaseEncodingStepsInPlane")
         case _:
             return None
     if phase_axis is None:
@@ -52,6 +48,6 @@ def _read_encoding(frame: FrameAttributes) -> StatedEncoding | None:
         phase_axis=phase_axis,
         n_frequency_samples=n_frequency,
         n_phase_lines=n_phase,
-        percent_phase_fov=number("PercentPhaseFieldOfView"),
-        percent_sampling=number("PercentSampling"),
+        percent_phase_fov=frame.number(FOV_GEOMETRY, "PercentPhaseFieldOfView"),
+        percent_sampling=frame.number(FOV_GEOMETRY, "PercentSampling"),
     )

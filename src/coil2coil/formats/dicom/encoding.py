@@ -22,42 +22,56 @@ from coil2coil.formats.dicom.reading import tolerant
 
 IMPLEMENTATION_UID = "2.25.160392718804115253749410633257812205387"
 WORD_SIZES = {"OW": 2, "OF": 4, "OL": 4, "OD": 8, "OV": 8}
+"""The bytes in each word of the binary types, which must be swapped when the source is big-endian."""
 PREAMBLE = bytes(128) + b"DICM"
 GROUPS_OUTSIDE = (0x0000, 0x0002)
 """A network command and a file's meta information, which are no part of a data set."""
-SHORT_VRS, SHORT = {vr.value for vr in EXPLICIT_VR_LENGTH_16}, range(1, 2**16)
-SHORT_HEADER, SEQUENCE_HEADER = struct.Struct("<HH2sH"), struct.Struct("<HH2s2x")
+LAST_GROUP_WITH_LENGTH = 0x0006
+"""The group length (gggg,0000) of every later group is retired (DICOM PS3.5, 7.2)."""
+EXPLICIT_LITTLE = (False, True)
+"""pydicom's `original_encoding`, (is implicit VR, is little-endian), for the encoding that is written."""
+MAX_SHORT_STRING = 16
+
+# The layouts of DICOM PS3.5, tables 7.1-1 and 7.1-2, and the delimiters of section 7.5.
+SHORT_VRS = {vr.value for vr in EXPLICIT_VR_LENGTH_16}
+SHORT_LENGTHS = range(1, 2**16)
+SHORT_HEADER = struct.Struct("<HH2sH")  # group, element, VR, length
+SEQUENCE_HEADER = struct.Struct("<HH2s2x")  # group, element, VR; the length follows
 ITEM_START = struct.pack("<HH", 0xFFFE, 0xE000)
-ITEM_END, SEQUENCE_END = struct.pack("<HH4x", 0xFFFE, 0xE00D), struct.pack("<HH4x", 0xFFFE, 0xE0DD)
+ITEM_END = struct.pack("<HH4x", 0xFFFE, 0xE00D)
+SEQUENCE_END = struct.pack("<HH4x", 0xFFFE, 0xE0DD)
 UNDEFINED_LENGTH = b"\xff" * 4
 
 
 def explicit_little(dataset: Dataset) -> Dataset:
-    """A copy in the output's encoding. Text keeps its bytes, so even a misdeclared character set survives."""
+    """Copy a data set, converting it to Explicit VR Little Endian.
 
-    def like(elements: list[DataElement | RawDataElement], implicit: bool | None, little: bool | None) -> Dataset:
+    Text keeps its bytes, so that it survives even if the source declares the wrong character set.
+    """
+
+    def dataset_of(elements: list[DataElement | RawDataElement], implicit: bool | None, little: bool | None) -> Dataset:
         result = Dataset({one.tag: one for one in elements}, parent_encoding=dataset.original_character_set)
         result.set_original_encoding(implicit, little, dataset.original_character_set)
         return result
 
-    # Unparsed elements are immutable, and only a sequence's value is ever changed in place.
-    elements = [one if one.is_raw else deepcopy(one) if one.VR == "SQ" else copy(one) for one in dataset.values()]
+    elements = [_independent_copy(one) for one in dataset.values()]
     mislabelled = any(isinstance(one, RawDataElement) and one.is_implicit_VR for one in elements)
-    if mislabelled or dataset.original_encoding != (False, True):
-        scratch = like(elements, *dataset.original_encoding)
+    if mislabelled or dataset.original_encoding != EXPLICIT_LITTLE:
+        scratch = dataset_of(elements, *dataset.original_encoding)
         elements = [_converted(scratch, one) for one in elements]
-    return like(elements, False, True)
+    return dataset_of(elements, *EXPLICIT_LITTLE)
 
 
 def encode(dataset: Dataset, stored: np.ndarray) -> bytes:
-    """A file of the attributes with `stored`, (n_frames, rows, columns), as their pixels."""
+    """Return the bytes of a DICOM file with these attributes and the pixels `stored`, (n_frames, rows, columns)."""
     dataset.add_new("PixelData", "OW" if stored.itemsize > 1 else "OB", stored.tobytes())
     with tolerant():
         meta = FileMetaDataset()
-        meta.MediaStorageSOPClassUID, meta.MediaStorageSOPInstanceUID = dataset.SOPClassUID, dataset.SOPInstanceUID
+        meta.MediaStorageSOPClassUID = dataset.SOPClassUID
+        meta.MediaStorageSOPInstanceUID = dataset.SOPInstanceUID
         meta.TransferSyntaxUID = uid.ExplicitVRLittleEndian
         meta.ImplementationClassUID = uid.UID(IMPLEMENTATION_UID)
-        meta.ImplementationVersionName = f"coil2coil {__version__}"[:16]
+        meta.ImplementationVersionName = f"coil2coil {__version__}"[:MAX_SHORT_STRING]
         stream = _stream()
         stream.write(PREAMBLE)
         write_file_meta_info(stream, meta)
@@ -66,7 +80,7 @@ def encode(dataset: Dataset, stored: np.ndarray) -> bytes:
 
 
 def pre_encoded(item: Dataset) -> Dataset:
-    """An item of ASCII text whose attributes are already bytes, for one that goes into many files."""
+    """Encode a sequence item of ASCII text once, so that it can be written into many files at little cost."""
     stream = _stream()
     write_dataset(stream, item)
     result = read_dataset(BytesIO(stream.getvalue()), False, True, at_top_level=False)
@@ -74,9 +88,17 @@ def pre_encoded(item: Dataset) -> Dataset:
     return result
 
 
+def _independent_copy(element: DataElement | RawDataElement) -> DataElement | RawDataElement:
+    """Copy as little as needed. Unparsed elements are immutable, and only a sequence's value is changed in place."""
+    if element.is_raw:
+        return element
+    return deepcopy(element) if element.VR == "SQ" else copy(element)
+
+
 def _stream() -> DicomBytesIO:
     stream = DicomBytesIO()
-    stream.is_implicit_VR, stream.is_little_endian = False, True
+    stream.is_implicit_VR = False
+    stream.is_little_endian = True
     return stream
 
 
@@ -86,15 +108,19 @@ def _write(stream: DicomBytesIO, dataset: Dataset, parent_encoding: Any) -> None
     Most of a header is never parsed, and needs only its tag, type and length put back before it. pydicom takes ten
     times as long over that, which for a small image is more than half of the network's time.
     """
-    if dataset.original_encoding != (False, True) or dataset.original_character_set != dataset._character_set:
+    if dataset.original_encoding != EXPLICIT_LITTLE or dataset.original_character_set != dataset._character_set:
         write_dataset(stream, dataset, parent_encoding)  # every value has to be parsed and encoded anew
         return
     encoding = dataset.get("SpecificCharacterSet", parent_encoding)
     for tag, element in sorted((int(tag), element) for tag, element in dataset.items()):
         group, number = divmod(tag, 0x10000)
-        if group in GROUPS_OUTSIDE or (number == 0 and group > 6):  # group lengths are retired
+        if group in GROUPS_OUTSIDE or (number == 0 and group > LAST_GROUP_WITH_LENGTH):
             continue
-        if isinstance(element, RawDataElement) and element.VR in SHORT_VRS and len(element.value or b"") in SHORT:
+        if (
+            isinstance(element, RawDataElement)
+            and element.VR in SHORT_VRS
+            and len(element.value or b"") in SHORT_LENGTHS
+        ):
             value = element.value or b""
             stream.write(SHORT_HEADER.pack(group, number, element.VR.encode(), len(value)) + value)
         elif isinstance(element, DataElement) and element.VR == "SQ":
@@ -110,7 +136,7 @@ def _write(stream: DicomBytesIO, dataset: Dataset, parent_encoding: Any) -> None
 
 @contextmanager
 def _delimited(stream: DicomBytesIO, delimiter: bytes | None) -> Iterator[None]:
-    """Put its length before what the block writes, or an undefined length and then the delimiter after it."""
+    """Mark the extent of what the block writes: by a `delimiter` after it if one is given, or else by its length."""
     start = stream.tell()
     stream.write(UNDEFINED_LENGTH)
     yield
@@ -124,6 +150,7 @@ def _delimited(stream: DicomBytesIO, delimiter: bytes | None) -> Iterator[None]:
 
 
 def _converted(dataset: Dataset, raw: DataElement | RawDataElement) -> DataElement | RawDataElement:
+    """Convert one element of a data set that is implicit VR or big-endian to Explicit VR Little Endian."""
     try:
         element = dataset[raw.tag]
     except Exception:  # a private value that is not what the dictionary expects; UN keeps it as it is
@@ -136,7 +163,8 @@ def _converted(dataset: Dataset, raw: DataElement | RawDataElement) -> DataEleme
         return DataElement(raw.tag, "SQ", [explicit_little(item) for item in element.value])
     if isinstance(raw, RawDataElement) and element.VR in STR_VR:
         return raw._replace(VR=element.VR, is_implicit_VR=False, is_little_endian=True)
-    if element.VR in WORD_SIZES and element.value and dataset.original_encoding[1] is False:
+    _, is_little_endian = dataset.original_encoding
+    if element.VR in WORD_SIZES and element.value and is_little_endian is False:
         swapped = np.frombuffer(element.value, f"u{WORD_SIZES[element.VR]}").byteswap()
         return DataElement(raw.tag, element.VR, swapped.tobytes())
     return element

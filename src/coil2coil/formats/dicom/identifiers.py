@@ -1,4 +1,4 @@
-"""Finding what a DICOM file says of the patient, so that it can be kept out of what is printed."""
+"""Finding the patient's identifiers in a DICOM file, so that they can be kept out of what is printed."""
 
 import re
 import struct
@@ -18,21 +18,37 @@ IDENTIFYING = (
 
 
 def identifiers(dataset: Dataset) -> set[str]:
+    """Return the names, IDs and dates in a header that could identify the patient."""
     with tolerant():
         places = [dataset, *(dataset.get("OtherPatientIDsSequence") or [])]
         return {str(value) for place in places for keyword in IDENTIFYING for value in values(place.get(keyword))}
 
 
-def patient(dataset: Dataset) -> str:
-    """The same for two objects that name the patient alike."""
+def patient_digest(dataset: Dataset) -> str:
+    """Return a hash that is equal for two objects with the same identifiers."""
     return digest(identifiers=sorted(identifiers(dataset)))
 
 
 def salvage(path: Path) -> set[str]:
-    """The same from a file that cannot be parsed, by looking for the tags among its bytes."""
-    content, found = inflated_start(path), set()
-    for tag in map(Tag, IDENTIFYING):
-        little, big = (re.escape(struct.pack(f"{order}HH", tag.group, tag.element)) for order in "<>")
-        for match in re.finditer(rb"%b(?:[A-Z]{2}(.)\0|(.)\0\0\0)|%b[A-Z]{2}\0(.)" % (little, big), content, re.S):
-            found |= readings(content[match.end() : match.end() + ord(b"".join(match.groups(b"")))])
+    """Find the identifiers in a file that may be too damaged to parse, by searching its bytes for their tags."""
+    content = inflated_start(path)
+    found: set[str] = set()
+    for keyword in IDENTIFYING:
+        for match in re.finditer(_element_header_pattern(keyword), content, re.DOTALL):
+            length = ord(b"".join(match.groups(b"")))
+            found |= readings(content[match.end() : match.end() + length])
     return found
+
+
+def _element_header_pattern(keyword: str) -> bytes:
+    """Match an element's tag, VR and length in any transfer syntax (DICOM PS3.5, 7.1), and capture the length.
+
+    Only lengths below 256 are matched, which is enough for a name or an ID.
+    """
+    tag = Tag(keyword)
+    little_endian_tag = re.escape(struct.pack("<HH", tag.group, tag.element))
+    big_endian_tag = re.escape(struct.pack(">HH", tag.group, tag.element))
+    explicit_little = little_endian_tag + rb"[A-Z]{2}(.)\0"
+    implicit_little = little_endian_tag + rb"(.)\0\0\0"
+    explicit_big = big_endian_tag + rb"[A-Z]{2}\0(.)"
+    return b"|".join([explicit_little, implicit_little, explicit_big])

@@ -1,206 +1,269 @@
-"""The little that is kept of each object's header while a study is sorted into volumes."""
+"""Describing a DICOM object by the few attributes that are needed to sort a study into series and volumes."""
 
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from math import inf
+from pathlib import Path
 
 import numpy as np
 from pydicom import uid
 from pydicom.dataset import Dataset
 
 from coil2coil.errors import InputError, Skip
-from coil2coil.formats.acquisition_matrix import StatedEncoding
 from coil2coil.formats.classify.vendors import DEEP_RESOLVE_TERMS, MAGNITUDE_TERMS
-from coil2coil.formats.dicom import kinds, mosaic, pixels
+from coil2coil.formats.dicom import kinds, mosaic, pixels, private_tags, reading
 from coil2coil.formats.dicom.acquisition_matrix import stated_encoding
-from coil2coil.formats.dicom.identifiers import patient
-from coil2coil.formats.dicom.reading import DAMAGED, FrameAttributes, numbers, private, terms, tolerant, values
-from coil2coil.series.kinds import Kind, denoised_by_vendor
+from coil2coil.formats.dicom.identifiers import patient_digest
+from coil2coil.formats.dicom.reading import (
+    DAMAGED,
+    FrameAttributes,
+    first_integer,
+    numbers,
+    private,
+    terms,
+    tolerant,
+    values,
+)
+from coil2coil.formats.dicom.slices import Contrast, Labels, Rescale, Slice, Timing
+from coil2coil.series.kinds import Kind, VendorDenoising
 from coil2coil.series.limits import check_size
 
-ALSO_PER_SERIES = ("SeriesNumber", "FrameOfReferenceUID", "PatientID")  # in case UIDs were blanked or reused
-CONTENT = "FrameContentSequence"
-MOSAIC = "tile"  # ends the contrast of a mosaic's slices
+FRAME_CONTENT = "FrameContentSequence"
 
 
-@dataclass(frozen=True, slots=True)
-class Slice:
-    """One magnitude picture: a file's only frame, one of its frames, or a tile of a mosaic."""
+class SeriesKey(tuple[str, ...]):
+    """The attributes that tell one series from the others, as text. The key is empty if the header is unreadable.
 
-    instance: "Instance"
-    frame: int
-    tile: tuple[slice, slice]
-    shape: tuple[int, int]
-    rescale: tuple[float, float]  # slope, intercept
-    position: tuple[float, ...]  # LPS millimetres; empty if the geometry is unknown
-    orientation: tuple[float, ...]  # ImageOrientationPatient
-    spacing: tuple[float, ...]  # between rows, between columns
-    echo: tuple[float, ...]
-    contrast: tuple[object, ...]  # slices that differ here or in echo never share a volume
-    labels: tuple[
-        object, ...
-    ]  # these may vary within a volume, but can tell apart slices at one place; first, the coil
-    time: tuple[object, ...]  # orders the slices at one position
-    b_value: tuple[float, ...]
-    said_magnitude: bool
-    encoding: StatedEncoding | None
+    Anonymisers blank and reuse UIDs, so the series' number, frame of reference and patient count too. A series without
+    a UID goes by its number and description, which makes its key one longer. Stored hashes depend on this layout.
+    """
 
-    def facts(self) -> list[object]:
-        """All that decides where it goes among the others, and what its values mean."""
-        geometry = [self.shape, self.position, self.orientation, self.spacing]
-        return [self.frame, geometry, self.rescale, self.echo, self.contrast, self.labels, self.time]
+    __slots__ = ()
+
+    @classmethod
+    def of(cls, dataset: Dataset) -> "SeriesKey":
+        name = ["SeriesInstanceUID"] if dataset.get("SeriesInstanceUID") else ["SeriesNumber", "SeriesDescription"]
+        keywords = ["StudyInstanceUID", *name, "SeriesNumber", "FrameOfReferenceUID", "PatientID"]
+        return cls(str(dataset.get(keyword)) for keyword in keywords)
+
+    @property
+    def study(self) -> str:
+        return self[0]
+
+    @property
+    def study_and_series(self) -> tuple[str, ...]:
+        """The study's UID, with the series' UID or else its number."""
+        return self[:2]
+
+    @property
+    def frame_of_reference(self) -> str:
+        return self[-2]
+
+    @property
+    def patient_id(self) -> str:
+        return self[-1]
 
 
 @dataclass(eq=False, slots=True)
 class Instance:
-    """One DICOM object, in a file or in memory."""
+    """One DICOM object, in a file or in memory, without its header or its pixels.
 
-    load: Callable[[], Dataset]  # gives the whole of it, to keep
+    Attributes:
+        load: Reads the whole object. The caller may keep and change what it returns.
+        uid: Its SOPInstanceUID.
+        series_uid: Its SeriesInstanceUID.
+        patient: A hash of the patient's identifiers.
+        number: Its SeriesNumber.
+        description: Its SeriesDescription.
+        objection: The reason why it is skipped or has failed, if it is or has.
+        slices: Its magnitude pictures.
+        phases: Its phase pictures.
+        digest: A hash of its pixels and of all that places them. `DicomSeries` sets it on reading the pixels.
+    """
+
+    load: Callable[[], Dataset]
     uid: str = ""
     series_uid: str = ""
-    series: tuple[str, ...] = ()  # all that tells its series from others
+    series: SeriesKey = field(default_factory=SeriesKey)
     patient: str = ""
     n_frames: int = 1
     instance_number: int | None = None
     number: int | None = None
     description: str = ""
-    objection: InputError | OSError | MemoryError | None = None  # why it is skipped, or has failed
+    objection: InputError | OSError | MemoryError | None = None
     slices: list[Slice] = field(default_factory=list)
-    phases: list[Slice] = field(default_factory=list)  # its frames that hold angles
-    digest: str = ""  # of its pixels and all that places them, once they have been read
+    phases: list[Slice] = field(default_factory=list)
+    digest: str = ""
     has_burned_in_text: bool = False
 
 
 def describe(
     header: Dataset, load: Callable[[], Dataset], room: float = inf, *, force: bool = False, assume: bool = False
 ) -> Instance:
-    """What an object is, from its header. One that is skipped or damaged still gives its series, if it can.
+    """Describe an object from its header.
 
-    `room` is the most bytes that the object can hold. `assume` takes every frame for a magnitude image.
+    An object that is skipped or damaged raises no error. It gets an `objection`, and keeps what could be read before.
+
+    Args:
+        header: The object's attributes, which need not include the pixels.
+        load: Reads the whole object.
+        room: The most bytes that the object can hold. A header that claims more pixels is damaged.
+        force: Accept images that were already denoised.
+        assume: Take every frame for a magnitude image.
     """
     instance = Instance(load)
     try:
         with tolerant():
-            _fill(instance, header, room, force, assume)
+            _read_identity(instance, header)
+            _read_slices(instance, header, room, force, assume)
     except InputError as error:
-        instance.objection = type(error)(*error.args)  # without the frames, which would keep the header in memory
+        instance.objection = type(error)(*error.args)  # without the traceback, which would keep the header in memory
     return instance
 
 
-def series_key(dataset: Dataset) -> tuple[str, ...]:
-    named_by = ["SeriesInstanceUID"] if dataset.get("SeriesInstanceUID") else ["SeriesNumber", "SeriesDescription"]
-    return tuple(str(dataset.get(keyword)) for keyword in ["StudyInstanceUID", *named_by])
+def describe_file(path: Path, *, force: bool = False, assume: bool = False) -> Instance:
+    """Describe the object in a file, as `describe` does. Raises InputError if the header cannot be parsed at all."""
+    header = reading.read(path, pixels=False)
+    return describe(header, partial(reading.read, path), reading.room(path), force=force, assume=assume)
 
 
-def _fill(instance: Instance, dataset: Dataset, room: float, force: bool, assume: bool) -> None:
-    instance.uid, instance.series_uid = str(dataset.SOPInstanceUID), str(dataset.get("SeriesInstanceUID") or "")
-    instance.patient = patient(dataset)
-    instance.series = (*series_key(dataset), *(str(dataset.get(keyword)) for keyword in ALSO_PER_SERIES))
-    instance.number = next(map(int, numbers(dataset.get("SeriesNumber"))), None)
-    instance.instance_number = next(map(int, numbers(dataset.get("InstanceNumber"))), None)
+def _read_identity(instance: Instance, dataset: Dataset) -> None:
+    """Fill in the attributes that name the object, its series and its patient."""
+    instance.uid = str(dataset.SOPInstanceUID)
+    instance.series_uid = str(dataset.get("SeriesInstanceUID") or "")
+    instance.patient = patient_digest(dataset)
+    instance.series = SeriesKey.of(dataset)
+    instance.number = first_integer(dataset.get("SeriesNumber"))
+    instance.instance_number = first_integer(dataset.get("InstanceNumber"))
     instance.description = "\\".join(map(str, values(dataset.get("SeriesDescription"))))
     instance.has_burned_in_text = dataset.get("BurnedInAnnotation") == "YES"
+
+
+def _read_slices(instance: Instance, dataset: Dataset, room: float, force: bool, assume: bool) -> None:
+    """Fill in the object's magnitude and phase pictures. Raises Skip if it has no magnitude picture."""
     if "Modality" not in dataset and "Rows" not in dataset and dataset.SOPClassUID != uid.MediaStorageDirectoryStorage:
-        raise InputError(DAMAGED)  # its class may be cut short too
+        raise InputError(DAMAGED)  # its SOP class may be cut short too
     if reason := kinds.reason_from_class(dataset.SOPClassUID):
         raise Skip(reason)
-    instance.n_frames = n_frames = pixels.n_frames(dataset)
-    check_size((dataset.Rows, dataset.Columns, n_frames))
+    instance.n_frames = pixels.n_frames(dataset)
+    check_size((dataset.Rows, dataset.Columns, instance.n_frames))
     pixels.check_frame_count(dataset, room)
     if reason := kinds.reason_from_header(dataset, force=force):
         raise Skip(reason)
-    slices = []
-    for index in range(n_frames):
+
+    magnitudes: list[Slice] = []
+    skip_reasons: list[str] = []
+    for index in range(instance.n_frames):
         frame = FrameAttributes(dataset, index)
-        found = kinds.frame_terms(frame)
-        finding = None if assume else kinds.finding_from_frame(frame, found)
-        is_phase = finding is not None and finding.kind is Kind.PHASE
-        skipped = str(finding) if finding else None
-        if not (skipped or force or DEEP_RESOLVE_TERMS.isdisjoint(found)):
-            skipped = denoised_by_vendor("its image type")
-        reason = reason or skipped
-        if skipped and not is_phase:
-            continue
-        whole = _slice(instance, index, frame, found, assume)
-        if is_phase:
-            with suppress(InputError):
-                instance.phases += _tiles(whole, dataset) if mosaic.is_tiled(dataset) else [whole]
+        frame_type = kinds.frame_terms(frame)
+        finding = None if assume else kinds.finding_from_frame(frame, frame_type)
+        if finding:
+            skip_reasons.append(str(finding))
+            if finding.kind is Kind.PHASE:
+                phase = _frame_slice(instance, index, frame, frame_type, assume)
+                with suppress(InputError):  # a phase that cannot be unpacked is merely not used
+                    instance.phases += _unpack_mosaic(phase, dataset)
+        elif not force and DEEP_RESOLVE_TERMS.intersection(frame_type):
+            skip_reasons.append(str(VendorDenoising("its image type")))
         else:
-            slices += _tiles(whole, dataset) if mosaic.is_tiled(dataset) else [whole]
-    if not slices:
-        raise Skip(reason)
+            magnitudes += _unpack_mosaic(_frame_slice(instance, index, frame, frame_type, assume), dataset)
+    if not magnitudes:
+        raise Skip(skip_reasons[0])
     pixels.check_encoding(dataset.file_meta.TransferSyntaxUID)
-    instance.slices = slices
+    instance.slices = magnitudes
 
 
-def _slice(instance: Instance, index: int, frame: FrameAttributes, found: list[str], assume: bool) -> Slice:
+def _frame_slice(instance: Instance, index: int, frame: FrameAttributes, frame_type: list[str], assume: bool) -> Slice:
+    """Describe a whole frame as one slice."""
     dataset = frame.dataset
     position = frame.numbers("PlanePositionSequence", "ImagePositionPatient")
     orientation = frame.numbers("PlaneOrientationSequence", "ImageOrientationPatient")
     spacing = frame.numbers("PixelMeasuresSequence", "PixelSpacing")
-    placed = (len(position), len(orientation), len(spacing)) == (3, 6, 2) and min(spacing) > 0
-    slope, intercept = (
-        frame.numbers("PixelValueTransformationSequence", f"Rescale{x}") for x in ("Slope", "Intercept")
-    )
-    gradient = (frame.item("MRDiffusionSequence") or Dataset()).get("DiffusionGradientDirectionSequence") or [dataset]
-    coil = private(dataset, 0x0051, "SIEMENS MR HEADER", 0x0F) or private(dataset, 0x0021, "SIEMENS MR SDI 02", 0x4F)
-    coil = "".join(terms(coil))  # Siemens names the channel where it exports each one's image
+    has_geometry = (len(position), len(orientation), len(spacing)) == (3, 6, 2) and min(spacing) > 0
     return Slice(
         instance=instance,
         frame=index,
         tile=np.s_[:, :],
         shape=(dataset.Rows, dataset.Columns),
-        rescale=(slope[0] if any(slope[:1]) else 1.0, intercept[0] if intercept else 0.0),
-        position=position if placed else (),
+        rescale=_rescale(frame),
+        position=position if has_geometry else (),
         orientation=orientation,
         spacing=spacing,
         echo=frame.numbers("MREchoSequence", "EffectiveEchoTime") or numbers(dataset.get("EchoTime")),
-        contrast=(
-            "\\".join(sorted(set(found))),
-            frame.numbers("MREchoSequence", "EchoNumbers"),
-            frame.numbers(CONTENT, "TemporalPositionIndex") or numbers(dataset.get("TemporalPositionIdentifier")),
-            frame.numbers("MRModifierSequence", "InversionTimes") or numbers(dataset.get("InversionTime")),
-            _b_value(frame),
-        ),
-        labels=(
-            coil,
-            str(frame.get(CONTENT, "StackID")),
-            numbers(gradient[0].get("DiffusionGradientOrientation")),
-            numbers(private(dataset, 0x0043, "GEMS_PARM_01", 0x39))[:1],  # the b-value, in diffusion scans
-            "".join(terms(dataset.get("SequenceName"))),
-            frame.numbers("MRTimingAndRelatedParametersSequence", "FlipAngle"),
-            numbers(dataset.get("AcquisitionNumber")),
-        ),
-        time=(
-            frame.numbers("CardiacSynchronizationSequence", "NominalCardiacTriggerDelayTime"),
-            frame.numbers(CONTENT, "DimensionIndexValues"),
-            numbers(dataset.get("InstanceNumber")),
-            str(frame.get(CONTENT, "FrameAcquisitionDateTime") or dataset.get("AcquisitionTime")),
-            numbers(dataset.get("TriggerTime")),
-        ),
-        b_value=_b_value(frame),
-        said_magnitude=assume or not MAGNITUDE_TERMS.isdisjoint(found),
-        encoding=stated_encoding(frame, found),
+        contrast=_contrast(frame, frame_type),
+        labels=_labels(frame),
+        time=_timing(frame),
+        is_stated_magnitude=assume or not MAGNITUDE_TERMS.isdisjoint(frame_type),
+        encoding=stated_encoding(frame, frame_type),
     )
 
 
-def _b_value(frame: FrameAttributes) -> tuple[float, ...]:
-    return frame.numbers("MRDiffusionSequence", "DiffusionBValue") or numbers(
-        private(frame.dataset, 0x0019, "SIEMENS MR HEADER", 0x0C)
+def _rescale(frame: FrameAttributes) -> Rescale:
+    """Read a frame's rescale. A slope that is missing or zero counts as 1."""
+    slope = frame.number("PixelValueTransformationSequence", "RescaleSlope")
+    intercept = frame.number("PixelValueTransformationSequence", "RescaleIntercept")
+    return Rescale(slope or 1.0, 0.0 if intercept is None else intercept)
+
+
+def _contrast(frame: FrameAttributes, frame_type: list[str]) -> Contrast:
+    """Read each attribute from where Enhanced MR keeps it, or else from where a classic image does."""
+    dataset = frame.dataset
+    temporal_position = frame.numbers(FRAME_CONTENT, "TemporalPositionIndex")
+    b_value = frame.numbers("MRDiffusionSequence", "DiffusionBValue")
+    return Contrast(
+        frame_type="\\".join(sorted(set(frame_type))),
+        echo_number=frame.numbers("MREchoSequence", "EchoNumbers"),
+        temporal_position=temporal_position or numbers(dataset.get("TemporalPositionIdentifier")),
+        inversion_time=frame.numbers("MRModifierSequence", "InversionTimes") or numbers(dataset.get("InversionTime")),
+        b_value=b_value or numbers(private(dataset, private_tags.SIEMENS_B_VALUE)),
     )
 
 
-def _tiles(whole: Slice, dataset: Dataset) -> list[Slice]:
-    """A mosaic's slices. It is a volume in itself, so unless they are stated, positions count from its first tile."""
+def _labels(frame: FrameAttributes) -> Labels:
+    dataset = frame.dataset
+    diffusion = frame.item("MRDiffusionSequence") or Dataset()
+    gradients = diffusion.get("DiffusionGradientDirectionSequence") or [dataset]
+    coil = private(dataset, private_tags.SIEMENS_COIL) or private(dataset, private_tags.SIEMENS_XA_COIL)
+    return Labels(
+        coil="".join(terms(coil)),
+        stack_id=str(frame.get(FRAME_CONTENT, "StackID")),
+        diffusion_direction=numbers(gradients[0].get("DiffusionGradientOrientation")),
+        ge_b_value=numbers(private(dataset, private_tags.GE_DIFFUSION_VALUES))[:1],
+        sequence_name="".join(terms(dataset.get("SequenceName"))),
+        flip_angle=frame.numbers("MRTimingAndRelatedParametersSequence", "FlipAngle"),
+        acquisition_number=numbers(dataset.get("AcquisitionNumber")),
+    )
+
+
+def _timing(frame: FrameAttributes) -> Timing:
+    dataset = frame.dataset
+    return Timing(
+        cardiac_delay=frame.numbers("CardiacSynchronizationSequence", "NominalCardiacTriggerDelayTime"),
+        dimension_indices=frame.numbers(FRAME_CONTENT, "DimensionIndexValues"),
+        instance_number=numbers(dataset.get("InstanceNumber")),
+        time_of_day=str(frame.get(FRAME_CONTENT, "FrameAcquisitionDateTime") or dataset.get("AcquisitionTime")),
+        trigger_time=numbers(dataset.get("TriggerTime")),
+    )
+
+
+def _unpack_mosaic(whole: Slice, dataset: Dataset) -> list[Slice]:
+    """Split a mosaic into one slice for each tile. Any other frame is returned as the one slice that it is.
+
+    United Imaging states each tile's position. Siemens does not, but a mosaic is a volume in itself, so positions
+    that count from its first tile are enough.
+    """
+    if not mosaic.is_tiled(dataset):
+        return [whole]
     tiles = mosaic.tiles(dataset)
-    whole = replace(whole, shape=(tiles[0][0].stop, tiles[0][1].stop), contrast=(*whole.contrast, MOSAIC))
-    if len(places := mosaic.grid_positions(dataset)) == len(tiles) and (len(whole.orientation), len(whole.spacing)) == (
-        6,
-        2,
-    ):
-        return [replace(whole, tile=tile, position=place) for tile, place in zip(tiles, places, strict=True)]
-    if not whole.position:
-        return [replace(whole, tile=tile) for tile in tiles]
-    step = mosaic.tile_step(dataset, np.cross(whole.orientation[:3], whole.orientation[3:]))
-    return [replace(whole, tile=tile, position=tuple((index * step).tolist())) for index, tile in enumerate(tiles)]
+    first_rows, first_columns = tiles[0]
+    template = replace(whole, shape=(first_rows.stop, first_columns.stop), is_mosaic_tile=True)
+    positions = mosaic.grid_positions(dataset)
+    has_stated_positions = len(positions) == len(tiles) and len(whole.orientation) == 6 and len(whole.spacing) == 2
+    if not has_stated_positions:
+        if not whole.position:
+            return [replace(template, tile=tile) for tile in tiles]
+        step = mosaic.tile_step(dataset, whole.normal)
+        positions = [tuple((index * step).tolist()) for index in range(len(tiles))]
+    return [replace(template, tile=tile, position=position) for tile, position in zip(tiles, positions, strict=True)]

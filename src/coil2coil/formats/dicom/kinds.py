@@ -1,4 +1,4 @@
-"""Which DICOM objects and frames are magnitude MR images. Each check gives None for one that is."""
+"""Deciding from the header which DICOM objects and frames are magnitude MR images that still need denoising."""
 
 import re
 from collections.abc import Sequence
@@ -7,15 +7,17 @@ from pydicom import uid
 from pydicom.dataset import Dataset
 
 from coil2coil.formats.classify import file_names, vendors
+from coil2coil.formats.dicom import private_tags
 from coil2coil.formats.dicom.reading import FrameAttributes, numbers, private, terms
-from coil2coil.series.kinds import OURS, Finding, Kind, denoised_by_vendor
+from coil2coil.series.kinds import OURS, Finding, Kind, VendorDenoising
 
 ENHANCED = {uid.EnhancedMRImageStorage, uid.LegacyConvertedEnhancedMRImageStorage}
-GE_COMPONENTS = {1: Kind.PHASE, 2: Kind.REAL, 3: Kind.IMAGINARY}
+GE_COMPONENTS = {1: Kind.PHASE, 2: Kind.REAL, 3: Kind.IMAGINARY}  # 0 is the magnitude
 FRAME_TYPE = "MRImageFrameTypeSequence"
 
 
 def reason_from_class(sop_class: uid.UID) -> str | None:
+    """Return the reason to skip objects of a SOP class, or None for the classes of greyscale MR images."""
     if sop_class == uid.MRImageStorage or sop_class in ENHANCED:
         return None
     if sop_class == uid.MediaStorageDirectoryStorage:
@@ -26,6 +28,7 @@ def reason_from_class(sop_class: uid.UID) -> str | None:
 
 
 def reason_from_header(dataset: Dataset, *, force: bool) -> str | None:
+    """Return the reason to skip a whole object, or None. With `force`, one that was already denoised is accepted."""
     if dataset.get("Modality") not in ("MR", "", None):
         return Kind.NOT_MR
     if dataset.get("SamplesPerPixel", 1) != 1 or "PALETTE" in str(dataset.get("PhotometricInterpretation")):
@@ -36,23 +39,33 @@ def reason_from_header(dataset: Dataset, *, force: bool) -> str | None:
         return None
     if is_ours(dataset):
         return OURS
-    ge_network = terms(private(dataset, 0x0043, "GEMS_PARM_01", 0xCA))  # its strength, such as 0.75\High
-    is_ge = ge_network and numbers(ge_network[0]) != (0,) and "OFF" not in ge_network
-    groups = [*(dataset.get(f"{kind}FunctionalGroupsSequence") or [] for kind in ("Shared", "PerFrame"))]
-    if is_ge:
-        return denoised_by_vendor("GE's (0043,10CA)")
-    is_philips = any(map(_is_smart_speed, [dataset, *groups[0], *groups[1][:1]]))
-    return denoised_by_vendor("Philips' SENSE_AI") if is_philips else None
+    if _has_ge_network(dataset):
+        return str(VendorDenoising("GE's (0043,10CA)"))
+    shared = dataset.get("SharedFunctionalGroupsSequence") or []
+    per_frame = dataset.get("PerFrameFunctionalGroupsSequence") or []
+    if any(map(_has_philips_network, [dataset, *shared, *per_frame[:1]])):
+        return str(VendorDenoising("Philips' SENSE_AI"))
+    return None
 
 
-def _is_smart_speed(dataset: Dataset) -> bool:
-    """Philips says so in (2005,xx10), in a block whose number varies, at the top or in a private sequence."""
-    for tag in (
-        tag for tag in list(dataset.keys()) if tag.group == 0x2005 and tag.element & 0xFF in (0x0E, 0x0F, 0x10)
-    ):
+def _has_ge_network(dataset: Dataset) -> bool:
+    """Whether GE's reconstruction network was applied, at a strength other than zero."""
+    strength = terms(private(dataset, private_tags.GE_NETWORK_STRENGTH))
+    return bool(strength) and numbers(strength[0]) != (0,) and "OFF" not in strength
+
+
+def _has_philips_network(dataset: Dataset) -> bool:
+    """Whether Philips' SmartSpeed was applied. It says so in (2005,xx10), in any block or in a private sequence."""
+    for tag in list(dataset.keys()):
+        element_in_block = tag.element & 0xFF
+        if (
+            tag.group != private_tags.PHILIPS_GROUP
+            or element_in_block not in private_tags.PHILIPS_ACCELERATION_ELEMENTS
+        ):
+            continue
         value = dataset.get_item(tag).value
         if isinstance(value, Sequence) and not isinstance(value, str | bytes):
-            if any(_is_smart_speed(item) for item in value if isinstance(item, Dataset)):
+            if any(_has_philips_network(item) for item in value if isinstance(item, Dataset)):
                 return True
         elif vendors.SMART_SPEED.search(str(value)):
             return True
@@ -60,35 +73,41 @@ def _is_smart_speed(dataset: Dataset) -> bool:
 
 
 def is_ours(dataset: Dataset) -> bool:
+    """Whether coil2coil wrote this object, going by its contributing equipment or its derivation description."""
     makers = [item.get("Manufacturer") for item in dataset.get("ContributingEquipmentSequence") or []]
     return "coil2coil" in makers or "coil2coil" in str(dataset.get("DerivationDescription"))
 
 
 def frame_terms(frame: FrameAttributes) -> list[str]:
-    """Everything that the standard's attributes and Siemens's say about the kind of a frame."""
+    """Collect the terms that state a frame's type, in upper case, from the standard's attributes and Siemens'."""
     found = terms(frame.get(FRAME_TYPE, "FrameType") or frame.dataset.get("ImageType"))
     found += terms(frame.get(FRAME_TYPE, "ComplexImageComponent"))
     found += vendors.DEEP_RESOLVE_TERMS.intersection(terms(frame.dataset.get("ImageType")))
     for place in [frame.dataset, *frame.groups]:
-        nested = private(place, 0x0021, "SIEMENS MR SDI 02", 0xFE) or []
+        nested = private(place, private_tags.SIEMENS_XA_FRAME_SEQUENCE) or []
         if isinstance(nested, bytes):  # a private sequence that crossed a PACS as implicit VR
             found += [term.decode() for term in re.findall(rb"\\(DR[BGS])\b", nested)]
             nested = []
         for item in [place, *nested]:
-            found += terms(private(item, 0x0021, "SIEMENS MR SDI 02", 0x75))
+            found += terms(private(item, private_tags.SIEMENS_XA_IMAGE_TYPE))
     return found
 
 
-def finding_from_frame(frame: FrameAttributes, found: list[str]) -> Finding | None:
-    """What a frame is, if an attribute says that it is no magnitude image. `found` is the frame's `frame_terms`."""
-    component = private(frame.dataset, 0x0043, "GEMS_PARM_01", 0x2F)
-    component = max(component, default=0) if isinstance(component, bytes) else component
+def finding_from_frame(frame: FrameAttributes, frame_type: list[str]) -> Finding | None:
+    """Return what a frame is, if an attribute says that it is no magnitude image.
+
+    Args:
+        frame_type: The frame's `frame_terms`.
+    """
+    component = private(frame.dataset, private_tags.GE_COMPLEX_COMPONENT)
+    if isinstance(component, bytes):  # a small integer of unknown type and byte order
+        component = max(component, default=0)
     description = str(frame.dataset.get("SeriesDescription") or "")
-    kinds = {
-        "its image type": vendors.kind_from_type(found),
+    kind_by_evidence = {
+        "its image type": vendors.kind_from_type(frame_type),
         "GE's (0043,102F)": GE_COMPONENTS.get(component) if isinstance(component, int) else None,
         "RescaleType": vendors.kind_from_units(terms(frame.get("PixelValueTransformationSequence", "RescaleType"))),
-        "SeriesDescription": file_names.kind_from_description(description, is_derived="DERIVED" in found),
+        "SeriesDescription": file_names.kind_from_description(description, is_derived="DERIVED" in frame_type),
         "ImageComments": vendors.kind_from_comment(str(frame.get("FrameContentSequence", "ImageComments") or "")),
     }
-    return next((Finding(kind, evidence) for evidence, kind in kinds.items() if kind), None)
+    return next((Finding(kind, evidence) for evidence, kind in kind_by_evidence.items() if kind), None)

@@ -1,4 +1,4 @@
-"""Opening DICOM files and reading their attributes, tolerantly."""
+"""Opening DICOM files as people really save them, and reading attributes that may be missing or malformed."""
 
 import gzip
 import zlib
@@ -18,94 +18,114 @@ from pydicom.filereader import read_dataset, read_partial
 from pydicom.multival import MultiValue
 
 from coil2coil.errors import InputError, parsing
-from coil2coil.formats.names import GZIP
+from coil2coil.formats.dicom.private_tags import PrivateTag
+from coil2coil.formats.names import DICOM_PREFIX_BYTES, GZIP, read_start
 
 DAMAGED = "the DICOM file is truncated or damaged; export it again"
 MAX_INFLATED_BYTES = 2**32
-CHUNK = 2**20
-SOP_INSTANCE_UID = 0x00080018
+CHUNK_BYTES = 2**20
+META_SEARCH_BYTES = 1024
+"""A file's transfer syntax stands within this many bytes of its start."""
+SOP_INSTANCE_UID_TAG = 0x00080018
+FILE_META_GROUP = 0x0002
+FIRST_PRIVATE_BLOCK = 0x10
 
 
 def tolerant() -> AbstractContextManager[None]:
-    """pydicom parses an attribute when it is first used, so any use of a data set can find it damaged."""
+    """Return a context in which any error of pydicom's becomes an InputError that says the file is damaged.
+
+    pydicom parses an attribute when it is first used, so any use of a data set can find damage, and not only `read`.
+    """
     return parsing(DAMAGED)
 
 
 def read(source: Path | BytesIO, *, pixels: bool = True, tags: list[str] | None = None) -> Dataset:
+    """Read a DICOM object, which may be gzipped or lack its preamble and file meta information.
+
+    Args:
+        pixels: Whether to read the pixel data too.
+        tags: The keywords of the only attributes to read.
+    """
     with tolerant(), _open(source) as stream:
-        _inflated_size(stream)  # pydicom would inflate a deflated file all at once
+        _inflated_size(stream)  # checks the limit, since pydicom would inflate a deflated file all at once
         stream.seek(0)
-        return _completed(pydicom.dcmread(stream, force=True, stop_before_pixels=not pixels, specific_tags=tags))
+        dataset = pydicom.dcmread(stream, force=True, stop_before_pixels=not pixels, specific_tags=tags)
+        return _with_required_uids(dataset)
 
 
 def instance_uid(path: Path) -> str:
-    """The SOP Instance UID, which stands so early that this takes a fraction of the time that a header does."""
+    """Read only a file's SOPInstanceUID, which stands so early that this is much quicker than reading the header."""
     with tolerant(), _open(path) as stream:
-        start = read_partial(stream, stop_when=lambda tag, *_: tag > SOP_INSTANCE_UID, force=True)
-        return str(_completed(start).SOPInstanceUID)
+        start = read_partial(stream, stop_when=lambda tag, *_: tag > SOP_INSTANCE_UID_TAG, force=True)
+        return str(_with_required_uids(start).SOPInstanceUID)
 
 
 def room(path: Path) -> int:
-    """The most bytes that the file can hold."""
+    """Return the most bytes that a file's object can hold: its size, after inflating if it is gzipped or deflated."""
     with tolerant(), _open(path) as stream:
         return _inflated_size(stream) or path.stat().st_size
 
 
 def inflated_start(path: Path) -> bytes:
-    """The start of the file's attributes, as far as it can be had."""
-    with path.open("rb") as stream:
-        start = stream.read(CHUNK)
+    """Return the first bytes of a file's attributes, inflated if possible, without parsing them."""
     with suppress(InputError), tolerant(), _open(path) as stream:
-        if start.startswith(GZIP):
-            return zlib.decompressobj(31).decompress(start, CHUNK)
-        return next(_inflated(stream) or iter([start]))
-    return start
+        if not isinstance(stream, gzip.GzipFile) and (chunks := _inflated(stream)):
+            return next(chunks)
+    return read_start(path, CHUNK_BYTES)
 
 
 def borrow(dataset: Dataset) -> Dataset:
-    """A caller's data set, as `read` would give it. Adding or removing attributes leaves the caller's as it is."""
+    """Make a shallow copy of a caller's data set, completed as `read` would complete it.
+
+    Attributes can be added to the copy or removed from it without changing the caller's.
+    """
     with tolerant():
         meta = FileMetaDataset(dict(getattr(dataset, "file_meta", Dataset()).items()))
         copy = FileDataset("", dict(dataset.items()), file_meta=meta)
         implicit, little = dataset.original_encoding
         copy.set_original_encoding(implicit, little, dataset.original_character_set)
-        return _completed(copy)
+        return _with_required_uids(copy)
 
 
 @contextmanager
 def _open(source: Path | BytesIO) -> Iterator[Any]:
+    """Open a file or a buffer for reading, through gzip if its first bytes call for that."""
     with source.open("rb") if isinstance(source, Path) else source as stream:
-        is_packed = stream.read(2) == GZIP
+        is_gzipped = stream.read(2) == GZIP
         stream.seek(0)
-        yield gzip.GzipFile(fileobj=stream) if is_packed else stream
+        yield gzip.GzipFile(fileobj=stream) if is_gzipped else stream
 
 
 def _inflated_size(stream: BinaryIO) -> int:
+    """Count the bytes that a gzipped or deflated file inflates to, and refuse too many. Any other file gives 0."""
     total = 0
     for chunk in _inflated(stream) or ():
-        if (total := total + len(chunk)) > MAX_INFLATED_BYTES:
+        total += len(chunk)
+        if total > MAX_INFLATED_BYTES:
             raise InputError("it inflates to over the limit of 4 GiB in a file; export it as several files")
     return total
 
 
 def _inflated(stream: BinaryIO) -> Iterator[bytes] | None:
-    """The attributes of a gzipped or deflated file, chunk by chunk. None for any other file."""
-    if uid.DeflatedExplicitVRLittleEndian.encode() in stream.read(1024):
-        stream.seek(132)
-        meta = read_dataset(stream, False, True, stop_when=lambda tag, *_: tag.group != 2)
+    """Return the inflated content of a gzipped or deflated file in chunks, or None for any other file."""
+    if uid.DeflatedExplicitVRLittleEndian.encode() in stream.read(META_SEARCH_BYTES):
+        stream.seek(DICOM_PREFIX_BYTES)
+        meta = read_dataset(stream, False, True, stop_when=lambda tag, *_: tag.group != FILE_META_GROUP)
         if meta.get("TransferSyntaxUID") == uid.DeflatedExplicitVRLittleEndian:
             return _deflated_chunks(stream)
     stream.seek(0)
-    return iter(partial(stream.read, CHUNK), b"") if isinstance(stream, gzip.GzipFile) else None
+    return iter(partial(stream.read, CHUNK_BYTES), b"") if isinstance(stream, gzip.GzipFile) else None
 
 
 def _deflated_chunks(stream: BinaryIO) -> Iterator[bytes]:
+    """Inflate the data set of the Deflated transfer syntax, which has no zlib header (DICOM PS3.5, A.5)."""
     inflater = zlib.decompressobj(-zlib.MAX_WBITS)
-    while not inflater.eof and (packed := inflater.unconsumed_tail or stream.read(CHUNK)):
-        yield inflater.decompress(packed, CHUNK)
+    while not inflater.eof and (packed := inflater.unconsumed_tail or stream.read(CHUNK_BYTES)):
+        yield inflater.decompress(packed, CHUNK_BYTES)
 
 
-def _completed(dataset: Dataset) -> Dataset:
+def _with_required_uids(dataset: Dataset) -> Dataset:
+    """Supply a missing transfer syntax from the actual encoding, and missing SOP UIDs from the file meta."""
     if not dataset.file_meta.get("TransferSyntaxUID"):
         implicit, little = dataset.original_encoding
         explicit = uid.ExplicitVRBigEndian if little is False else uid.ExplicitVRLittleEndian
@@ -117,18 +137,20 @@ def _completed(dataset: Dataset) -> Dataset:
 
 
 def values(value: Any) -> list[Any]:
-    """An attribute's values, however many it has. Private text of unknown type arrives as bytes."""
+    """Return an attribute's values as a list, without empty ones. Private text of unknown type arrives as bytes."""
     if isinstance(value, bytes):
         value = value.decode("latin-1").strip("\0 ").split("\\")
-    return [item for item in (value if isinstance(value, MultiValue | list) else [value]) if item not in (None, "")]
+    items = value if isinstance(value, MultiValue | list) else [value]
+    return [item for item in items if item not in (None, "")]
 
 
 def terms(value: Any) -> list[str]:
+    """Return an attribute's values as stripped strings in upper case, as the standard's defined terms are written."""
     return [str(item).strip().upper() for item in values(value)]
 
 
 def numbers(value: Any) -> tuple[float, ...]:
-    """An attribute's values as finite numbers; none at all if any is something else."""
+    """Return an attribute's values as finite numbers, or an empty tuple if any of them is something else."""
     try:
         found = tuple(map(float, values(value)))
     except (TypeError, ValueError):
@@ -136,36 +158,64 @@ def numbers(value: Any) -> tuple[float, ...]:
     return found if all(map(isfinite, found)) else ()
 
 
-def private(dataset: Dataset, group: int, creator: str, element: int) -> Any:
-    """A private attribute's value, wherever its creator's block lies; in the first block if creators were removed."""
-    owners = {
+def first_number(value: Any) -> float | None:
+    """Return the first of an attribute's `numbers`, or None if it has none."""
+    return next(iter(numbers(value)), None)
+
+
+def first_integer(value: Any) -> int | None:
+    """Return the first of an attribute's `numbers` as an integer, or None if it has none."""
+    return next(map(int, numbers(value)), None)
+
+
+def private(dataset: Dataset, wanted: PrivateTag) -> Any:
+    """Return a private attribute's value, or None if it is absent.
+
+    The attribute lies in whichever block of its group its creator has reserved (DICOM PS3.5, 7.8.1). If an anonymiser
+    has removed all the group's creators, the first block is tried, which is where scanners put it.
+    """
+    creator = [wanted.creator.upper()]
+    creator_of_block = {
         tag.element: terms(dataset[tag].value)
         for tag in list(dataset.keys())
-        if tag >> 8 == group << 8 and tag.is_private_creator
+        if tag >> 8 == wanted.group << 8 and tag.is_private_creator  # the first test is the quicker one
     }
-    for block, owner in owners.items() or [(0x10, [creator.upper()])]:
-        if owner == [creator.upper()] and (tag := group << 16 | block << 8 | element) in dataset:
+    for block, owner in (creator_of_block or {FIRST_PRIVATE_BLOCK: creator}).items():
+        tag = wanted.group << 16 | block << 8 | wanted.element
+        if owner == creator and tag in dataset:
             try:
                 return dataset[tag].value
-            except BytesLengthException:  # not what the dictionary expects
+            except BytesLengthException:  # the value is not of the type that pydicom's dictionary expects
                 return dataset.get_item(tag).value
     return None
 
 
 class FrameAttributes:
-    """One frame's attributes: its own functional groups, then the shared ones, then the top level."""
+    """Looks up the attributes of one frame, in the same way for classic and for multi-frame images.
+
+    An Enhanced image keeps its attributes in functional group macros, which are sequences of one item (DICOM PS3.3,
+    C.7.6.16). The frame's own groups are searched first, then the shared groups, and then the top level.
+    """
 
     def __init__(self, dataset: Dataset, index: int) -> None:
         self.dataset = dataset
-        own = (dataset.get("PerFrameFunctionalGroupsSequence") or [])[index : index + 1]
-        self.groups = [*own, *(dataset.get("SharedFunctionalGroupsSequence") or [])]
+        per_frame = dataset.get("PerFrameFunctionalGroupsSequence") or []
+        shared = dataset.get("SharedFunctionalGroupsSequence") or []
+        self.groups = [*per_frame[index : index + 1], *shared]
 
     def item(self, macro: str) -> Dataset | None:
+        """Return the item of the functional group with this sequence keyword, or None if there is none."""
         return next((group.get(macro)[0] for group in self.groups if group.get(macro)), None)
 
     def get(self, macro: str, keyword: str) -> Any:
+        """Return an attribute's value from a functional group, or else from the top level."""
         item = self.item(macro)
         return (item if item and keyword in item else self.dataset).get(keyword)
 
     def numbers(self, macro: str, keyword: str) -> tuple[float, ...]:
+        """Return an attribute's values as finite numbers, or an empty tuple."""
         return numbers(self.get(macro, keyword))
+
+    def number(self, macro: str, keyword: str) -> float | None:
+        """Return an attribute's first value as a number, or None if it has none."""
+        return first_number(self.get(macro, keyword))

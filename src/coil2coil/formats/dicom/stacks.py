@@ -1,137 +1,168 @@
-"""Sorting a series' slices into volumes by geometry, echo and time, and cutting volumes at their gaps."""
+"""Sorting the slices of a DICOM series into volumes, stacks and groups.
+
+A *volume* is a set of parallel slices of one contrast and one time point. A *stack* is a run of its slices with no gap,
+which the denoiser can treat as 3D. A *group* is a list of stacks on one grid, and becomes a `Series`.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
-from itertools import pairwise
+from operator import attrgetter
 
 import numpy as np
 
-from coil2coil.formats.dicom.instance import MOSAIC, Slice
+from coil2coil.formats.dicom.slices import Labels, Slice
 from coil2coil.series.geometry import LPS_TO_RAS
+from coil2coil.series.stacking import SAME_POSITION, find_gaps, split_at
 
-SAME_POSITION = 0.01  # mm
-SAME_DIRECTION = 2e-3  # per direction cosine
-LONG_SERIES = 10  # volumes of each echo. From here on an echo is a series over time, whose statistics must hold.
-GAP = 1.1  # a step this many times longer than the one beside it
+SAME_DIRECTION = 2e-3
+"""Two slices are parallel if none of their direction cosines differs by this much."""
+SPACING_DECIMALS = 3
+"""The slices of one volume agree in their pixel spacing, in millimetres, to this many decimals."""
+GRID_LENGTH_DECIMALS, GRID_COSINE_DECIMALS = 1, 2
+"""Stacks on one grid agree to so many decimals in their lengths, in millimetres, and in their direction cosines."""
+MIN_TIME_SERIES_VOLUMES = 10
+"""With this many volumes for each echo, each echo is a time series of its own, whose statistics must be preserved."""
 
 
 def volumes(slices: Iterable[Slice]) -> Iterator[list[Slice]]:
-    """Groups of parallel slices of one contrast and time, at most one at each position, in spatial order."""
-    seen: Counter[Hashable] = Counter()
+    """Sort slices into volumes, each in spatial order with at most one slice at a position.
 
-    def key(one: Slice) -> Hashable:
+    A slice without geometry is a volume by itself.
+    """
+    n_versions: Counter[Hashable] = Counter()
+
+    def volume_key(one: Slice) -> Hashable:
+        # A folder may hold two versions of one instance. The second versions then form volumes of their own.
         identity = (one.instance.uid, one.frame, one.position, one.echo, one.contrast, one.labels, one.time)
-        seen[identity] += 1  # a second version of an instance joins the other second versions
-        whole = (one.instance, one.frame) if one.contrast[-1] == MOSAIC else None
-        spacing = tuple(round(size, 3) for size in one.spacing)
-        return one.shape, spacing, one.echo, one.contrast, bool(one.position), whole, seen[identity]
+        n_versions[identity] += 1
+        mosaic = (one.instance, one.frame) if one.is_mosaic_tile else None
+        spacing = tuple(round(size, SPACING_DECIMALS) for size in one.spacing)
+        return one.shape, spacing, one.echo, one.contrast, bool(one.position), mosaic, n_versions[identity]
 
-    for alike in _group(slices, key):
+    for alike in _group_by(slices, volume_key):
         if not alike[0].position:
             yield from ([one] for one in alike)
             continue
         for parallel in _by_orientation(alike):
-            yield from _separate(parallel)
+            yield from _separate_repeats(parallel)
 
 
 def stacks(volume: list[Slice]) -> Iterator[list[Slice]]:
-    """Runs of evenly spaced slices that lie straight above one another."""
-    start = 0
+    """Cut a volume into stacks, at each gap and wherever a slice is shifted sideways by more than a pixel."""
     if len(volume) > 1:
-        moves = np.diff([one.position for one in volume], axis=0)
-        lengths = moves @ _normal(volume[0])
-        sideways = np.linalg.norm(moves - np.outer(lengths, _normal(volume[0])), axis=1)
-        beside = np.pad(lengths, 1, constant_values=np.inf)
-        cuts = (lengths > GAP * np.minimum(beside[:-2], beside[2:])) | (sideways > min(volume[0].spacing))
-        for end in (np.flatnonzero(cuts) + 1).tolist():
-            yield volume[start:end]
-            start = end
-    if volume:
-        yield volume[start:]
+        normal = volume[0].normal
+        displacements = np.diff([one.position for one in volume], axis=0)
+        steps = displacements @ normal
+        sideways = np.linalg.norm(displacements - np.outer(steps, normal), axis=1)
+        yield from split_at(volume, find_gaps(steps) | (sideways > min(volume[0].spacing)))
+    elif volume:
+        yield list(volume)
 
 
-def by_geometry(found: Iterable[list[Slice]]) -> list[list[list[Slice]]]:
-    """Stacks that lie in one place, in the order of their series' numbers, their times and their echoes."""
+def by_geometry(all_stacks: Iterable[list[Slice]]) -> list[list[list[Slice]]]:
+    """Group the stacks that lie on one grid, in the order of their series' numbers, their times and their echoes.
 
-    def order(stack: list[Slice]) -> tuple[object, ...]:
+    The echoes of a long time series form a group each.
+    """
+
+    def acquisition_order(stack: list[Slice]) -> tuple[object, ...]:
         first = stack[0]
         return first.instance.number or 0, first.instance.series, first.time, first.echo
 
+    on_grid = defaultdict(list)
+    for stack in all_stacks:
+        on_grid[_grid_key(stack)].append(stack)
     groups = defaultdict(list)
-    for stack in found:
-        groups[_place(stack)].append(stack)
-    series = defaultdict(list)
-    for key, group in groups.items():
-        is_over_time = len(group) >= LONG_SERIES * len({stack[0].echo for stack in group})
-        for stack in sorted(group, key=order):
-            series[key, stack[0].echo if is_over_time else ()].append(stack)
-    return list(series.values())
+    for grid, members in on_grid.items():
+        n_echoes = len({stack[0].echo for stack in members})
+        is_time_series = len(members) >= MIN_TIME_SERIES_VOLUMES * n_echoes
+        for stack in sorted(members, key=acquisition_order):
+            echo = stack[0].echo if is_time_series else ()
+            groups[grid, echo].append(stack)
+    return list(groups.values())
 
 
-def grids(found: Iterable[list[Slice]]) -> frozenset[Hashable]:
-    """The places that these volumes fill. Two series can be denoised together if theirs are equal."""
-    return frozenset(_place(stack) for volume in found for stack in stacks(volume))
+def grids(all_volumes: Iterable[list[Slice]]) -> frozenset[Hashable]:
+    """Return keys for the grids that some volumes fill. Two series can be denoised together if theirs are equal."""
+    return frozenset(_grid_key(stack) for volume in all_volumes for stack in stacks(volume))
 
 
-def has_repeats(found: list[list[Slice]]) -> bool:
+def has_repeats(all_volumes: list[list[Slice]]) -> bool:
     """Whether some position was imaged more than once at one echo time, as in diffusion and fMRI."""
-    instances = defaultdict(set)
-    for first, *_ in found:
+    frames_at = defaultdict(set)
+    for first, *_ in all_volumes:
         if first.position:
-            instances[first.position, first.orientation, first.echo].add((first.instance.uid, first.frame))
-    return any(len(repeats) > 1 for repeats in instances.values())
+            frames_at[first.position, first.orientation, first.echo].add((first.instance.uid, first.frame))
+    return any(len(frames) > 1 for frames in frames_at.values())
 
 
 def origin(stack: list[Slice]) -> np.ndarray | None:
-    """Where the first voxel lies, in RAS millimetres. A Siemens mosaic does not say."""
+    """Return the position of a stack's first voxel in RAS millimetres. That of a Siemens mosaic is not known."""
     first = stack[0]
-    is_relative = first.contrast[-1] == MOSAIC and not any(first.position)
+    is_relative = first.is_mosaic_tile and not any(first.position)
     return LPS_TO_RAS @ first.position if first.position and not is_relative else None
 
 
 def voxel_steps(stack: list[Slice]) -> np.ndarray | None:
-    """(3, 3): the move in RAS millimetres along each axis of the stack's (columns, rows, n_slices) volume."""
+    """Return the displacements in RAS millimetres to the next column, row and slice, as the columns of a (3, 3) array.
+
+    The first two follow from ImageOrientationPatient and PixelSpacing (DICOM PS3.3, C.7.6.2.1.1). The third is the
+    mean step between the slices, or the unit normal of a single slice.
+    """
     first = stack[0]
     if not first.position:
         return None
-    through = np.subtract(stack[-1].position, first.position) / (len(stack) - 1) if stack[1:] else _normal(first)
-    along_row, along_column = np.reshape(first.orientation, (2, 3))
-    return LPS_TO_RAS @ np.column_stack([along_row * first.spacing[1], along_column * first.spacing[0], through])
+    along_row, down_column = np.reshape(first.orientation, (2, 3))
+    row_spacing, column_spacing = first.spacing
+    slice_step = first.normal
+    if len(stack) > 1:
+        slice_step = np.subtract(stack[-1].position, first.position) / (len(stack) - 1)
+    return LPS_TO_RAS @ np.column_stack([along_row * column_spacing, down_column * row_spacing, slice_step])
 
 
-def _place(stack: list[Slice]) -> Hashable:
-    """Equal for stacks on one grid from one coil. A slice with no position shares its place with no other."""
+def _grid_key(stack: list[Slice]) -> Hashable:
+    """Return a key that is equal for stacks on one grid from one coil. A slice with no position shares it with none."""
     first = stack[0]
-    lengths = (*first.position, *stack[-1].position, *first.spacing)
-    where = (tuple(round(x, 1) for x in lengths), tuple(round(x, 2) for x in first.orientation))
-    return len(stack), first.shape, first.labels[0], where if first.position else id(first)
+    lengths = tuple(round(x, GRID_LENGTH_DECIMALS) for x in (*first.position, *stack[-1].position, *first.spacing))
+    cosines = tuple(round(x, GRID_COSINE_DECIMALS) for x in first.orientation)
+    geometry = (lengths, cosines) if first.position else id(first)
+    return len(stack), first.shape, first.labels.coil, geometry
 
 
-def _separate(slices: list[Slice]) -> Iterator[list[Slice]]:
-    """Split parallel slices until no two share a position."""
+def _separate_repeats(slices: list[Slice]) -> Iterator[list[Slice]]:
+    """Split parallel slices into volumes, in none of which two slices share a position.
+
+    The first of the `Labels` that differs among the slices at one position splits them. If none does, and every
+    position has as many slices, the n-th volume takes the n-th slice in time at each. Otherwise nothing says which
+    slices belong together, so each stands alone.
+    """
     positions = _by_position(slices)
-    for index in range(len(slices[0].labels)):
-        if any(one.labels[index] != here[0].labels[index] for here in positions for one in here):
-            for part in _group(slices, lambda one, index=index: one.labels[index]):  # type: ignore[misc]
-                yield from _separate(part)
+    for name in Labels._fields:
+        label = attrgetter(f"labels.{name}")
+        if any(label(one) != label(here[0]) for here in positions for one in here):
+            for part in _group_by(slices, label):
+                yield from _separate_repeats(part)
             return
-    if all(len({one.time for one in here}) == len(here) == len(positions[0]) for here in positions):
-        yield from map(list, zip(*(sorted(here, key=lambda one: one.time) for here in positions), strict=True))
-    else:  # nothing says which belong together
+    n_repeats = len(positions[0])
+    if all(len({one.time for one in here}) == len(here) == n_repeats for here in positions):
+        in_temporal_order = [sorted(here, key=attrgetter("time")) for here in positions]
+        yield from map(list, zip(*in_temporal_order, strict=True))
+    else:
         yield from ([one] for one in slices)
 
 
 def _by_position(slices: list[Slice]) -> list[list[Slice]]:
-    heights = np.array([one.position for one in slices]) @ _normal(slices[0])
+    """Group parallel slices by their position along the normal, in ascending order."""
+    heights = np.array([one.position for one in slices]) @ slices[0].normal
     order = np.argsort(heights, kind="stable")
-    edges = [0, *(np.flatnonzero(np.diff(heights[order]) > SAME_POSITION) + 1), len(slices)]
-    return [[slices[index] for index in order[start:end]] for start, end in pairwise(edges)]
+    return split_at([slices[index] for index in order], np.diff(heights[order]) > SAME_POSITION)
 
 
 def _by_orientation(slices: list[Slice]) -> list[list[Slice]]:
+    """Group slices whose direction cosines agree to within `SAME_DIRECTION` with those of the group's first."""
     groups: list[list[Slice]] = []
     directions = np.empty((0, 6))
-    for same in _group(slices, lambda one: one.orientation):
+    for same in _group_by(slices, attrgetter("orientation")):
         close = np.flatnonzero(np.abs(directions - same[0].orientation).max(axis=1) < SAME_DIRECTION)
         if close.size:
             groups[close[0]] += same
@@ -141,12 +172,8 @@ def _by_orientation(slices: list[Slice]) -> list[list[Slice]]:
     return groups
 
 
-def _group(slices: Iterable[Slice], key: Callable[[Slice], Hashable]) -> list[list[Slice]]:
+def _group_by(slices: Iterable[Slice], key: Callable[[Slice], Hashable]) -> list[list[Slice]]:
     groups = defaultdict(list)
     for one in slices:
         groups[key(one)].append(one)
     return list(groups.values())
-
-
-def _normal(one: Slice) -> np.ndarray:
-    return np.cross(one.orientation[:3], one.orientation[3:])

@@ -1,4 +1,4 @@
-"""Recognising one run that a scanner exported as a series for each time point."""
+"""Recognising a dynamic run that the scanner exported as a separate series for each time point."""
 
 import re
 from collections import defaultdict
@@ -17,13 +17,13 @@ from coil2coil.identity import digest
 SPLIT_TERM = "MFSPLIT"
 SPLIT_NUMBERS = 1000
 """Siemens XA numbers the volumes of series 7 as 7001, 7002 and on."""
-FEWEST_TIME_POINTS = 3
+MIN_TIME_POINTS = 3
 """Two series of one protocol are as likely to be a repeat, or a scan before and after contrast."""
-LONGEST_INTERVAL = 300.0
+MAX_INTERVAL = 300.0
 """Seconds between time points. The slowest dynamic scans, those of the breast, take about two minutes for each."""
-LONGEST_UNMARKED_INTERVAL = 60.0
-"""The same where only their times say that they are one run. Slower scans may be a test and its retests."""
-LONGEST_NUMBER_STEP = 3
+MAX_UNMARKED_INTERVAL = 60.0
+"""The same limit where nothing but their times marks them as one run. Slower scans may be a test and its retests."""
+MAX_NUMBER_STEP = 3
 """A subtraction and a projection may be numbered between two time points."""
 SAME_IN_A_RUN = (
     *("StudyInstanceUID", "FrameOfReferenceUID", "PatientID", "ProtocolName", "ScanningSequence", "SequenceName"),
@@ -33,13 +33,15 @@ TIME_IN_DESCRIPTION = re.compile(r"(?i)(?<![a-z])(?:TT ?= ?[\d.]+ ?s|(?:ph(?:ase
 """Siemens adds the time to the centre of k-space, as in TT=218.8s, and GE the phase, as in Ph2."""
 DYNAMIC_IN_DESCRIPTION = re.compile(rf"{TIME_IN_DESCRIPTION.pattern}|(?<![a-z])(?:dyn|dce|dsc|perf)")
 SECONDS_PER_DAY = 86400
+DATE_DIGITS = 8
+"""A DICOM date and time begins with YYYYMMDD."""
 
-Series = TypeVar("Series", bound=Hashable)
+SeriesId = TypeVar("SeriesId", bound=Hashable)
 
 
 @dataclass(frozen=True)
 class TimePoint:
-    """What an image's header says of the run that its series may be one time point of."""
+    """What an image's header says about the run that its series may be one time point of."""
 
     run: str  # a hash of all that the series of one run have in common
     number: int  # its SeriesNumber
@@ -50,16 +52,16 @@ class TimePoint:
 
 
 def time_point(header: Dataset) -> TimePoint | None:
-    """None if the header has no series number or cannot be parsed, which leaves its series on its own."""
+    """Read a header's time point. Returns None if it has no series number or is damaged, so its series stands alone."""
     with suppress(InputError), tolerant():
         if number := numbers(header.get("SeriesNumber")):
             frame, description = FrameAttributes(header, 0), str(header.get("SeriesDescription") or "")
             is_split = SPLIT_TERM in terms(header.get("ImageType"))
             date_and_time = str(frame.get("FrameContentSequence", "FrameAcquisitionDateTime") or "")
             return TimePoint(
-                run=_run(frame, TIME_IN_DESCRIPTION.sub("", description), is_split),
+                run=_run_digest(frame, TIME_IN_DESCRIPTION.sub("", description), is_split),
                 number=int(number[0]),
-                time=_seconds(date_and_time[8:] or str(header.get("AcquisitionTime") or "")),
+                time=_seconds_since_midnight(date_and_time[DATE_DIGITS:] or str(header.get("AcquisitionTime") or "")),
                 counter=numbers(header.get("TemporalPositionIdentifier")) or numbers(header.get("AcquisitionNumber")),
                 is_dynamic=bool(DYNAMIC_IN_DESCRIPTION.search(description)),
                 is_split=is_split,
@@ -67,8 +69,12 @@ def time_point(header: Dataset) -> TimePoint | None:
     return None
 
 
-def runs(points: Mapping[Series, TimePoint]) -> list[list[Series]]:
-    """Sort series of one grid, each of a single time point, into runs. One that is part of none stands alone."""
+def runs(points: Mapping[SeriesId, TimePoint]) -> list[list[SeriesId]]:
+    """Sort series that lie on one grid, each of a single time point, into runs in temporal order.
+
+    A run is a chain of series of one protocol, each following closely on the one before. A series that is part of no
+    run is returned as a list of its own.
+    """
     alike = defaultdict(list)
     for series in sorted(points, key=lambda series: points[series].number):
         alike[points[series].run].append(series)
@@ -80,12 +86,13 @@ def runs(points: Mapping[Series, TimePoint]) -> list[list[Series]]:
                 chains.append([])
             chains[-1].append(later)
         for chain in chains:
-            is_run = points[chain[0]].is_split or len(chain) >= FEWEST_TIME_POINTS
+            is_run = points[chain[0]].is_split or len(chain) >= MIN_TIME_POINTS
             found += [chain] if is_run else [[series] for series in chain]
     return found
 
 
-def _run(frame: FrameAttributes, description: str, is_split: bool) -> str:
+def _run_digest(frame: FrameAttributes, description: str, is_split: bool) -> str:
+    """Hash the attributes that all the series of one run share. The description comes without its time stamp."""
     shared = {keyword: str(frame.dataset.get(keyword)) for keyword in SAME_IN_A_RUN}
     if is_split:
         del shared["SequenceName"]  # which holds the b-value in diffusion scans
@@ -94,20 +101,24 @@ def _run(frame: FrameAttributes, description: str, is_split: bool) -> str:
 
 
 def _follows(earlier: TimePoint, later: TimePoint) -> bool:
+    """Whether one series is the time point after another, going by their numbers, times, counters and descriptions."""
     step = later.number - earlier.number
     if later.is_split:
-        return step == 1 or (step > 0 and earlier.number // SPLIT_NUMBERS == later.number // SPLIT_NUMBERS > 0)
-    if not 0 < step <= LONGEST_NUMBER_STEP:
+        is_same_source_series = earlier.number // SPLIT_NUMBERS == later.number // SPLIT_NUMBERS > 0
+        return step == 1 or (step > 0 and is_same_source_series)
+    if not 0 < step <= MAX_NUMBER_STEP:
         return False
     is_marked = later.is_dynamic or later.counter > earlier.counter
     if earlier.time is None or later.time is None or earlier.time == later.time:  # anonymisers remove or level them
         return is_marked
-    return (later.time - earlier.time) % SECONDS_PER_DAY <= (
-        LONGEST_INTERVAL if is_marked else LONGEST_UNMARKED_INTERVAL
-    )
+    interval = (later.time - earlier.time) % SECONDS_PER_DAY
+    return interval <= (MAX_INTERVAL if is_marked else MAX_UNMARKED_INTERVAL)
 
 
-def _seconds(time: str) -> float | None:
-    """Of DICOM's HHMMSS.FFFFFF, which old files write with colons."""
+def _seconds_since_midnight(time: str) -> float | None:
+    """Parse a DICOM time, HHMMSS.FFFFFF, which old files write with colons. Returns None for anything else."""
     parts = re.match(r"(\d\d):?(\d\d):?(\d\d(?:\.\d+)?)", time)
-    return 3600 * int(parts[1]) + 60 * int(parts[2]) + float(parts[3]) if parts else None
+    if not parts:
+        return None
+    hours, minutes, seconds = parts.groups()
+    return 3600 * int(hours) + 60 * int(minutes) + float(seconds)

@@ -8,18 +8,23 @@ import numpy as np
 from nibabel.parrec import PSL_TO_RAS, PARRECHeader, parse_PAR_header, vol_is_full
 
 from coil2coil.errors import InputError, Skip
-from coil2coil.formats import names, whole
-from coil2coil.formats.gradient_table import fsl_sidecars
+from coil2coil.formats import names
+from coil2coil.formats.volumes.gradient_table import fsl_sidecars
+from coil2coil.formats.volumes.in_memory_file import WrittenAsNifti
 from coil2coil.series.kinds import Finding, Kind
 from coil2coil.series.series import Product
 
-IMAGE_TYPES = {1: Kind.REAL, 2: Kind.IMAGINARY, 3: Kind.PHASE}  # 0 is magnitude, and any other a map
+MAGNITUDE_TYPE = 0
+IMAGE_TYPES = {1: Kind.REAL, 2: Kind.IMAGINARY, 3: Kind.PHASE}
+"""The other values of the column image_type_mr. Any that is not listed is a map."""
 PLANNED_COUNTS = ("max_echoes", "max_dynamics", "max_diffusion_values", "max_gradient_orient")
 
 
-class File(whole.WrittenAsNifti):
+class File(WrittenAsNifti):
+    """A PAR file, which has a line of text for each slice, and the REC file that holds the pixels."""
+
     def read_header(self) -> None:
-        header = _header(self.path)
+        header = _read_header(self.path)
         self.shape, self.affine = tuple(map(int, header.get_data_shape())), header.get_affine()
         self.seconds_per_volume = (*header.get_zooms(), 1.0)[3]
         self._dtype = header.get_data_dtype()
@@ -30,11 +35,15 @@ class File(whole.WrittenAsNifti):
         self.left_out = {
             index: str(Finding(IMAGE_TYPES.get(number, Kind.MAP), "its image type"))
             for index, number in enumerate(self._slices["image_type_mr"][:, 0])
-            if number != 0
+            if number != MAGNITUDE_TYPE
         }
 
     def load(self) -> np.ndarray:
-        """Philips' floating-point values, (stored × RS + RI) / (RS × SS), which are comparable between slices."""
+        """Read Philips' floating-point values, which are comparable between slices.
+
+        They are (stored · RS + RI) / (RS · SS), with the rescale slope RS, the rescale intercept RI and the scale slope
+        SS of each slice, as the comments in a PAR file define them.
+        """
         stored = np.fromfile(names.parts(self.path)[1], self._dtype).reshape(-1, self.shape[1], self.shape[0])
         if len(stored) != self._slices["index in REC file"].max() + 1:
             raise InputError("the REC file does not hold the images that the PAR file lists; export both again")
@@ -45,7 +54,7 @@ class File(whole.WrittenAsNifti):
         return values.T.reshape(self.shape, order="F")
 
     def sidecars(self, product: Product) -> dict[str, bytes]:
-        """The b-values and, from version 4.1 of the format, the directions."""
+        """Write FSL's tables of the b-values and, from version 4.1 of the format, the directions."""
         if not self._is_diffusion or product.is_map:
             return {}
         volumes = self._slices[:, 0]
@@ -55,7 +64,8 @@ class File(whole.WrittenAsNifti):
         return fsl_sidecars(volumes["diffusion_b_factor"], directions, self.affine)
 
 
-def _header(path: Path) -> PARRECHeader:
+def _read_header(path: Path) -> PARRECHeader:
+    """Parse a PAR file, and refuse one whose slices do not make whole volumes."""
     # The console writes free text in its Windows code page. None of it is used, and Latin-1 decodes any byte.
     text = path.read_bytes().removeprefix(codecs.BOM_UTF8).decode("latin-1")
     general, slices = parse_PAR_header(StringIO(text, newline=None))

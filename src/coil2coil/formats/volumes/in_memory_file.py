@@ -1,4 +1,4 @@
-"""Formats that are read and written a whole image at a time."""
+"""Base classes for the volume formats that are loaded into memory whole, which is all of them but NIfTI."""
 
 import hashlib
 from abc import abstractmethod
@@ -22,7 +22,7 @@ from coil2coil.series.series import Series
 DAMAGED = "the file is truncated or damaged, or not what its name says; copy or convert it again"
 
 
-class WholeFile(VolumeFile):
+class InMemoryFile(VolumeFile):
     """A file whose voxels are loaded all at once."""
 
     has_position = False
@@ -38,16 +38,17 @@ class WholeFile(VolumeFile):
 
     @abstractmethod
     def read_header(self) -> None:
-        """Set the attributes that describe the image."""
+        """Read the header, and set `shape`, `affine` and the other attributes that describe the image."""
 
     @abstractmethod
     def load(self) -> np.ndarray:
-        """The real values, as (x, y[, z[, n_volumes]])."""
+        """Read the real values, as (x, y[, z[, n_volumes]])."""
 
     def content(self) -> str:
-        """A hash of the header and the data. Reading to the end also has gzip check its sum."""
+        """Hash the header and the data. Reading to the end also makes gzip verify its checksum."""
         digests = []
         for path in source_files(self.path):
+            # A separate data file has no magic number, so its first voxels could pass for gzip's.
             with parsing(DAMAGED), compression.open_inflated(path) if path == self.path else path.open("rb") as stream:
                 digests.append(hashlib.file_digest(stream, "sha256").digest())
         return hashlib.sha256(b"".join(digests)).hexdigest()
@@ -62,7 +63,7 @@ class WholeFile(VolumeFile):
         yield series
 
 
-class WrittenInKind(WholeFile):
+class WrittenInKind(InMemoryFile):
     """A file whose output has the same format and the same header."""
 
     @abstractmethod
@@ -71,19 +72,22 @@ class WrittenInKind(WholeFile):
 
     @contextmanager
     def writer(self, path: Path, streams: Sequence[BinaryIO], form: Form) -> Iterator[Append]:
+        """Collect the volumes in memory, and `save` them when the context ends."""
         shape = self.shape[:3] if form.is_map else self.shape
         dtype = np.complex64 if self.is_complex and not form.is_map else np.float32
-        volumes = np.empty((prod(shape[3:]), *(*shape, 1)[2::-1]), dtype)
+        n_columns, n_rows, n_slices = (*shape, 1)[:3]
+        volumes = np.empty((prod(shape[3:]), n_slices, n_rows, n_columns), dtype)
         unfilled = iter(volumes)
         yield lambda volume: np.copyto(next(unfilled), volume)
         self.save(path, streams, volumes.T.reshape(shape, order="F"), form)
 
 
-class WrittenAsNifti(WholeFile):
-    """A file in a format that the next tool seldom reads, whose output is therefore NIfTI."""
+class WrittenAsNifti(InMemoryFile):
+    """A file in a format that few analysis tools read, whose output is therefore NIfTI."""
 
     has_position = True
     seconds_per_volume = 1.0
+    """The repetition time that the output's header states."""
 
     def writer(self, path: Path, streams: Sequence[BinaryIO], form: Form) -> AbstractContextManager[Append]:
         header = Nifti1Header()

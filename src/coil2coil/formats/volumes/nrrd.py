@@ -10,24 +10,28 @@ import nrrd
 import numpy as np
 
 from coil2coil.errors import InputError
-from coil2coil.formats import names, whole
+from coil2coil.formats import names
 from coil2coil.formats.data_files import check_data_files, source_files
 from coil2coil.formats.volume_file import Form, rounded
+from coil2coil.formats.volumes.in_memory_file import WrittenInKind
 from coil2coil.series.kinds import Kind
 
 RAS, LAS, LPS = (1, 1, 1), (-1, 1, 1), (-1, -1, 1)
 SIGNS_TO_RAS = {"right-anterior-superior": RAS, "ras": RAS, "rast": RAS, "left-anterior-superior": LAS}
 SIGNS_TO_RAS |= {"las": LAS, "last": LAS}
+"""The signs that turn the coordinates of each NRRD `space` into RAS. Any other space is taken for LPS."""
 SPATIAL_KINDS, SERIES_KINDS, UNKNOWN_KINDS = ("domain", "space"), ("list", "vector", "time"), ("???", "none")
-DATA_FILE = ("data file", "datafile")
-STORAGE = (*DATA_FILE, "line skip", "lineskip", "byte skip", "byteskip", "min", "max", "endian")
-PER_AXIS = (
+DATA_FILE_FIELDS = ("data file", "datafile")
+STORAGE_FIELDS = (*DATA_FILE_FIELDS, "line skip", "lineskip", "byte skip", "byteskip", "min", "max", "endian")
+PER_AXIS_FIELDS = (
     *("kinds", "space directions", "spacings", "thicknesses", "centerings", "centers", "labels", "units"),
     *("axis mins", "axismins", "axis maxs", "axismaxs"),
 )
 
 
-class File(whole.WrittenInKind):
+class File(WrittenInKind):
+    """A .nrrd file, or a .nhdr file with its data. The spatial axes are put first on reading, and back on writing."""
+
     def read_header(self) -> None:
         check_data_files(self.path)
         self._data_files = source_files(self.path)[1:]
@@ -53,13 +57,13 @@ class File(whole.WrittenInKind):
         with self.path.open("rb") as stream:
             header = nrrd.read_header(stream)
             for path in self._data_files:  # pynrrd drops the letters of a name that are not ASCII
-                header |= dict.fromkeys(DATA_FILE, str(path.absolute()))
+                header |= dict.fromkeys(DATA_FILE_FIELDS, str(path.absolute()))
             array = nrrd.read_data(header, stream)
         self._dtype = array.dtype
         return array.transpose(self._order).reshape(self.shape)
 
     def save(self, path: Path, streams: Sequence[BinaryIO], array: np.ndarray, form: Form) -> None:
-        header = {key: value for key, value in self.header.items() if key not in STORAGE}
+        header = {key: value for key, value in self.header.items() if key not in STORAGE_FIELDS}
         if array.ndim < len(self.shape):
             header, array = _without_volumes(header, self._order[:-1]), array.reshape(self._sizes[:-1])
         else:
@@ -76,18 +80,21 @@ class File(whole.WrittenInKind):
 
 
 def _spatial_axes(header: dict[str, Any], kinds: list[str]) -> list[int]:
-    """Up to three. An axis that lists volumes says so by its kind, or by having no direction or spacing."""
+    """Find up to three spatial axes. An axis of volumes shows by its kind, or by having no direction or spacing."""
     axes = [axis for axis, kind in enumerate(kinds) if kind in (*SPATIAL_KINDS, *UNKNOWN_KINDS)]
     steps = header.get("space directions", header.get("spacings"))
     if steps is not None:
         with_steps = [axis for axis in axes if np.isfinite(np.asarray(steps[axis], float)).all()]
         # A direction is due for every spatial axis, but a spacing may simply be unknown.
-        axes = with_steps if len(with_steps) >= (2 if "space directions" in header else 3) else axes
-    return sorted(sorted(axes, key=lambda axis: kinds[axis] in UNKNOWN_KINDS)[:3])
+        min_axes = 2 if "space directions" in header else 3
+        if len(with_steps) >= min_axes:
+            axes = with_steps
+    stated_spatial_first = sorted(axes, key=lambda axis: kinds[axis] in UNKNOWN_KINDS)
+    return sorted(stated_spatial_first[:3])
 
 
 def _affine(header: dict[str, Any], spatial: list[int]) -> np.ndarray | None:
-    """From voxels to RAS millimetres. A space with no anatomical name is taken for LPS, as ITK takes it."""
+    """Return the affine from voxels to RAS millimetres. A space with no anatomical name is LPS, as it is for ITK."""
     if "space directions" in header:
         steps = np.array([header["space directions"][axis] for axis in spatial], float).T[:3]
     elif "spacings" in header:
@@ -97,14 +104,15 @@ def _affine(header: dict[str, Any], spatial: list[int]) -> np.ndarray | None:
     affine, origin = np.eye(4), header.get("space origin", [])[:3]
     affine[: len(steps), : len(spatial)] = steps
     affine[: len(origin), 3] = origin
-    affine[:3] *= np.reshape(SIGNS_TO_RAS.get(header.get("space", "").lower().removesuffix("-time"), LPS), (3, 1))
+    space = header.get("space", "").lower().removesuffix("-time")
+    affine[:3] *= np.reshape(SIGNS_TO_RAS.get(space, LPS), (3, 1))
     return affine
 
 
 def _without_volumes(header: dict[str, Any], spatial: list[int]) -> dict[str, Any]:
-    """The header of a map, which has only the spatial axes."""
+    """Reduce a header to its spatial axes, for a map, and drop the fields that describe its volumes."""
     header = {key: value for key, value in header.items() if not key.startswith(("DWMRI", "modality", "MultiVolume"))}
-    header |= {key: [header[key][axis] for axis in spatial] for key in PER_AXIS if key in header}
+    header |= {key: [header[key][axis] for axis in spatial] for key in PER_AXIS_FIELDS if key in header}
     if header.get("space dimension") == 4:  # ITK counts time as a direction in space
         header["space dimension"] = 3
         header |= {key: header[key][:3] for key in ("space origin", "space units") if key in header}

@@ -10,14 +10,17 @@ import nibabel
 import numpy as np
 
 from coil2coil.errors import InputError
-from coil2coil.formats import nifti, whole
+from coil2coil.formats import nifti
 from coil2coil.formats.data_files import source_files
 from coil2coil.formats.volume_file import Form, rounded
+from coil2coil.formats.volumes.in_memory_file import WrittenInKind
 from coil2coil.series.kinds import Kind
 from coil2coil.series.series import Product
 
 
-class File(whole.WrittenInKind):
+class File(WrittenInKind):
+    """A .hdr and .img pair, read and written through nibabel."""
+
     def read_header(self) -> None:
         _, data_file, *self._matrix_files = source_files(self.path)
         image: Any = nibabel.load(self.path, mmap=False)
@@ -30,14 +33,15 @@ class File(whole.WrittenInKind):
         else:  # Analyze's own header cannot tell left from right
             self.affine, self.has_position = image.affine, any(path.stat().st_size for path in self._matrix_files)
             self.objection = Kind.COLOUR if header.get_data_dtype().names else None
-        described = image.dataobj.offset + prod(self.shape) * header.get_data_dtype().itemsize
-        if data_file.stat().st_size > described + nifti.MAX_PADDING:
+        data_end = image.dataobj.offset + prod(self.shape) * header.get_data_dtype().itemsize
+        if data_file.stat().st_size > data_end + nifti.MAX_PADDING_BYTES:
             raise InputError(nifti.TOO_LONG)
 
     def load(self) -> np.ndarray:
         return np.asarray(self._image.dataobj)
 
     def sidecars(self, product: Product) -> dict[str, bytes]:
+        """Copy SPM's .mat file, which holds the orientation that an Analyze header lacks."""
         return {path.suffix: path.read_bytes() for path in self._matrix_files}
 
     def save(self, path: Path, streams: Sequence[BinaryIO], array: np.ndarray, form: Form) -> None:
@@ -51,5 +55,6 @@ class File(whole.WrittenInKind):
             image.header.set_slope_inter(*scaling)
         if not form.is_image:
             image.header["cal_min"] = image.header["cal_max"] = 0
-        image.header["descrip"] = nifti.described(image.header, form.mark)
-        image.to_file_map(image.make_file_map({"header": streams[0], "image": streams[1], "mat": BytesIO()}))
+        image.header["descrip"] = nifti.marked_description(image.header, form.mark)
+        header_stream, image_stream = streams
+        image.to_file_map(image.make_file_map({"header": header_stream, "image": image_stream, "mat": BytesIO()}))

@@ -5,11 +5,11 @@ from typing import Any
 import nibabel
 import numpy as np
 
-from coil2coil.formats import whole
+from coil2coil.formats.volumes.in_memory_file import WrittenAsNifti
 
 
-class File(whole.WrittenAsNifti):
-    """A MINC image holds its file open, so none is kept: a study may have thousands."""
+class File(WrittenAsNifti):
+    """A MINC file, read through nibabel. Its image object holds the file open, so none is kept between calls."""
 
     def read_header(self) -> None:
         image: Any = nibabel.load(self.path)

@@ -9,15 +9,16 @@ Reference: "Images and other data" in the MRtrix3 documentation.
 
 import re
 from collections.abc import Sequence
-from math import prod
+from math import ceil, prod
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
 from coil2coil.errors import InputError
-from coil2coil.formats import compression, names, nifti, whole
+from coil2coil.formats import compression, names, nifti
 from coil2coil.formats.volume_file import Form, rounded
+from coil2coil.formats.volumes.in_memory_file import DAMAGED, WrittenInKind
 from coil2coil.series.kinds import Finding, Kind
 from coil2coil.series.limits import check_size
 
@@ -27,6 +28,7 @@ MAX_HEADER_BYTES = 2**24
 ALIGNMENT = 16  # bytes; MRtrix maps the voxels into memory
 PER_VOLUME_KEYS = ("dw_scheme", "pe_scheme")
 MAP_COMMANDS = re.compile(r"\b(dwi2(adc|fod|tensor)|tensor2metric|sh2(peaks|power)|fixel2voxel|tckmap|5ttgen)\b")
+"""The MRtrix commands whose outputs are maps or model coefficients."""
 
 
 class Field(NamedTuple):
@@ -35,16 +37,16 @@ class Field(NamedTuple):
 
 
 class Header:
-    """The fields in their order. A key may come many times, as each row of a table does."""
+    """A parsed header, with its fields in their order. A key may come many times, once for each row of a table."""
 
     def __init__(self, path: Path) -> None:
         self.fields: list[Field] = []
         with compression.open_inflated(path) as stream:
             if not stream.readline(len(MAGIC) + 8).startswith(MAGIC):
-                raise InputError(whole.DAMAGED)
+                raise InputError(DAMAGED)
             while (line := stream.readline(MAX_HEADER_BYTES)).strip() != b"END":
                 if not line or stream.tell() > MAX_HEADER_BYTES:
-                    raise InputError(whole.DAMAGED)
+                    raise InputError(DAMAGED)
                 key, colon, value = line.decode("utf-8", "surrogateescape").partition(":")
                 if colon and not key.lstrip().startswith("#"):
                     self.fields.append(Field(key.strip(), value.strip()))
@@ -56,23 +58,26 @@ class Header:
             raise InputError("its voxels lie in other files; join them with MRtrix's mrconvert")
         self.offset = int(file.partition("#")[0].split()[1])
         if len(self.layout) != len(self.shape):
-            raise InputError(whole.DAMAGED)
+            raise InputError(DAMAGED)
         check_size(self.shape)
 
     def values(self, key: str) -> list[str]:
+        """Return the value of each line with this key."""
         return [field.value for field in self.fields if field.key.lower() == key]
 
     def items(self, key: str) -> list[str]:
-        """The comma-separated items of all of a key's lines, without their comments."""
+        """Return the comma-separated items of all the lines with this key, without their comments."""
         return [item.strip() for value in self.values(key) for item in value.partition("#")[0].split(",")]
 
     @property
     def n_bytes(self) -> int:
-        """Of the voxels. A mask has eight to a byte."""
-        return -(-prod(self.shape) // 8) if self.dtype == bool else prod(self.shape) * self.dtype.itemsize
+        """The size of the voxel data. A mask has eight voxels to a byte."""
+        return ceil(prod(self.shape) / 8) if self.dtype == bool else prod(self.shape) * self.dtype.itemsize
 
 
-class File(whole.WrittenInKind):
+class File(WrittenInKind):
+    """A .mif or .mif.gz file. Its output keeps the layout of the axes on the disk."""
+
     def read_header(self) -> None:
         self._header = header = Header(self.path)
         self.shape, self.is_complex = header.shape, header.dtype.kind == "c"
@@ -94,20 +99,21 @@ class File(whole.WrittenInKind):
             stream.seek(header.offset)
             content = stream.read(header.n_bytes)
             if len(content) < header.n_bytes:
-                raise InputError(whole.DAMAGED)
-            if len(stream.read(nifti.MAX_PADDING + 1)) > nifti.MAX_PADDING:
+                raise InputError(DAMAGED)
+            if len(stream.read(nifti.MAX_PADDING_BYTES + 1)) > nifti.MAX_PADDING_BYTES:
                 raise InputError(nifti.TOO_LONG)
         if header.dtype == bool:
             stored = np.unpackbits(np.frombuffer(content, np.uint8), count=prod(self.shape))
         else:
             stored = np.frombuffer(content, header.dtype)
-        order, backwards = _storage(header.layout)
-        array = np.flip(stored.reshape([self.shape[axis] for axis in order]).transpose(np.argsort(order)), backwards)
+        order, backwards = _storage_order(header.layout)
+        as_on_disk = stored.reshape([self.shape[axis] for axis in order])
+        array = np.flip(as_on_disk.transpose(np.argsort(order)), backwards)
         return array if (self._slope, self._intercept) == (1, 0) else array * self._slope + self._intercept
 
     def save(self, path: Path, streams: Sequence[BinaryIO], array: np.ndarray, form: Form) -> None:
         header = self._header
-        order, backwards = _storage(header.layout[: array.ndim])
+        order, backwards = _storage_order(header.layout[: array.ndim])
         ranks = array.ndim - 1 - np.argsort(order)
         changes = {
             "dim": ",".join(map(str, array.shape)),
@@ -131,30 +137,33 @@ class File(whole.WrittenInKind):
 
 
 def _encoded(fields: Sequence[Field]) -> bytes:
-    """The header, padded to the offset that its own last field states."""
+    """Encode a header, padded to the data offset that its own last field states."""
     text = MAGIC + "".join(f"\n{key}: {value}" for key, value in fields).encode("utf-8", "surrogateescape")
     longest_end = len(b"\nfile: . %d\nEND\n" % (2 * MAX_HEADER_BYTES))
-    offset = -(-(len(text) + longest_end) // ALIGNMENT) * ALIGNMENT
+    offset = ceil((len(text) + longest_end) / ALIGNMENT) * ALIGNMENT
     return (text + b"\nfile: . %d\nEND\n" % offset).ljust(offset, b"\0")
 
 
-def _storage(layout: Sequence[str]) -> tuple[list[int], tuple[int, ...]]:
-    """The axes from the slowest on the disk to the fastest, and those that are stored backwards."""
+def _storage_order(layout: Sequence[str]) -> tuple[list[int], tuple[int, ...]]:
+    """Parse a layout into the axes from the slowest on the disk to the fastest, and those stored backwards."""
     order = sorted(range(len(layout)), key=lambda axis: -abs(int(layout[axis])))
     return order, tuple(axis for axis, rank in enumerate(layout) if rank.startswith("-"))
 
 
 def _dtype(name: str) -> np.dtype:
-    """From MRtrix's name of a type, such as UInt16LE. A complex type counts the bits of one component."""
+    """Convert MRtrix's name for a type, such as UInt16LE. That of a complex type counts the bits of one component."""
     if name.lower() == "bit":
         return np.dtype(bool)
     match = re.fullmatch(r"(u?int|c?float)(\d+)(le|be)?", name.lower())
     if not match:
-        raise InputError(whole.DAMAGED)
-    kind, n_bytes = match[1][0], int(match[2]) // 8
-    return np.dtype(f"{'>' if match[3] == 'be' else '<'}{kind}{2 * n_bytes if kind == 'c' else n_bytes}")
+        raise InputError(DAMAGED)
+    type_name, n_bits, endianness = match.groups()
+    kind = type_name[0]  # u, i, c or f, as NumPy has them
+    n_components = 2 if kind == "c" else 1
+    byte_order = ">" if endianness == "be" else "<"
+    return np.dtype(f"{byte_order}{kind}{n_components * (int(n_bits) // 8)}")
 
 
 def _programs(header: Header) -> list[str]:
-    """The name of each command in the history, without its folder and its arguments."""
+    """Return the name of each command in the history, without its folder and its arguments."""
     return [re.split(r"[/\\]", line.partition(" ")[0])[-1] for line in header.values("command_history")]

@@ -1,4 +1,8 @@
-"""MetaImage. SimpleITK reads it, and the output takes the source's own header, whose text may be in any encoding."""
+"""ITK's MetaImage format, .mha and .mhd.
+
+SimpleITK reads it. The output is written here, so that it keeps the source's own header, whose text may be in any
+encoding.
+"""
 
 import os
 import re
@@ -10,9 +14,10 @@ from typing import BinaryIO
 import numpy as np
 
 from coil2coil.errors import InputError, Skip
-from coil2coil.formats import arrays, names, whole
+from coil2coil.formats import arrays, names
 from coil2coil.formats.data_files import MAX_HEADER_BYTES, check_data_files
 from coil2coil.formats.volume_file import Form, rounded
+from coil2coil.formats.volumes.in_memory_file import DAMAGED, WrittenInKind
 from coil2coil.series.kinds import Kind
 
 FIELD = re.compile(rb"(?m)^[ \t]*([^=:\r\n]*?)[ \t]*[=:][ \t]*([^\r\n]*)")
@@ -27,7 +32,9 @@ INTEGER_TYPES = {1: b"CHAR", 2: b"SHORT", 4: b"INT", 8: b"LONG_LONG"}  # by thei
 Fields = dict[bytes, bytes]
 
 
-class File(whole.WrittenInKind):
+class File(WrittenInKind):
+    """A MetaImage file. Its output is uncompressed and little-endian."""
+
     def read_header(self) -> None:
         if not find_spec("SimpleITK"):
             raise Skip('MetaImage needs the itk extra; in the coil2coil folder, run: pip install ".[itk]"')
@@ -64,28 +71,29 @@ class File(whole.WrittenInKind):
 
 
 def _fields(path: Path) -> Fields:
-    """The header up to its last field, which says where the voxels are."""
+    """Read the header's fields up to the last one, ElementDataFile, which says where the voxels are."""
     fields: Fields = {}
     with path.open("rb") as stream:
         for match in FIELD.finditer(stream.read(MAX_HEADER_BYTES)):
             if match[1] == LAST_KEY:
                 return fields
             fields[match[1]] = match[2]
-    raise InputError(whole.DAMAGED)
+    raise InputError(DAMAGED)
 
 
 def _without_volumes(fields: Fields) -> Fields:
-    """The header of a 4D image's map, which has only the spatial axes."""
+    """Reduce a 4D image's header to its three spatial axes, for a map."""
     changes = {key: b" ".join(fields[key].split()[:3]) for key in PER_AXIS_KEYS if key in fields}
     for key in fields.keys() & set(MATRIX_KEYS):
-        items = fields[key].split()
-        changes[key] = b" ".join(items[0:3] + items[4:7] + items[8:11])
+        matrix = fields[key].split()  # 4 × 4, row by row
+        changes[key] = b" ".join(matrix[4 * row + column] for row in range(3) for column in range(3))
     if b"AnatomicalOrientation" in fields:
         changes[b"AnatomicalOrientation"] = fields[b"AnatomicalOrientation"][:3]
     return fields | changes | {b"NDims": b"3"}
 
 
 def _element_type(dtype: np.dtype) -> bytes:
+    """Return MetaImage's name for a NumPy type."""
     if dtype.kind == "f":
         return b"MET_FLOAT" if dtype.itemsize == 4 else b"MET_DOUBLE"
     return (b"MET_U" if dtype.kind == "u" else b"MET_") + INTEGER_TYPES[dtype.itemsize]
