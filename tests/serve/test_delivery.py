@@ -8,7 +8,7 @@ import pytest
 from scans import run
 from simulated_node import SETTLE, source_of
 
-from coil2coil.serve.delivery import MAX_VAIN_RETRIES, PATIENCE_SECONDS
+from coil2coil.serve.delivery import MAX_REFUSED_RETRIES, PATIENCE_SECONDS
 from coil2coil.serve.destination import Answer, Outcome
 
 
@@ -41,7 +41,7 @@ def test_a_full_archive_is_not_flooded_and_nothing_is_set_aside_as_it_frees_room
     sim.wait(SETTLE)
     assert sim.archive.n_tries == 20
     sim.wait(*[1] * 123)  # pauses of 1, 2, 4, 8, 16, 32 and 60 seconds
-    assert sim.archive.n_tries == 20 + 7 * MAX_VAIN_RETRIES
+    assert sim.archive.n_tries == 20 + 7 * MAX_REFUSED_RETRIES
     for _ in range(5):
         sim.archive.room = 4
         sim.wait(60, 60)

@@ -8,8 +8,8 @@ from servers import serving, until
 
 from coil2coil.denoising.denoiser import Denoiser
 from coil2coil.denoising.model import load_model
-from coil2coil.serve import folder
-from coil2coil.serve.folder import WatchedFolder
+from coil2coil.serve import watched_folder
+from coil2coil.serve.watched_folder import WatchedFolder
 from coil2coil.study.options import Options
 
 
@@ -105,6 +105,6 @@ def test_a_late_sidecar_that_makes_an_image_one_to_skip_is_warned_of(tmp_path, l
     look(10)
     (tmp_path / "in/Quixote.json").write_text('{"ImageType": ["DERIVED", "PRIMARY", "ADC"]}')
     look(20)
-    with mock.patch.object(folder.log, "warning") as warning:
+    with mock.patch.object(watched_folder.log, "warning") as warning:
         assert set(look(30)) == {"Quixote.nii"}
     assert "stale" in str(warning.call_args) and "Quixote" not in str(warning.call_args)

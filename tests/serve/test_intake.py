@@ -12,7 +12,7 @@ from simulated_node import IDLE, SETTLE, Killed, SimulatedNode, instance, killed
 
 from coil2coil.errors import InputError
 from coil2coil.serve import node
-from coil2coil.serve.room import output_size_of_series
+from coil2coil.serve.disk_budget import output_size_of_series
 
 OK, FULL = 0x0000, 0xA700
 ROOM_FOR_FOUR = 20_000  # instances, with their outputs
@@ -124,11 +124,11 @@ def test_the_reserve_covers_the_outputs(start):
     sim.archive.is_up = False
     sim.send(1, range(3))
     (series,) = sim.spool.series()
-    reserved, sources = sim.spool.room.reserved[series], sim.n_bytes
+    reserved, sources = sim.spool.budget.reserved[series], sim.n_bytes
     assert reserved == pytest.approx(output_size_of_series(series), abs=20)
     sim.wait(SETTLE)
     assert sources < sim.n_bytes - sources <= reserved
-    assert not sim.spool.room.reserved
+    assert not sim.spool.budget.reserved
 
 
 def test_a_disk_with_no_room_for_the_outputs_refuses_and_fails_the_status(start):

@@ -162,7 +162,7 @@ class NodeMachine(RuleBasedStateMachine):
 
     @invariant()
     def the_spool_knows_what_it_holds(self):
-        assert self.sim.spool.room.used == self.sim.n_bytes
+        assert self.sim.spool.budget.used == self.sim.n_bytes
 
     @invariant()
     def a_full_or_absent_archive_sets_nothing_aside(self):

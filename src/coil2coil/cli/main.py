@@ -34,6 +34,7 @@ app.add_typer(serve, name="serve")
 
 
 def show_version(wanted: bool) -> None:
+    """Print the version and end, if `--version` was given."""
     if wanted:
         from coil2coil.denoising.model import load_model
 
@@ -51,7 +52,8 @@ def options(
 
 
 def main(arguments: list[str] | None = None) -> None:
-    atexit.register(gc.freeze)  # spares the exit a search through every imported module
+    """Run the command. An error that the user can mend ends it with one line and the exit code 1."""
+    atexit.register(gc.freeze)  # a last garbage collection through every imported module would slow the exit
     silence_libraries()
     warnings.filterwarnings("ignore", module="joblib")  # it remarks on workers that it renews and tasks that we abandon
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -59,6 +61,7 @@ def main(arguments: list[str] | None = None) -> None:
     try:
         app(arguments)
     except (InputError, OSError) as error:
-        sys.exit(f"coil2coil: {with_flags(' '.join(str(error).split()))}")
+        one_line = " ".join(str(error).split())
+        sys.exit(f"coil2coil: {with_flags(one_line)}")
     except MemoryError:
         sys.exit("coil2coil: there is not enough memory; close other programs or use a larger machine")

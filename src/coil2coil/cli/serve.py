@@ -17,6 +17,8 @@ from typer import Argument, Exit, Option, Typer
 
 from coil2coil.cli.wording import respell, with_flags
 from coil2coil.errors import InputError
+from coil2coil.serve import defaults
+from coil2coil.serve.units import BYTES_PER_MIB
 
 if TYPE_CHECKING:
     from coil2coil.denoising.denoiser import Denoiser
@@ -33,22 +35,36 @@ SpoolFolder = Annotated[Path, Option("--spool", metavar="DIR", help="The node's 
 STOP_SIGNALS = ("SIGINT", "SIGTERM", "SIGBREAK")  # the last exists on Windows, whose service wrappers send it
 
 
+def _with_default(help_text: str, default: object) -> str:
+    """Add a default to an option's help. The option's own default is None, which lets the settings file decide."""
+    return f"{help_text}  [default: {default}]".lstrip()
+
+
 @serve.command()
 def dicom(
     config: Annotated[Path | None, Option(metavar="FILE.toml", help="These settings, and rules for series.")] = None,
     spool: Annotated[str | None, Option(metavar="DIR", help="A folder of the node's own.")] = None,
     allow: Annotated[list[str] | None, Option(metavar="TITLE", help="A sender's AE title. Repeatable.")] = None,
     send_to: Annotated[str | None, Option(metavar="TITLE@HOST:PORT", help="Where the results go.")] = None,
-    port: Annotated[int | None, Option(help="[default: 11112]")] = None,
-    bind: Annotated[str | None, Option(metavar="ADDRESS", help="[default: 127.0.0.1]")] = None,
-    ae_title: Annotated[str | None, Option(help="[default: COIL2COIL]")] = None,
-    settle: Annotated[float | None, Option(help="Seconds of quiet that end a series.  [default: 30]")] = None,
-    idle: Annotated[float | None, Option(help="The same while its sender stays connected.  [default: 300]")] = None,
-    linger: Annotated[float | None, Option(help="Seconds that a denoised series stays.  [default: 5 × settle]")] = None,
-    keep_failed: Annotated[float | None, Option(help="Days that failures stay.  [default: 7]")] = None,
-    max_associations: Annotated[int | None, Option(help="[default: 8]")] = None,
-    max_object: Annotated[float | None, Option(help="MiB.  [default: 1024]")] = None,
-    max_spool: Annotated[float | None, Option(help="MiB.  [default: 20480]")] = None,
+    port: Annotated[int | None, Option(help=_with_default("", defaults.DICOM_PORT))] = None,
+    bind: Annotated[str | None, Option(metavar="ADDRESS", help=_with_default("", defaults.BIND_ADDRESS))] = None,
+    ae_title: Annotated[str | None, Option(help=_with_default("", defaults.AE_TITLE))] = None,
+    settle: Annotated[
+        float | None, Option(help=_with_default("Seconds of quiet that end a series.", defaults.SETTLE_SECONDS))
+    ] = None,
+    idle: Annotated[
+        float | None, Option(help=_with_default("The same while its sender stays connected.", defaults.IDLE_SECONDS))
+    ] = None,
+    linger: Annotated[
+        float | None,
+        Option(help=_with_default("Seconds that a denoised series stays.", f"{defaults.LINGER_PER_SETTLE} × settle")),
+    ] = None,
+    keep_failed: Annotated[
+        float | None, Option(help=_with_default("Days that failures stay.", defaults.KEEP_FAILED_DAYS))
+    ] = None,
+    max_associations: Annotated[int | None, Option(help=_with_default("", defaults.MAX_ASSOCIATIONS))] = None,
+    max_object: Annotated[float | None, Option(help=_with_default("MiB.", defaults.MAX_OBJECT_MIB))] = None,
+    max_spool: Annotated[float | None, Option(help=_with_default("MiB.", defaults.MAX_SPOOL_MIB))] = None,
     tls_in: Annotated[bool | None, Option("--tls-in", help="Ask senders for TLS and a certificate.")] = None,
     tls_out: Annotated[bool | None, Option("--tls-out", help="Send over TLS.")] = None,
     tls_cert: Annotated[str | None, Option(metavar="FILE", help="The node's certificate.")] = None,
@@ -67,7 +83,7 @@ def dicom(
         from coil2coil.serve.node import Node
         from coil2coil.serve.settings import read_settings
 
-        os.umask(0o077)
+        os.umask(0o077)  # only this user may read what the node stores
         Node(read_settings(config, given)).serve(stop)
 
 
@@ -75,7 +91,9 @@ def dicom(
 def folder(
     source: Annotated[Path, Argument(metavar="IN", help="The folder to watch.")],
     output: Annotated[Path, Option("--output", "-o", metavar="OUT", help="The folder to write.")],
-    settle: Annotated[float, Option(min=0.1, help="Seconds that a folder's files must stay unchanged.")] = 30,
+    settle: Annotated[
+        float, Option(min=0.1, help="Seconds that a folder's files must stay unchanged.")
+    ] = defaults.SETTLE_SECONDS,
     include: Annotated[list[str] | None, Option(metavar="SERIES", help="As for denoise.")] = None,
     exclude: Annotated[list[str] | None, Option(metavar="SERIES", help="As for denoise.")] = None,
     model: Model = None,
@@ -87,7 +105,7 @@ def folder(
 ) -> None:
     """Denoise what arrives in a folder."""
     with _service() as stop:
-        from coil2coil.serve.folder import watch
+        from coil2coil.serve.watched_folder import watch
         from coil2coil.study.options import Options
 
         options = Options(include=include or [], exclude=exclude or [])
@@ -97,9 +115,9 @@ def folder(
 
 @serve.command()
 def mrd(
-    port: Annotated[int, Option(min=0, max=65535)] = 9002,
-    bind: Annotated[str, Option(metavar="ADDRESS")] = "127.0.0.1",
-    max_session: Annotated[float, Option(min=0, help="MiB that one client may send.")] = 8192,
+    port: Annotated[int, Option(min=0, max=65535)] = defaults.MRD_PORT,
+    bind: Annotated[str, Option(metavar="ADDRESS")] = defaults.BIND_ADDRESS,
+    max_session: Annotated[float, Option(min=0, help="MiB that one client may send.")] = defaults.MAX_SESSION_MIB,
     model: Model = None,
     strength: Strength = None,
     noise_level: NoiseLevel = None,
@@ -112,18 +130,20 @@ def mrd(
         from coil2coil.serve import mrd
 
         denoiser = _denoiser(model, strength, noise_level, noise_scan, keep_floor, threads)
-        mrd.serve(bind, port, denoiser, max_session * 2**20, stop)
+        mrd.serve(bind, port, denoiser, max_session * BYTES_PER_MIB, stop)
 
 
 @serve.command()
 def status(
     spool: SpoolFolder,
-    max_wait: Annotated[float, Option(min=0, help="Minutes that an instance may have waited.")] = 60,
+    max_wait: Annotated[
+        float, Option(min=0, help="Minutes that an instance may have waited.")
+    ] = defaults.MAX_WAIT_MINUTES,
 ) -> None:
     """Show what a DICOM node holds. Exits with 1 if something has failed or waited too long, or there is no room."""
     from coil2coil.serve.status import read_status
 
-    found = read_status(_spool(spool))
+    found = read_status(_open_spool(spool))
     is_overdue = (found.longest_wait or 0) > 60 * max_wait
     oldest = "nothing waits" if found.longest_wait is None else f"{timedelta(seconds=round(found.longest_wait))}"
     print(f"to denoise: {found.n_series_to_denoise} series")
@@ -134,21 +154,24 @@ def status(
     for name, failure in found.failures.items():
         when = time.strftime("%Y-%m-%d %H:%M", time.localtime(failure.time))
         print(f"  {name}  {when}  {found.n_failed_instances[name]} instances  {with_flags(failure.reason)}")
-    raise Exit(int(bool(found.failures or is_overdue or found.is_full)))
+    needs_attention = found.failures or is_overdue or found.is_full
+    raise Exit(1 if needs_attention else 0)
 
 
 @serve.command()
 def retry(spool: SpoolFolder, names: Annotated[list[str] | None, Argument(metavar="[ID]...")] = None) -> None:
     """Put failures back in the queue: those named, or all."""
-    opened = _spool(spool)
+    opened = _open_spool(spool)
     if unknown := set(names or []) - opened.failures().keys():
         raise InputError(f"nothing has failed as {min(unknown)}; `coil2coil serve status` lists the IDs")
-    for name in (chosen := list(dict.fromkeys(names or opened.failures()))):
+    chosen = list(dict.fromkeys(names or opened.failures()))
+    for name in chosen:
         opened.request_retry(name)
     print(f"{len(chosen)} put back")
 
 
-def _spool(path: Path) -> "Spool":
+def _open_spool(path: Path) -> "Spool":
+    """Open the spool of a node that runs in another process."""
     from coil2coil.serve.spool import Spool
 
     if not (path / "failed").is_dir():
@@ -164,13 +187,14 @@ def _denoiser(
     keep_floor: bool | None,
     threads: int | None,
 ) -> "Denoiser":
+    """Make the denoiser from the options that the servers share."""
     from coil2coil.denoising.denoiser import Denoiser
     from coil2coil.denoising.model import load_model
     from coil2coil.study.given_images import read_noise_level
 
     return Denoiser(
         load_model(model, threads=threads),
-        1 if strength is None else strength,
+        defaults.STRENGTH if strength is None else strength,
         noise_level=read_noise_level(noise_level, noise_scan),
         keep_floor=bool(keep_floor),
     )
@@ -178,7 +202,16 @@ def _denoiser(
 
 @contextmanager
 def _service(*needs: str) -> Iterator[threading.Event]:
-    """Only our own log is kept: pynetdicom's and pydicom's quote what they are sent. The event is set to stop."""
+    """Set up the log and the signals for a server, and end the process when the server returns.
+
+    Only coil2coil's own log is kept, since those of pynetdicom and pydicom quote the headers that they are sent.
+
+    Args:
+        needs: The packages from the serve extra that this server imports.
+
+    Yields:
+        An event that is set when the process is told to stop.
+    """
     if not all(map(find_spec, needs)):
         raise InputError('this needs the serve extra; in the coil2coil folder, run: pip install ".[serve]"')
     handler, log = logging.StreamHandler(sys.stderr), logging.getLogger("coil2coil")

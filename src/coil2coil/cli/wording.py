@@ -1,4 +1,4 @@
-"""The library's messages, as someone at a command line should read them."""
+"""Rewriting the Python keywords in the library's messages as the flags of the command line."""
 
 import logging
 import re
@@ -7,16 +7,18 @@ FLAGS = {"start": "from"}  # where a flag is not named as its keyword is
 
 
 def with_flags(message: str) -> str:
-    """`overwrite=True` becomes --overwrite, and `axes=("x", "y")` becomes --axes x,y."""
+    """Rewrite the keywords that a message quotes: `overwrite=True` as --overwrite, `axes=("x", "y")` as --axes x,y."""
 
     def flag(match: re.Match[str]) -> str:
-        value = re.sub(r'^True$|[()" ]', "", match[2] or "")
-        return f"--{FLAGS.get(match[1], match[1]).replace('_', '-')} {value}".strip()
+        keyword, python_value = match.groups("")
+        name = FLAGS.get(keyword, keyword).replace("_", "-")
+        value = re.sub(r'^True$|[()" ]', "", python_value)
+        return f"--{name} {value}".strip()
 
     return re.sub(r"`([a-z_]+)(?:=([^`]+))?`", flag, message)
 
 
 def respell(record: logging.LogRecord) -> bool:
-    """The same for a log, as a filter."""
+    """Apply `with_flags` to a log record. This is a logging filter that lets every record pass."""
     record.msg, record.args = with_flags(record.getMessage()), ()
     return True

@@ -1,4 +1,4 @@
-"""Denoising one series of the spool, as `denoise` would."""
+"""Denoising one series of the spool, exactly as `coil2coil denoise` would."""
 
 import errno
 from dataclasses import dataclass, field
@@ -14,12 +14,17 @@ from coil2coil.study.run import run
 
 @dataclass(frozen=True)
 class Denoised:
+    """The files that were written for a series, and the reason for each of its instances that failed."""
+
     outputs: list[Path] = field(default_factory=list)
-    reasons: list[str] = field(default_factory=list)  # one for each instance that failed
+    reasons: list[str] = field(default_factory=list)
 
 
 def denoise_series(series: SeriesFolder, denoiser: Denoiser, scratch: Path) -> Denoised:
-    """Write the outputs below `scratch`, under their sources' names. A full disk raises OSError."""
+    """Denoise a series, with its study's phase images at hand, and write the outputs below `scratch`.
+
+    Each output has its source's name. A full disk raises OSError.
+    """
     sources = [folder.path for folder in (series, series.phase) if folder.path.exists()]
     outcome = run(make_plan(sources, scratch, denoiser, Options()), denoiser)
     if outcome.is_disk_full:

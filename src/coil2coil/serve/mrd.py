@@ -14,7 +14,7 @@ import numpy as np
 
 from coil2coil.denoising.denoiser import Denoiser
 from coil2coil.errors import InputError, parsing
-from coil2coil.formats.mrd_images import decode_image, denoise_images, to_images
+from coil2coil.formats.mrd_images import DEFAULT_BITS_STORED, decode_image, denoise_images, to_images
 from coil2coil.formats.mrd_protocol import (
     ACQUISITION_HEADER,
     Message,
@@ -31,7 +31,8 @@ from coil2coil.serve.stopping import wait_for
 MAX_SESSIONS = 4
 MAX_SILENCE_SECONDS = 1800
 """How long a client may say nothing, since a scan can take long."""
-SIEMENS_BITS_STORED = 12
+MAX_BITS_STORED = 16
+DRAIN_CHUNK_BYTES = 2**20
 DAMAGED = "the stream is damaged, or ended without a close message"
 log = logging.getLogger("coil2coil")
 
@@ -46,6 +47,8 @@ class Session:
 
     @classmethod
     def receive(cls, read: Callable[[int], bytes], max_bytes: float) -> "Session":
+        """Read a stream up to its closing message, and refuse one of more than `max_bytes`."""
+
         def read_within_limit(n_bytes: int) -> bytes:
             nonlocal max_bytes
             max_bytes -= n_bytes
@@ -64,17 +67,19 @@ class Session:
         return cls(xml, images, acquisitions)
 
     def answer(self, denoiser: Denoiser) -> list[Any]:
-        """The denoised images. A client that sends both images and readouts has made the one from the other."""
+        """Return the denoised images. If the client sent both readouts and images, the images are used."""
         header = MrdHeader(self.xml)
-        bits = min(16, int(header.number(".//userParameterLong[name='BitsStored']/value"))) or None
+        stated_bits = int(header.number(".//userParameterLong[name='BitsStored']/value"))
+        bits = min(MAX_BITS_STORED, stated_bits) or None
         if self.acquisitions and not self.images:
-            return self._reconstruct(
-                header, denoiser, bits or (SIEMENS_BITS_STORED if mrd.is_siemens(header) else None)
-            )
+            if bits is None and mrd.is_siemens(header):
+                bits = DEFAULT_BITS_STORED
+            return self._reconstruct(header, denoiser, bits)
         denoise_images(self.images, denoiser, denoiser.provenance, bits)
         return self.images
 
     def _reconstruct(self, header: MrdHeader, denoiser: Denoiser, bits: int | None) -> list[Any]:
+        """Reconstruct and denoise the readouts. With `bits`, the images are integers that fill so many bits."""
         heads = np.frombuffer(b"".join(one.header for one in self.acquisitions), ACQUISITION_HEADER)
 
         def load(indices: np.ndarray) -> list[np.ndarray]:
@@ -96,7 +101,8 @@ class Session:
 
 
 def serve(bind: str, port: int, denoiser: Denoiser, max_bytes: float, stop: threading.Event) -> None:
-    seats = threading.BoundedSemaphore(MAX_SESSIONS)
+    """Answer MRD clients, each in a thread of its own, until `stop` is set. Each may send up to `max_bytes`."""
+    free_sessions = threading.BoundedSemaphore(MAX_SESSIONS)
 
     class Handler(socketserver.StreamRequestHandler):
         timeout = MAX_SILENCE_SECONDS
@@ -106,16 +112,17 @@ def serve(bind: str, port: int, denoiser: Denoiser, max_bytes: float, stop: thre
                 try:
                     self.converse()
                 except (InputError, MemoryError) as error:
-                    log.error("%s", reason := str(error) or "there is not enough memory")
+                    reason = str(error) or "there is not enough memory"
+                    log.error("%s", reason)
                     self.wfile.write(encode_text(f"ERROR coil2coil: {reason}"))
                 self.wfile.write(encode_id(MessageId.CLOSE))
                 # Closing on unread data would reset the connection, and the client would lose the answer.
                 self.connection.shutdown(socket.SHUT_WR)
-                while self.rfile.read1(2**20):
+                while self.rfile.read1(DRAIN_CHUNK_BYTES):
                     pass
 
         def converse(self) -> None:
-            if not seats.acquire(blocking=False):
+            if not free_sessions.acquire(blocking=False):
                 raise InputError("the server is busy; try again later")
             try:
                 with parsing(DAMAGED):
@@ -125,7 +132,7 @@ def serve(bind: str, port: int, denoiser: Denoiser, max_bytes: float, stop: thre
                     image.serialize_into(self.wfile.write)
                 log.info("answered with %d images", len(images))
             finally:
-                seats.release()
+                free_sessions.release()
 
     class Server(socketserver.ThreadingTCPServer):
         address_family = socket.AF_INET6 if ":" in bind else socket.AF_INET

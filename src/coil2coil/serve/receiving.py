@@ -1,4 +1,4 @@
-"""The storage provider: associations, their negotiation and their limits."""
+"""The node's Storage SCP: accepting associations, negotiating their transfer syntaxes and enforcing their limits."""
 
 import logging
 import socket
@@ -13,6 +13,7 @@ from pynetdicom.sop_class import Verification  # type: ignore[attr-defined]
 from coil2coil.formats.dicom import kinds, pixels
 from coil2coil.serve.intake import Intake, StoreStatus
 from coil2coil.serve.settings import NodeSettings
+from coil2coil.serve.units import BYTES_PER_MIB
 
 MR_CLASSES = (uid.MRImageStorage, *sorted(kinds.ENHANCED))
 LOSSY = {uid.JPEGLSNearLossless, uid.JPEG2000}
@@ -20,20 +21,24 @@ STALL_SECONDS = 60
 """How long a sender may be silent within a message, or before the first image that is kept."""
 MAX_HEADER_BYTES = 2**24
 """How much of an object that was cut off is searched for its series."""
-PDU_HEADER_BYTES, P_DATA_TF = 6, b"\x04"  # DICOM PS3.8, section 9.3.5
+MAX_PDU_BYTES = 2**20
+PDU_HEADER_BYTES, P_DATA_TF = 6, b"\x04"
+"""The size of a protocol data unit's header, and the type of a unit that carries a message (DICOM PS3.8, 9.3.5)."""
 log = logging.getLogger("coil2coil")
 
 
 def listen(settings: NodeSettings, intake: Intake) -> Any:
-    """Start the server in threads of its own."""
+    """Start accepting associations in threads of their own, and return pynetdicom's server."""
     _config.UNRESTRICTED_STORAGE_SERVICE = True  # a study's other objects must not stall its sender
     ae = AE(settings.ae_title)
     ae.add_supported_context(Verification)
-    ae.require_calling_aet, ae.require_called_aet = list(settings.allow), True
-    ae.maximum_associations, ae.maximum_pdu_size = settings.max_associations, 2**20
+    ae.require_calling_aet = list(settings.allow)
+    ae.require_called_aet = True
+    ae.maximum_associations = settings.max_associations
+    ae.maximum_pdu_size = MAX_PDU_BYTES
     ae.network_timeout = STALL_SECONDS
     handlers: list[Any] = [
-        (evt.EVT_CONN_OPEN, lambda event: Connection(event.assoc, intake, settings.max_object * 2**20)),
+        (evt.EVT_CONN_OPEN, lambda event: Connection(event.assoc, intake, settings.max_object * BYTES_PER_MIB)),
         (evt.EVT_REQUESTED, _choose_transfer_syntaxes),
         (evt.EVT_REJECTED, lambda _: log.warning("refused an association: a title is wrong, or there are too many")),
     ]
@@ -58,10 +63,12 @@ def _choose_transfer_syntaxes(event: Any) -> None:
 
 
 class Connection:
-    """One sender, from its connecting until it has gone."""
+    """The handlers for one association, which report what its sender brings to the `Intake`."""
 
     def __init__(self, association: Any, intake: Intake, max_object_bytes: float) -> None:
-        self._association, self._intake, self._max_object_bytes = association, intake, max_object_bytes
+        self._association = association
+        self._intake = intake
+        self._max_object_bytes = max_object_bytes
         self._transfer = intake.begin()
         self._n_bytes = 0  # of the message that is arriving
         self._is_within_message = False
@@ -70,7 +77,8 @@ class Connection:
         transport = association.dul.socket
         transport.socket.settimeout(STALL_SECONDS)
         transport.socket.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
-        self._read, transport.recv = transport.recv, self._read_within_limits
+        self._read = transport.recv
+        transport.recv = self._read_within_limits
         association.bind(evt.EVT_DIMSE_RECV, self._on_whole_message)
         association.bind(evt.EVT_FSM_TRANSITION, self._set_timeout)  # after each unit that is read or sent
         association.bind(evt.EVT_C_STORE, self._on_store)
@@ -78,7 +86,7 @@ class Connection:
         association.bind(evt.EVT_CONN_CLOSE, self._on_close)
 
     def _read_within_limits(self, n_bytes: int) -> bytearray:
-        """An object is in memory until it is whole, so one that grows too large ends the association."""
+        """Read from the socket, and end the association if the object in memory grows past the limit."""
         self._n_bytes += n_bytes
         if self._n_bytes > self._max_object_bytes:
             log.warning("ended an association: an object is over the limit")
@@ -92,21 +100,23 @@ class Connection:
         self._n_bytes, self._is_within_message = 0, False
 
     def _set_timeout(self, _: Any) -> None:
-        """A scanner may take long over its next image, and is not cut off before its series settles."""
+        """Allow a longer silence between images than within one, since a scanner may take long over the next."""
         may_pause = self._transfer.series_uids and not self._is_within_message
         self._association.network_timeout = max(self._intake.idle, STALL_SECONDS) if may_pause else STALL_SECONDS
 
     def _on_store(self, event: Any) -> StoreStatus:
+        """Answer a C-STORE request. An object that is no MR image is accepted and dropped."""
         if event.request.AffectedSOPClassUID not in MR_CLASSES:
             return StoreStatus.SUCCESS
         return self._intake.receive(self._transfer, event.request.AffectedSOPInstanceUID, event.encoded_dataset())
 
     def _on_release_request(self, event: Any) -> None:
-        """This comes before the answer, so a sender that has been released can rely on the spool to say so."""
+        """End the transfer before the release is answered, so that the spool is up to date once the sender has gone."""
         if isinstance(event.primitive, A_RELEASE) and not self._is_within_message:
             self._intake.end(self._transfer)
 
     def _on_close(self, _: Any) -> None:
+        """End the transfer, and report the object that it was cut off in, if any."""
         if self._is_within_message:
             log.warning("an association ended within a message")
             message = self._association.dimse.message or DIMSEMessage()

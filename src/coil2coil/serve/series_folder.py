@@ -19,9 +19,13 @@ from coil2coil.identity import digest
 
 STATE = ".state"
 PHASE = "phase"
+ID_LENGTH, NAME_LENGTH = 12, 20
+"""The hexadecimal digits in a series' ID and in the name of a file or folder. Both are stored in the spool."""
 
 
 class Marker(StrEnum):
+    """The kinds of marker file, which the module's docstring explains. The values are their names on disk."""
+
     DENOISED = "denoised"
     ACCEPTED = "accepted"
     MISSING = "missing"
@@ -32,6 +36,8 @@ class Marker(StrEnum):
 
 @dataclass(frozen=True)
 class SeriesFolder:
+    """The folder of one series in the spool. All its state is on disk, so this is only a path with methods."""
+
     path: Path
 
     @property
@@ -41,12 +47,13 @@ class SeriesFolder:
 
     @property
     def phase(self) -> "SeriesFolder":
+        """The folder of the phase images of this series' study."""
         return SeriesFolder(self.path.parent / PHASE)
 
     @property
     def id(self) -> str:
-        """Its name in the log and in `serve status`."""
-        return digest(study=self.path.parent.name, series=self.path.name)[:12]
+        """The series' name in the log and in `serve status`."""
+        return digest(study=self.path.parent.name, series=self.path.name)[:ID_LENGTH]
 
     def instances(self) -> list[Path]:
         return instances_in(self.path)
@@ -58,18 +65,21 @@ class SeriesFolder:
         return self._marker(marker, name).exists()
 
     def marked_at(self, marker: Marker) -> float | None:
+        """Return the time at which a marker was set, or None if it is not set."""
         return self._marker(marker).stat().st_mtime if self.has(marker) else None
 
     def names(self, *markers: Marker) -> set[str]:
+        """Return the names that carry any of these markers, such as those of the missing instances."""
         return {path.stem for marker in markers for path in (self.path / STATE).glob(f"[!.]*.{marker}")}
 
     def mark(self, marker: Marker, name: str = "") -> Path:
-        """Set a marker so that it outlasts a power cut. The folder is made if it is new."""
+        """Set a marker so that it outlasts a power cut, and return its path. The folder is made if it is new."""
         state = self.path / STATE
         is_new = not state.exists()
         state.mkdir(parents=True, exist_ok=True)
         self._marker(marker, name).touch()
-        sync([state, *state.parents[:3]] if is_new else [state])
+        series_study_and_inbox = state.parents[:3]
+        sync([state, *series_study_and_inbox] if is_new else [state])
         return self._marker(marker, name)
 
     def unmark(self, marker: Marker, name: str = "") -> None:
@@ -83,7 +93,7 @@ class SeriesFolder:
                 self.unmark(marker, name)
 
     def transfers(self) -> set[str]:
-        """The transfers that brought instances of it and have not been seen to end."""
+        """Return the IDs of the transfers that brought instances of this series and have not been seen to end."""
         return self.names(Marker.CURRENT, Marker.EARLIER)
 
     def forget_transfer(self, transfer: str) -> None:
@@ -95,10 +105,10 @@ class SeriesFolder:
 
 
 def instances_in(folder: Path) -> list[Path]:
-    """Hidden files are left out, since macOS puts a `._NAME` beside each file on some file systems."""
+    """List a folder's DICOM files, but not the hidden `._NAME` that macOS puts beside each on some file systems."""
     return sorted(folder.glob("[!.]*.dcm"))
 
 
 def hashed(thing: object) -> str:
-    """Every name in the spool is a hash or a random number, never the sender's text."""
-    return digest(thing=thing)[:20]
+    """Return the name in the spool for a UID or another key. No name there is a sender's own text."""
+    return digest(thing=thing)[:NAME_LENGTH]

@@ -1,67 +1,90 @@
-"""What a DICOM node is told, on the command line or in a TOML file."""
+"""The settings of a DICOM node, which come from the command line or from a TOML file."""
 
 import re
 import ssl
 import tomllib
 from functools import cache, partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import msgspec
 
 from coil2coil.denoising.denoiser import Denoiser
 from coil2coil.denoising.model import load_model
 from coil2coil.errors import InputError
+from coil2coil.serve import defaults
 from coil2coil.study.given_images import read_noise_level
 from coil2coil.study.options import Options
 
-Title = Annotated[str, msgspec.Meta(pattern=r"^(?! *$)[ -\[\]-~]{1,16}$")]
+AE_TITLE = r"[ -\[\]-~]{1,16}"
+"""Up to 16 printable ASCII characters other than the backslash (DICOM PS3.5, table 6.2-1)."""
+DESTINATION = re.compile(rf"(?P<title>{AE_TITLE})@\[?(?P<host>[\w.:-]+?)\]?:(?P<port>\d{{1,5}})")
+MAX_PORT = 65535
+
+Title = Annotated[str, msgspec.Meta(pattern=rf"^(?! *$){AE_TITLE}$")]
 Positive = Annotated[float, msgspec.Meta(gt=0, le=1e9)]
-DESTINATION = r"([ -\[\]-~]{1,16})@\[?([\w.:-]+?)\]?:(\d{1,5})"
-LINGER_PER_SETTLE = 5
-"""By default a denoised series stays for this many times the settling time, so that a late instance can join it."""
+Strength = Annotated[float, msgspec.Meta(ge=0, le=1)]
+
+
+class Address(NamedTuple):
+    """Where a DICOM node can be reached."""
+
+    title: str
+    host: str
+    port: int
+
+    @classmethod
+    def parse(cls, text: str) -> "Address":
+        """Parse TITLE@host:port. An IPv6 host stands in square brackets."""
+        match = DESTINATION.fullmatch(text)
+        if not match or not 0 < int(match["port"]) <= MAX_PORT:
+            raise ValueError("`send_to` is TITLE@host:port")
+        return cls(match["title"], match["host"], int(match["port"]))
 
 
 class Rule(msgspec.Struct, forbid_unknown_fields=True, frozen=True, rename="kebab"):
-    """The first rule whose `series` matches a number or description decides. An empty list matches any.
+    """How to treat some series. The first rule whose `series` matches a series' number or description applies.
 
-    What a rule leaves as None is taken from the node's settings.
+    An empty `series` matches any. A setting that a rule leaves as None is taken from the node's own.
     """
 
     series: tuple[str | int, ...] = ()
     skip: bool = False
     model: str | None = None
-    strength: Annotated[float, msgspec.Meta(ge=0, le=1)] | None = None
+    strength: Strength | None = None
     separately: bool = False
     noise_level: float | str | None = None  # a number, or the path of a map
     noise_scan: str | None = None
     keep_floor: bool | None = None
 
     def matches(self, number: int | None, description: str) -> bool:
+        """Whether this rule applies to a series. Its patterns are those of `denoise`'s option `include`."""
         return not Options(include=list(map(str, self.series))).reason_to_leave_out(number, description)
 
 
 class NodeSettings(msgspec.Struct, forbid_unknown_fields=True, frozen=True, rename="kebab"):
+    """The options of `coil2coil serve dicom`, whose help describes each one, and the rules from its TOML file."""
+
     spool: str
     allow: Annotated[tuple[Title, ...], msgspec.Meta(min_length=1)]
     send_to: str
-    port: Annotated[int, msgspec.Meta(ge=0, le=65535)] = 11112
-    bind: str = "127.0.0.1"
-    ae_title: Title = "COIL2COIL"
-    settle: Positive = 30  # seconds
-    idle: Positive = 300  # seconds
+    port: Annotated[int, msgspec.Meta(ge=0, le=MAX_PORT)] = defaults.DICOM_PORT
+    bind: str = defaults.BIND_ADDRESS
+    ae_title: Title = defaults.AE_TITLE
+    settle: Positive = defaults.SETTLE_SECONDS
+    idle: Positive = defaults.IDLE_SECONDS
     linger: Annotated[float, msgspec.Meta(ge=0)] | None = None  # seconds
-    keep_failed: Positive = 7  # days
-    max_associations: Annotated[int, msgspec.Meta(ge=1, le=1000)] = 8
-    max_object: Positive = 1024  # MiB
-    max_spool: Positive = 20480  # MiB
+    keep_failed: Positive = defaults.KEEP_FAILED_DAYS
+    max_associations: Annotated[int, msgspec.Meta(ge=1, le=1000)] = defaults.MAX_ASSOCIATIONS
+    max_object: Positive = defaults.MAX_OBJECT_MIB
+    max_spool: Positive = defaults.MAX_SPOOL_MIB
     tls_cert: str | None = None
     tls_key: str | None = None
     tls_ca: str | None = None
     tls_in: bool = False
     tls_out: bool = False
     model: str | None = None
-    strength: Annotated[float, msgspec.Meta(ge=0, le=1)] = 1
+    strength: Strength = defaults.STRENGTH
     noise_level: float | str | None = None
     noise_scan: str | None = None
     keep_floor: bool = False
@@ -69,23 +92,23 @@ class NodeSettings(msgspec.Struct, forbid_unknown_fields=True, frozen=True, rena
     rules: tuple[Rule, ...] = ()
 
     def __post_init__(self) -> None:
-        if not (found := re.fullmatch(DESTINATION, self.send_to)) or not 0 < int(found[3]) < 65536:
-            raise ValueError("`send_to` is TITLE@host:port")
-        files = (self.tls_cert, self.tls_key, self.tls_ca)
-        if not (all(files) if self.tls_in or self.tls_out else not any(files)):
+        Address.parse(self.send_to)
+        tls_files = (self.tls_cert, self.tls_key, self.tls_ca)
+        uses_tls = self.tls_in or self.tls_out
+        if any(bool(file) != uses_tls for file in tls_files):
             raise ValueError("TLS needs `tls_cert`, `tls_key` and `tls_ca`, with `tls_in`, `tls_out` or both")
 
     @property
-    def destination(self) -> tuple[str, str, int]:
-        title, host, port = re.findall(f"^{DESTINATION}$", self.send_to)[0]
-        return title, host, int(port)
+    def destination(self) -> Address:
+        return Address.parse(self.send_to)
 
     @property
     def linger_seconds(self) -> float:
-        return LINGER_PER_SETTLE * self.settle if self.linger is None else self.linger
+        """How long a denoised series stays in the spool, so that a late instance can join it."""
+        return defaults.LINGER_PER_SETTLE * self.settle if self.linger is None else self.linger
 
     def denoisers(self) -> list[tuple[Rule, Denoiser | None]]:
-        """Each rule with its denoiser, or None if it skips. A last rule, which matches any series, has the defaults."""
+        """Pair each rule with its denoiser, or with None if it skips. A last rule matches any series."""
         load = cache(partial(load_model, threads=self.threads))
         common_level = read_noise_level(self.noise_level, self.noise_scan)
 
@@ -101,7 +124,10 @@ class NodeSettings(msgspec.Struct, forbid_unknown_fields=True, frozen=True, rena
         return [(rule, None if rule.skip else denoiser(rule)) for rule in (*self.rules, Rule())]
 
     def tls(self, *, server: bool) -> ssl.SSLContext | None:
-        """Both sides must show a certificate from the one authority."""
+        """Make the TLS context for receiving (`server`) or for sending, or return None if that side uses no TLS.
+
+        Both ends of a connection must show a certificate from the one authority.
+        """
         if not (self.tls_in if server else self.tls_out):
             return None
         try:
@@ -117,7 +143,7 @@ class NodeSettings(msgspec.Struct, forbid_unknown_fields=True, frozen=True, rena
 
 
 def read_settings(config: Path | None, given: dict[str, Any]) -> NodeSettings:
-    """What was `given` overrides the file."""
+    """Read and check the settings. Those that were `given` on the command line override those in the file."""
     try:
         fields = tomllib.loads(config.read_text("utf-8-sig")) if config else {}
         fields |= {name.replace("_", "-"): value for name, value in given.items() if value is not None}

@@ -19,13 +19,14 @@ FORMER_NAMES = ("done",)
 
 
 def check_version(root: Path) -> None:
+    """Refuse a spool that a later release has written."""
     path = root / VERSION_FILE
     if path.exists() and path.read_bytes().strip() != b"%d" % VERSION:
         raise InputError("this spool is of a version that this release does not know; upgrade coil2coil")
 
 
 def migrate(root: Path) -> None:
-    """Each step can be repeated, so a kill during the migration does no harm."""
+    """Bring a spool of version 1 up to date. Each step can be repeated, so a kill during it does no harm."""
     if (root / VERSION_FILE).exists():
         return
     failed = {root / json.loads(path.read_bytes())["back_to"] for path in root.glob("failed/[!.]*.json")}

@@ -4,13 +4,15 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from coil2coil.serve.room import free_on_disk
+from coil2coil.serve.disk_budget import free_on_disk
 from coil2coil.serve.series_folder import Marker, instances_in
 from coil2coil.serve.spool import Failure, Spool
 
 
 @dataclass(frozen=True)
 class SpoolStatus:
+    """A snapshot of a spool, for `serve status`. The two dictionaries have the failures' IDs as their keys."""
+
     n_series_to_denoise: int
     n_instances_to_deliver: int
     longest_wait: float | None  # seconds, of an instance or an output; None if nothing waits
@@ -20,7 +22,7 @@ class SpoolStatus:
 
 
 def read_status(spool: Spool) -> SpoolStatus:
-    """What the operator has asked to retry counts as waiting, since the time of that request."""
+    """Survey a spool, which the node may be changing. A failure that is to be retried counts as waiting."""
     series = [one.path for one in spool.series() if not one.has(Marker.DENOISED)]
     outputs = [path for batch in spool.batches() for path in _instances(batch)]
     waiting = [*outputs, *(path for folder in series for path in _instances(folder))]
@@ -37,16 +39,17 @@ def read_status(spool: Spool) -> SpoolStatus:
             times.append(path.stat().st_mtime)
     failures = spool.failures()
     return SpoolStatus(
-        n_series,
-        n_outputs,
-        max(0, spool.clock() - min(times)) if times else None,
-        spool.full_note.exists() or free_on_disk(spool.root) <= 0,
-        failures,
-        {name: len(_instances(spool.failed(name))) for name in failures},
+        n_series_to_denoise=n_series,
+        n_instances_to_deliver=n_outputs,
+        longest_wait=max(0, spool.clock() - min(times)) if times else None,
+        is_full=spool.full_note.exists() or free_on_disk(spool.root) <= 0,
+        failures=failures,
+        n_failed_instances={name: len(_instances(spool.failed(name))) for name in failures},
     )
 
 
 def _instances(folder: Path) -> list[Path]:
+    """List a folder's instances, or none if the node has just removed the folder."""
     with suppress(FileNotFoundError):  # the node has just dealt with it
         return instances_in(folder)
     return []

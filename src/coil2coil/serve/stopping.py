@@ -6,6 +6,6 @@ POLL_SECONDS = 0.25
 
 
 def wait_for(stop: threading.Event) -> None:
-    """On Windows no signal interrupts a wait, so Ctrl-C is handled only between two short ones."""
+    """Block until `stop` is set. It polls, because on Windows Ctrl-C does not interrupt a wait."""
     while not stop.wait(POLL_SECONDS):
         pass

@@ -1,4 +1,4 @@
-"""A watched folder: the files that are denoised together are taken up once none of them has changed for a while."""
+"""Watching a folder, and denoising each group of related files once none of them has changed for a while."""
 
 import logging
 import threading
@@ -24,17 +24,29 @@ from coil2coil.study.run import run
 
 RETRY_SECONDS = 60
 """The wait after a fault that is not the files' own, such as a full disk."""
-LONGEST_PAUSE_SECONDS = 5
-"""Between two looks at the folder, unless looking takes long."""
-BUSY_SHARE = 0.1
+MAX_PAUSE_SECONDS = 5
+"""The longest time between two listings of the folder, unless listing it is slow."""
+LISTINGS_PER_SETTLE = 4
+"""With a short settling time, the folder is listed this often within it."""
+MAX_LISTING_FRACTION = 0.1
 """The most of its time that the watch spends on listing a large folder."""
 log = logging.getLogger("coil2coil")
+
+FileState = tuple[int, int, int]
+"""What `file_state` returns. It is only compared, to tell whether a file has changed."""
 
 
 def watch(
     source: Path, output: Path, denoiser: Denoiser, options: Options, settle: float, stop: threading.Event
 ) -> None:
-    """The outputs' record says what is done, so nothing else is kept, and a restart takes up what is not."""
+    """Denoise what arrives in `source` until `stop` is set.
+
+    The record beside the outputs says what is done, so the watch stores nothing of its own, and a restart takes up the
+    rest.
+
+    Args:
+        settle: The seconds for which files must stay unchanged before they are denoised.
+    """
     if not source.is_dir():
         raise InputError("the folder to watch does not exist; check the path")
     if is_within(output, source) or is_within(source, output):
@@ -47,21 +59,25 @@ def watch(
         listed = time.monotonic()
         folder.take_note(states, now=listed)
         folder.denoise_settled(now=began, stop=stop)
-        stop.wait(max(min(settle / 4, LONGEST_PAUSE_SECONDS), (listed - began) / BUSY_SHARE))
+        usual_pause = min(settle / LISTINGS_PER_SETTLE, MAX_PAUSE_SECONDS)
+        stop.wait(max(usual_pause, (listed - began) / MAX_LISTING_FRACTION))
 
 
 @dataclass
 class _File:
-    state: tuple[int, int, int]
+    """What the watch knows of one file. Its `ties` say which other files it is denoised with."""
+
+    state: FileState
     ties: Ties
     quiet_at: float  # when it will have been unchanged for the settling time
     is_handled: bool = False
 
 
 class WatchedFolder:
-    """What a watch knows of the files. The caller keeps the clock.
+    """The state of a watch. The caller supplies the time.
 
-    Copies keep a file's time of modification, so sizes and times are compared with the last look, not with the clock.
+    A copied file keeps its time of modification. So a file counts as changed if it differs from the last listing, and
+    its own times are never compared with the clock.
     """
 
     def __init__(self, source: Path, output: Path, denoiser: Denoiser, options: Options, settle: float) -> None:
@@ -69,11 +85,12 @@ class WatchedFolder:
         self.options = replace(options, names_are_reused=True)
         self._files: dict[Path, _File] = {}
 
-    def list_files(self) -> dict[Path, tuple[int, int, int]]:
+    def list_files(self) -> dict[Path, FileState]:
+        """Return the present state of every file below the folder."""
         return {path: state for path in discover.walk([self.source]) if (state := file_state(path))}
 
-    def take_note(self, states: dict[Path, tuple[int, int, int]], now: float) -> None:
-        """A file that has gone is forgotten and starts nothing, since the outputs stay as they are."""
+    def take_note(self, states: dict[Path, FileState], now: float) -> None:
+        """Start the settling time of each new or changed file. One that has gone is forgotten, and its outputs stay."""
         known = {path: file for path, file in self._files.items() if states.get(path) == file.state}
         new = {path: _File(state, ties(path), now + self.settle) for path, state in states.items() if path not in known}
         self._files = known | new
@@ -97,17 +114,22 @@ class WatchedFolder:
                     files[path].quiet_at = now + RETRY_SECONDS
 
     def _is_due(self, group: Sequence[Path], now: float) -> bool:
-        """Other groups may have taken long since the last look, so its files are looked at once more."""
+        """Whether a group has a new file and has settled. It is checked again, since the last listing may be old."""
         files = [self._files[path] for path in group]
         if all(file.is_handled for file in files) or any(file.quiet_at > now for file in files):
             return False
         return all(file_state(path) == file.state for path, file in zip(group, files, strict=True))
 
     def _denoise(self, folder: Path, files: Sequence[Path]) -> bool:
-        """False if the same files are worth another try. A folder's name may be a patient's, so the log has a hash."""
-        name, output = digest(folder=str(folder))[:8], self.output / folder.relative_to(self.source)
+        """Denoise some files of one folder and log the outcome. Returns False if they are worth another try.
+
+        A folder may be named after a patient, so the log calls it by a hash.
+        """
+        name = digest(folder=str(folder))[:8]
+        output = self.output / folder.relative_to(self.source)
         try:
-            outcome = run(make_plan([Source(folder, only=files)], output, self.denoiser, self.options), self.denoiser)
+            plan = make_plan([Source(folder, only=files)], output, self.denoiser, self.options)
+            outcome = run(plan, self.denoiser)
         except Exception as error:  # one folder must not stop the others
             log.error("folder %s: %s", name, explain(error) if isinstance(error, FILE_ERRORS) else type(error).__name__)
             return not isinstance(error, OSError)

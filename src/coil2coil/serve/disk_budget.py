@@ -1,4 +1,4 @@
-"""How much room the spool has, counting what the outputs of its series will need."""
+"""Accounting for the spool's disk space, including what the outputs of its waiting series will need."""
 
 import shutil
 from contextlib import suppress
@@ -16,7 +16,9 @@ DISK_MARGIN_BYTES, DISK_MARGIN_SHARE = 64 * 2**20, 0.01
 """The smaller of the two stays free on the disk, so that a refusal can still be recorded."""
 
 
-class Room:
+class DiskBudget:
+    """The bytes that a spool uses and has reserved, against its `limit` and the free space on its disk."""
+
     def __init__(self, root: Path, limit: float) -> None:
         self.root, self.limit = root, limit
         self.used = 0  # bytes of instances, outputs and failures
@@ -28,29 +30,30 @@ class Room:
         return self.used + needed <= self.limit and needed <= free_on_disk(self.root)
 
     def recount(self) -> None:
+        """Measure the bytes in use from the files themselves."""
         paths = (path for name in ("in", "out", "failed") for path in (self.root / name).rglob("[!.]*.dcm"))
         self.used = sum(path.stat().st_size for path in paths)
 
 
 def free_on_disk(folder: Path) -> float:
-    """The bytes that are free beyond the margin."""
+    """Return the bytes that are free on a folder's disk, less the safety margin."""
     disk = shutil.disk_usage(folder)
     return disk.free - min(DISK_MARGIN_BYTES, DISK_MARGIN_SHARE * disk.total)
 
 
 def output_size(header: Dataset, n_bytes: int) -> int:
-    """The bytes to reserve for the output of an instance of `n_bytes`. Outputs are not compressed."""
+    """Return the bytes to reserve for the output of an instance of `n_bytes`. Outputs are not compressed."""
     with suppress(InputError), reading.tolerant():  # a damaged instance has no output
         n_frames = pixels.n_frames(header)
-        n_pixel_bytes = header.Rows * header.Columns * n_frames * header.BitsAllocated // 8
+        n_pixel_bytes = pixels.n_pixel_bytes(header)
         syntax = header.file_meta.TransferSyntaxUID
-        is_packed = syntax.is_compressed or syntax.is_deflated
-        return n_bytes + (n_pixel_bytes if is_packed else 0) + ADDED_BYTES_PER_FRAME * n_frames
+        is_compressed = syntax.is_compressed or syntax.is_deflated
+        return n_bytes + (n_pixel_bytes if is_compressed else 0) + ADDED_BYTES_PER_FRAME * n_frames
     return 0
 
 
 def output_size_of_series(series: SeriesFolder) -> int:
-    """The same for all the instances in a folder, judged by its largest."""
+    """Return the bytes to reserve for the outputs of a whole series, taking each instance to be as its largest."""
     sizes = {path: path.stat().st_size for path in series.instances()}
     if not sizes:
         return 0
