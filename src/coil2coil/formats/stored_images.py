@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from coil2coil.errors import InputError
+from coil2coil.files import walk
 from coil2coil.formats import bids, names
 from coil2coil.formats.acquisition_matrix import with_sidecar_matrix
 from coil2coil.formats.classify.sidecars import finding_from_words, vendor_denoising
@@ -62,8 +63,10 @@ def files_below(paths: Iterable[Path]) -> list[Path]:
     for path in paths:
         if not path.exists():
             raise InputError(f"{path}: no such file or folder; check the path")
-        below = (p for p in sorted(path.rglob("*")) if not any(n.startswith(".") for n in p.relative_to(path).parts))
-        found += filter(Path.is_file, below) if path.is_dir() else [path]
+        if not path.is_dir():
+            found.append(path)
+            continue
+        found += [file for file in walk([path]) if file.is_file() and not file.name.startswith(".")]
     return list(dict.fromkeys(found))
 
 
