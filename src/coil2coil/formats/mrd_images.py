@@ -6,7 +6,6 @@ An image here is an `ismrmrd.Image`, whose `data` is (n_channels, n_slices, rows
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import pairwise
 from typing import Any
 
 import ismrmrd
@@ -18,6 +17,7 @@ from coil2coil.formats.mrd_protocol import Message
 from coil2coil.formats.volume_file import rounded
 from coil2coil.series.geometry import LPS_TO_RAS
 from coil2coil.series.series import Provenance, Result, Series, Volume
+from coil2coil.series.stacking import SAME_POSITION, find_gaps, split_at
 
 IMAGE_TYPES = (0, ismrmrd.IMTYPE_MAGNITUDE, ismrmrd.IMTYPE_COMPLEX)  # 0 is a header that does not say
 COUNTERS = ("repetition", "set", "phase", "average", "contrast")
@@ -149,19 +149,23 @@ def _layout_key(image: Any) -> tuple[Any, ...]:
 
 
 def _stacks(images: Sequence[Any]) -> Iterator[list[Any]]:
-    """Runs of evenly spaced slices of one volume. A 3D image is a stack in itself."""
+    """Sort images into runs of evenly spaced slices of one volume.
+
+    A 3D image is a stack in itself. So is each image of a volume in which two lie at one position.
+    """
     volumes = defaultdict(list)
     for image in images:
-        volumes[_layout_key(image), *(getattr(image, counter) for counter in COUNTERS)].append(image)
+        counters = tuple(getattr(image, counter) for counter in COUNTERS)
+        volumes[_layout_key(image), counters].append(image)
     for members in volumes.values():
         normal = np.cross(members[0].read_dir[:], members[0].phase_dir[:])
         members.sort(key=lambda image: normal @ image.position[:])
         steps = np.diff([normal @ image.position[:] for image in members])
-        alone = members[0].data.shape[1] > 1 or not (steps > 0.01).all()
-        cuts = (
-            range(1, len(members)) if alone else (np.flatnonzero(steps > 1.1 * steps.min(initial=np.inf)) + 1).tolist()
-        )
-        yield from (members[start:end] for start, end in pairwise([0, *cuts, len(members)]))
+        _, n_slices, _, _ = members[0].data.shape
+        if n_slices > 1 or not (steps > SAME_POSITION).all():
+            yield from ([image] for image in members)
+        else:
+            yield from split_at(members, find_gaps(steps))
 
 
 def _series(group: list[list[Any]], channel: int) -> Series:
