@@ -5,9 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from exports import enhanced, frame, item, save, save_series, stored, tool
+from exports import classic, enhanced, frame, item, save, save_series, stored, tool
 
 from coil2coil.formats.acquisition_matrix import with_sidecar_matrix
+from coil2coil.formats.dicom.instance import describe_file
+from coil2coil.formats.dicom.series import DicomSeries
 from coil2coil.formats.stored_images import files_below, list_images
 from coil2coil.series.joining import joined
 from coil2coil.series.series import AcquisitionMatrix, Series, Volume
@@ -51,6 +53,15 @@ def test_the_frames_of_an_enhanced_image_must_agree(tmp_path, last_steps, expect
         groups.MRFOVGeometrySequence = [geometry]
     save(tmp_path / "image.dcm", enhanced(stored(), frames))
     assert [series.acquisition_matrix for series in series_in(tmp_path)] == [expected]
+
+
+def test_only_a_matrix_below_the_image_size_enters_the_uids(tmp_path):
+    def content(matrix):
+        path = save(tmp_path / "image.dcm", classic(stored()[0], SOPInstanceUID="2.25.4", AcquisitionMatrix=matrix))
+        return DicomSeries([describe_file(path)]).content
+
+    assert content(None) == content([0, 48, 40, 0])
+    assert len({content(None), content([0, 24, 20, 0]), content([0, 24, 16, 0])}) == 3
 
 
 AXIAL = Series((4, 48, 40), [Volume()], lambda _: np.ones((4, 48, 40)), np.diag([1.0, 1, 3]))

@@ -116,10 +116,7 @@ class DicomSeries:
         self.phase_left_out = False
         self.phase_hashes: dict[Instance, list[str]] = defaultdict(list)
         self.phases = [self._matching_phase(group, phases) if phases else None for group in self.groups]
-        self.content = digest(
-            instances={name: sorted(self.phase_hashes.get(instance, [])) for name, instance in originals.items()},
-            order=sorted([stack[0].instance.digest for stack in group] for group in self.groups),
-        )
+        self.content = self._content_digest(originals)
 
     def uids(self, instance: Instance, product: Product, provenance: Provenance) -> Uids:
         """Return the UIDs of the object that is derived from an instance."""
@@ -183,6 +180,23 @@ class DicomSeries:
         """Free the pixels that are held in memory. They are read again if they are needed."""
         self._current = {}
         self._cache = {}
+
+    def _content_digest(self, originals: dict[str, Instance]) -> str:
+        """Hash the instances and their phases, the order of the volumes, and any matrix that implies interpolation."""
+        fields: dict[str, object] = {
+            "instances": {name: sorted(self.phase_hashes.get(one, [])) for name, one in originals.items()},
+            "order": sorted([stack[0].instance.digest for stack in group] for group in self.groups),
+        }
+        smaller_matrices = []
+        for group in self.groups:
+            first, matrix = group[0][0], _acquisition_matrix(group)
+            n_rows, n_columns = first.shape
+            acquired_shape = (matrix.rows or n_rows, matrix.columns or n_columns)
+            if acquired_shape != first.shape:
+                smaller_matrices.append((first.instance.digest, acquired_shape))
+        if smaller_matrices:
+            fields["acquired_shapes"] = sorted(smaller_matrices)
+        return digest(**fields)
 
     def _derive(self, instance: Instance, output: _PendingOutput, provenance: Provenance, product: Product) -> bytes:
         uids = self.uids(instance, product, provenance)
@@ -308,7 +322,7 @@ def _real_values(stack: Stack, pixels: dict[Instance, Pixels]) -> np.ndarray:
 
 
 def _acquisition_matrix(group: list[Stack]) -> AcquisitionMatrix:
-    """The acquisition matrix of a group of stacks, if all their slices state the same one."""
+    """Return the acquisition matrix of a group of stacks, if all their slices state the same one."""
     first = group[0][0]
     if not (first.encoding and first.position) or any(one.encoding != first.encoding for one in chain(*group)):
         return AcquisitionMatrix()
