@@ -117,7 +117,8 @@ class Trial:
             complex: Give it complex images, and score the complex images that it returns.
             with_phase: Give it complex images, but score the magnitude of what it returns.
         """
-        sums = np.zeros((2, *self.mask.shape))  # the squared error and the noise variance
+        summed_error = np.zeros(self.mask.shape)
+        summed_variance = np.zeros(self.mask.shape)
         for noise in (sign * z for z in self.noises for sign in (1, -1)):
             pair = recorrupt(self.image, noise, RECORRUPTION)
             if complex:
@@ -131,8 +132,15 @@ class Trial:
                 mask, variance = self.mask & label.valid, self.variance / 2
             added_variance = np.abs(noise).astype(float) ** 2 / RECORRUPTION**2
             error = np.abs(residual).astype(float) ** 2 - added_variance - variance
-            sums += np.where(mask, [error, variance], 0)
-        return score_of_sums(*sums, self.n_voxels, input_variance=1 + RECORRUPTION**2, level_error=self.level_error)
+            summed_error += np.where(mask, error, 0)
+            summed_variance += np.where(mask, variance, 0)
+        return score_of_sums(
+            summed_error,
+            summed_variance,
+            self.n_voxels,
+            input_variance=1 + RECORRUPTION**2,
+            level_error=self.level_error,
+        )
 
 
 def score_of_sums(

@@ -38,9 +38,9 @@ class RawFile(VolumeFile):
         self, path: Path, layout: Layout, *, complex: bool, threads: int | None = None, source: ScanSource | None = None
     ) -> None:
         source = source or ScanSource.of_file(path, layout)
+        scan = source.read()  # first, so that a file without raw data is not hashed
         with ThreadPoolExecutor(1) as pool:  # hashlib releases the GIL, so hashing overlaps with the calibration
             hashes = pool.map(content_hash, [[file] for file in source.files])
-            scan = source.read()
             self._reconstruction = Reconstruction(scan, threads)
             self._file_hashes = list(hashes)
         self._layout = layout
