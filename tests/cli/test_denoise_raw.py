@@ -42,7 +42,7 @@ def test_an_output_is_done_or_left_alone(raw, tmp_path):
 def test_a_refusal_leaves_nothing(tmp_path):
     np.save(tmp_path / "scan.npy", CASE.kspace * (np.random.default_rng(0).random((64, 48)) < 0.5))
     assert "scan.npy: undersampled" in run("denoise", tmp_path / "scan.npy", "-o", tmp_path / "out.nii", fails=True)
-    assert ".nii" in run("denoise", tmp_path / "scan.npy", "-o", tmp_path / "out.npy", fails=True)
+    assert "must end in .nii" in run("denoise", tmp_path / "scan.npy", "-o", tmp_path / "out.npy", fails=True)
     assert [path.name for path in tmp_path.iterdir()] == ["scan.npy"]
 
 

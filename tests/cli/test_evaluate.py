@@ -32,7 +32,7 @@ def test_what_cannot_be_scored_fails(raw, tmp_path):
     np.save(tmp_path / "single.npy", phantom(1).kspace)
     assert "single.npy: it has one coil" in run("evaluate", tmp_path / "single.npy", fails=True)
     assert "no volume 1" in run("evaluate", raw, "--volume", 1, fails=True)
-    assert "coil2coil: skipped" in run("evaluate", tmp_path, fails=True)
+    assert f"skipped {tmp_path / 'single.npy'}: it has one coil" in run("evaluate", tmp_path, fails=True)
 
 
 def test_a_noise_scan_that_was_set_aside_is_announced(tmp_path):

@@ -19,7 +19,7 @@ def distance(covariance, truth):
 def test_covariance_from_the_air(n_coils, snr):
     case = phantom(n_coils, 128, 128, snr)
     found = estimate(case.kspace)
-    assert "air" in found.source
+    assert found.source == "air beside the object"
     assert distance(found.covariance, case.covariance) < 0.05
 
 
@@ -29,10 +29,17 @@ def test_corners_damped_by_the_receiver_do_not_lower_it():
     assert distance(estimate(fft(case.images * damping)).covariance, case.covariance) < 0.05
 
 
+def test_scarce_air_beside_the_object_gives_way_to_any_air_at_the_null_spaces_level():
+    case = phantom(8, 64, 64, 20)
+    found = estimate(case.kspace)
+    assert found.source == "air, scaled to the null space"
+    assert distance(found.covariance, case.covariance) < 0.1
+
+
 def test_with_no_air_it_comes_from_the_null_space():
     case = phantom(8, snr=20, truth=0.5 + anatomy(128, 128))
     found = estimate(case.kspace)
-    assert "null space" in found.source
+    assert found.source == "the coils' null space"
     assert distance(found.covariance, case.covariance) < 0.08
 
 

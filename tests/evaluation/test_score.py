@@ -63,6 +63,8 @@ def test_a_perfect_denoiser_gets_a_finite_lower_bound():
     found = score(lambda stack: case.truth[None], calibrate(scan_of(case.kspace)))
     assert 12 < found.gain_db < 25
     assert found.gain_db_error > 1.5
+    assert found.at_least
+    assert not score(median, calibrate(scan_of(case.kspace))).at_least
 
 
 def test_nothing_to_score_and_a_broken_denoiser_are_errors():

@@ -70,7 +70,7 @@ def bipolar(count, n_coils):
 @pytest.mark.parametrize("count", [2, 3, 4])
 def test_bipolar_echoes_are_refused_and_once_stated_are_turned_round(tmp_path, count, n_coils):
     path = counted(tmp_path, bipolar(count, n_coils).reshape(n_coils, -1, 96))
-    with pytest.raises(InputError, match="`line_order`"):
+    with pytest.raises(InputError, match="out of order.*as from several echoes.*`line_order`"):
         Reconstruction(read_scan(path))
     line, echo = np.indices((96, count)).reshape(2, -1)
     for columns in (line, echo), (line, echo, (-1) ** echo):
@@ -111,8 +111,8 @@ def test_a_wrong_list_is_obeyed_with_a_warning(tmp_path):
 
 def test_real_scans_out_of_order_are_refused(data, tmp_path):
     for path in sorted((data / "raw_out_of_order").iterdir()):
-        assert "can train    no" in run("inspect", path)
-        run("denoise", path, "-o", tmp_path / "out.nii", fails=True)
+        assert "can train    no: the lines of k-space are out of order" in run("inspect", path)
+        assert "lines of k-space are out of order" in run("denoise", path, "-o", tmp_path / "out.nii", fails=True)
 
 
 BOX, BOTTLES = np.zeros((2, 64, 64))
