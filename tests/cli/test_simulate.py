@@ -72,9 +72,9 @@ def test_the_papers_noise_on_a_raw_scans_own_coils(tmp_path):
     ("options", "cause"),
     [
         (["--snr", "9:3"], "low to high"),
-        (["--snr", "high"], "number"),
-        (["--coils", 1], "--coils"),
-        (["absent.nii"], "absent"),
+        (["--snr", "high"], "--snr takes one positive number"),
+        (["--coils", 1], "--coils must be from 2"),
+        (["absent.nii"], "absent.nii: no such file"),
     ],
 )
 def test_a_mistake_writes_nothing(volume, tmp_path, options, cause):

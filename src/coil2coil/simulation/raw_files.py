@@ -83,6 +83,8 @@ def simulate(
             remedy = "choose another folder" if overwrite else "choose another folder, or add `overwrite=True`"
             raise InputError(f"{path} exists; {remedy}")
     for source in sources:  # a bad source stops the run before anything is written
+        if not data_file(source).exists():
+            raise InputError(f"{source}: no such file; check the path")
         _load(source, replace(settings, n_slices=1, brain=False), 2, np.random.default_rng(0), layout)
 
     rng = np.random.default_rng(settings.seed)
