@@ -81,7 +81,7 @@ def test_what_is_not_magnitude_mr_is_skipped_even_by_force(tmp_path, dataset, re
 )
 def test_other_magnitude_images_are_denoised(tmp_path, image_type):
     source = save(tmp_path / "in.dcm", classic(PLANE, ImageType=image_type, SeriesDescription="gre field map"))
-    assert "denoised" in denoise(source, tmp_path / "out.dcm").out
+    assert denoise(source, tmp_path / "out.dcm", "--json").summary["counts"]["denoised"] == 1
 
 
 @pytest.mark.parametrize("syntax", [uid.ExplicitVRLittleEndian, uid.ImplicitVRLittleEndian])

@@ -113,8 +113,9 @@ def test_the_header_or_the_values_give_away_the_rest(tmp_path):
     statistic.header.set_intent("z score")
     nib.save(statistic, tmp_path / "in/z.nii")
     reasons = denoise(tmp_path / "in", tmp_path / "out", "--json", code=3).reasons
-    for name, word in {"signed": "signed", "wrapped": "phase", "rgb": "colour", "z": "intent"}.items():
-        assert word in reasons[f"{name}.nii"]
+    kinds = {"signed": "a signed image", "wrapped": "a phase image", "rgb": "a colour image", "z": "intent code 5"}
+    for name, kind in kinds.items():
+        assert kind in reasons[f"{name}.nii"]
     assert not list(tmp_path.glob("out/*"))
 
 

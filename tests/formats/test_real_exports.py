@@ -69,7 +69,9 @@ def test_all_encodings_of_an_image_give_one_result(data, tmp_path, name, pattern
 
 @pytest.mark.parametrize("name", DICOM_FOLDERS)
 def test_every_private_attribute_is_kept(exported, name):
-    for paths in pairs(*exported(name)[:2]):
+    written = pairs(*exported(name)[:2])
+    assert written
+    for paths in written:
         before, after = (
             [x.value for x in read(path).iterall() if x.is_private and x.tag.element and x.VR != "SQ"] for path in paths
         )
