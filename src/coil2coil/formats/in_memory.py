@@ -173,6 +173,7 @@ def _unwrap(image: Any) -> _Unwrapped:
 
 
 def _from_nibabel(image: SpatialImage) -> _Unwrapped:
+    """Unwrap a nibabel image. Results keep its affine and header, and a NIfTI header gets the mark."""
     header, array = image.header, np.asarray(image.dataobj)
 
     def wrap(values: np.ndarray, mark: str) -> SpatialImage:
@@ -187,6 +188,7 @@ def _from_nibabel(image: SpatialImage) -> _Unwrapped:
 
 
 def _from_itk(image: Any) -> _Unwrapped:
+    """Unwrap a SimpleITK image, whose array has its axes reversed. Results keep its origin, spacing and direction."""
     import SimpleITK
 
     def wrap(values: np.ndarray, _: str) -> Any:
@@ -213,6 +215,7 @@ def _from_tensor(tensor: Any) -> _Unwrapped:
 
 
 def _from_torchio(image: Any) -> _Unwrapped:
+    """Unwrap a TorchIO image, whose tensor has its channels first. Results are copies of it with other data."""
     tensor = _from_tensor(image.data)
 
     def wrap(values: np.ndarray, mark: str) -> Any:

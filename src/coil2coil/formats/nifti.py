@@ -113,6 +113,7 @@ def open_series(path: Path, header: Nifti1Header) -> Iterator[Series]:
 
 
 def _series(stream: BinaryIO, header: Nifti1Header) -> Series:
+    """Make a series that reads its volumes from an open stream, a slice at a time to bound the memory."""
     stored = header.get_data_dtype()
     shape = volume_shape(header)[::-1]
 

@@ -224,6 +224,7 @@ class Provenance:
         return f"coil2coil {self.version} {self.model[:8]}"
 
     def __str__(self) -> str:
+        """Describe the settings in one line. Derived UIDs are hashed from this text, so its wording is fixed."""
         strength = np.format_float_positional(self.strength, trim="-")
         parts = [f"coil2coil {self.version}", f"model {self.model}", f"strength {strength}"]
         if self.separately:

@@ -105,12 +105,14 @@ def serve(bind: str, port: int, denoiser: Denoiser, max_bytes: float, stop: thre
     free_sessions = threading.BoundedSemaphore(MAX_SESSIONS)
 
     class Handler(socketserver.StreamRequestHandler):
+        """One client's connection. An error is sent to the client as a text message, before the closing one."""
+
         timeout = MAX_SILENCE_SECONDS
 
         def handle(self) -> None:
             with suppress(OSError):
                 try:
-                    self.converse()
+                    self.answer_session()
                 except (InputError, MemoryError) as error:
                     reason = str(error) or "there is not enough memory"
                     log.error("%s", reason)
@@ -121,7 +123,8 @@ def serve(bind: str, port: int, denoiser: Denoiser, max_bytes: float, stop: thre
                 while self.rfile.read1(DRAIN_CHUNK_BYTES):
                     pass
 
-        def converse(self) -> None:
+        def answer_session(self) -> None:
+            """Receive a whole session and send its denoised images, unless too many are under way already."""
             if not free_sessions.acquire(blocking=False):
                 raise InputError("the server is busy; try again later")
             try:

@@ -222,6 +222,7 @@ def _contrast(frame: FrameAttributes, frame_type: list[str]) -> Contrast:
 
 
 def _labels(frame: FrameAttributes) -> Labels:
+    """Read the attributes that can tell apart several slices at one position."""
     dataset = frame.dataset
     diffusion = frame.item("MRDiffusionSequence") or Dataset()
     gradients = diffusion.get("DiffusionGradientDirectionSequence") or [dataset]
@@ -238,6 +239,7 @@ def _labels(frame: FrameAttributes) -> Labels:
 
 
 def _timing(frame: FrameAttributes) -> Timing:
+    """Read the attributes that put slices in temporal order."""
     dataset = frame.dataset
     return Timing(
         cardiac_delay=frame.numbers("CardiacSynchronizationSequence", "NominalCardiacTriggerDelayTime"),

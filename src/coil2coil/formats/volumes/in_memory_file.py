@@ -55,6 +55,7 @@ class InMemoryFile(VolumeFile):
 
     @contextmanager
     def open(self) -> Iterator[Series]:
+        """Load all the voxels, and give them as a series."""
         with parsing(DAMAGED):
             array = self.load()
         series = arrays.to_series(array, None if self.affine is None else self.affine[:3, :3])
@@ -90,6 +91,7 @@ class WrittenAsNifti(InMemoryFile):
     """The repetition time that the output's header states."""
 
     def writer(self, path: Path, streams: Sequence[BinaryIO], form: Form) -> AbstractContextManager[Append]:
+        """Write a NIfTI file of float32, with the source's affine as both its qform and its sform."""
         header = Nifti1Header()
         header.set_data_shape(self.shape)
         header.set_qform(self.affine, "scanner")
