@@ -10,6 +10,7 @@ from coil2coil.errors import InputError
 from coil2coil.evaluation.repeats.finding import RepeatGroup, find_repeats
 from coil2coil.evaluation.repeats.trial import RepeatTrial, prepare_trials
 from coil2coil.evaluation.trials import ScanTrial
+from coil2coil.formats.stored_images import SkippedFile
 from coil2coil.raw.finding import find_scans
 from coil2coil.raw.layout import Layout
 from coil2coil.raw.reconstruction import Reconstruction
@@ -42,7 +43,7 @@ class Case:
 
 def find_cases(
     sources: Sequence[Any], layout: Layout, *, repeats: bool, mask: str | Path, volume: int, seed: int
-) -> tuple[list[Case], list[tuple[str, str]]]:
+) -> tuple[list[Case], list[SkippedFile]]:
     """Find the cases without reading them. Also return the name and the reason of whatever belongs to none."""
     if not repeats:
         scans = find_scans(sources, layout)

@@ -25,6 +25,7 @@ class Panel:
     white: float = 1
 
     def image(self) -> Image.Image:
+        """Draw the values in 8 bits: grey for real ones, and three cosines 120° apart for a phase."""
         if np.iscomplexobj(self.values):
             levels = 0.5 + 0.5 * np.cos(np.angle(self.values)[..., None] + 2 * np.pi / 3 * np.arange(3))
         else:

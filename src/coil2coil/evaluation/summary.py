@@ -103,6 +103,7 @@ def inspect_scan(scan: Scan) -> Inspection:
 
 
 def _inspect_probes(calibrator: Calibrator) -> list[InspectedSlice]:
+    """Reconstruct the probe slices that hold data, and calibrate them too if the scan can train."""
     probes = []
     for index in calibrator.scan.probes:
         raw = calibrator.read(0, index)
@@ -114,6 +115,7 @@ def _inspect_probes(calibrator: Calibrator) -> list[InspectedSlice]:
 
 
 def _images_for_snr(reconstruction: Reconstruction) -> Series:
+    """Give the whole reconstruction, or that of the probe slices alone if the scan is large."""
     scan = reconstruction.scan
     if prod(scan.shape) <= MAX_SAMPLES_RECONSTRUCTED:
         return reconstruction.series()

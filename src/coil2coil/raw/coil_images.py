@@ -237,6 +237,7 @@ def _find_dicom(instances: Mapping[Path, "Instance"]) -> Iterator[CoilImages]:
 
 
 def _read_dicom(files: Sequence[Path]) -> Scan:
+    """Read a series of per-coil magnitudes and their phases, with the channels in the natural order of their names."""
     from coil2coil.formats.dicom.phases import Phases
     from coil2coil.formats.dicom.series import DicomSeries
 
@@ -256,7 +257,7 @@ def _read_dicom(files: Sequence[Path]) -> Scan:
 
 
 def _channel(one: "Slice") -> str:
-    return str(one.labels[0])
+    return str(one.labels.coil)
 
 
 def _single_channels(labels: set[str]) -> set[str]:

@@ -8,7 +8,7 @@ from typing import Any
 
 from coil2coil.errors import InputError
 from coil2coil.formats.names import is_dicom, is_volume_file
-from coil2coil.formats.stored_images import SidecarFinder, files_below, read_headers
+from coil2coil.formats.stored_images import SidecarFinder, SkippedFile, files_below, read_headers
 from coil2coil.raw.coil_images import find_coil_images
 from coil2coil.raw.layout import Layout
 from coil2coil.raw.readers import data_file, is_raw
@@ -26,7 +26,7 @@ NO_PHASE = "its per-coil images lack their phase, which tells the noise from the
 @dataclass(frozen=True)
 class FoundScans:
     sources: list[ScanSource]
-    skipped: list[tuple[str, str]]  # the sets of per-coil images that cannot be used
+    skipped: list[SkippedFile]  # the sets of per-coil images that cannot be used
 
 
 def find_scans(sources: Iterable[Any], layout: Layout) -> FoundScans:
@@ -49,10 +49,9 @@ def find_scans(sources: Iterable[Any], layout: Layout) -> FoundScans:
         *(one.source for one in sets if one.has_phase),
         *(ScanSource.in_memory(scan, number) for number, scan in enumerate(sources) if isinstance(scan, Scan)),
     ]
-    skipped = [(one.source.name, NO_PHASE) for one in sets if not one.has_phase]
+    skipped = [SkippedFile(one.source.name, NO_PHASE) for one in sets if not one.has_phase]
     if found:
         return FoundScans(found, skipped)
     if skipped:
-        name, reason = skipped[0]
-        raise InputError(f"{name}: {reason}")
+        raise InputError(f"{skipped[0].name}: {skipped[0].reason}")
     raise InputError(ONLY_IMAGES if images else NONE_FOUND)

@@ -12,7 +12,7 @@ import numpy as np
 
 from coil2coil.errors import InputError
 from coil2coil.formats.in_memory import open_image
-from coil2coil.formats.stored_images import files_below, list_images
+from coil2coil.formats.stored_images import SkippedFile, files_below, list_images
 from coil2coil.identity import digest
 from coil2coil.raw.grid import scan_header
 from coil2coil.raw.layout import Layout
@@ -82,7 +82,7 @@ class RepeatGroup:
 @dataclass(frozen=True)
 class FoundRepeats:
     groups: list[RepeatGroup]
-    skipped: list[tuple[str, str]]  # the name and the reason of each image or raw file that is in no group
+    skipped: list[SkippedFile]  # the images and raw files that are in no group
 
 
 @dataclass(frozen=True)
@@ -111,7 +111,7 @@ def find_repeats(sources: Iterable[Any], layout: Layout | None = None) -> FoundR
             named = M4RAW_NAME.fullmatch(path.stem)
             contrasts += _contrasts_of_scan(ScanSource.of_file(path, layout), named[1] if named else "")
         except InputError as error:
-            skipped.append((shown(path), str(error)))
+            skipped.append(SkippedFile(shown(path), str(error)))
     for number, source in enumerate(sources):
         if isinstance(source, Scan):
             contrasts += _contrasts_of_scan(ScanSource.in_memory(source, number), "")
@@ -127,9 +127,9 @@ def find_repeats(sources: Iterable[Any], layout: Layout | None = None) -> FoundR
             lone[contrast.protocol] += contrast.candidates
     groups += [_group(candidates, protocol) for protocol, candidates in lone.items() if len(candidates) > 1]
     if not groups:
-        raise InputError(f"{skipped[0][0]}: {skipped[0][1]}" if skipped and not contrasts else NONE_FOUND)
+        raise InputError(f"{skipped[0].name}: {skipped[0].reason}" if skipped and not contrasts else NONE_FOUND)
     alone = [candidates[0].name for candidates in lone.values() if len(candidates) == 1]
-    skipped += [(name, "nothing else has its protocol and geometry") for name in alone]
+    skipped += [SkippedFile(name, "nothing else has its protocol and geometry") for name in alone]
     return FoundRepeats(groups, skipped)
 
 

@@ -46,6 +46,8 @@ def _npy_variable(path: Path) -> Variable:
 
 
 def _npz_variables(path: Path) -> dict[str, Variable]:
+    """List the arrays from their headers. One is decompressed, whole, only when it is first read."""
+
     @cache
     def inflated(member: str) -> np.ndarray:
         check_samples(variables[member.removesuffix(".npy")].complex_shape)

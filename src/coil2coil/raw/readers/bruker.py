@@ -27,6 +27,7 @@ _OTHER_TRAJECTORIES = {
 }
 """By a parameter that only such methods have."""
 _MM_PER_CM = 10
+_CENTRED_ECHO_PERCENT = 50
 
 
 @dataclass(frozen=True)
@@ -109,7 +110,7 @@ def _readouts(dataset: Any, stream: _Stream, n_axes: int) -> Readouts:
     slices, frame = np.divmod(parameter(dataset, "ACQ_obj_order", range(count("NI")))[place], per_slice)
     is_bipolar = parameter(dataset, "EchoAcqMode", "")[0] == "allEchoes"
     is_reversed = is_bipolar & (frame % n_echoes % 2 == 1)
-    before_echo = round(stream.n_samples * parameter(dataset, "PVM_EchoPosition", 50)[0] / 100)
+    before_echo = round(stream.n_samples * parameter(dataset, "PVM_EchoPosition", _CENTRED_ECHO_PERCENT)[0] / 100)
     return replace(
         Readouts.unlabelled((prod(loops), stream.n_coils, stream.n_samples), stream.load),
         line=lines[shot * per_shot + within_shot].astype(int),

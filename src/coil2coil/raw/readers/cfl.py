@@ -26,6 +26,7 @@ _UNDECIDED_RATIO = (0.8, 1.25)
 
 
 def read(path: Path, layout: Layout) -> Scan:
+    """Map the file into memory, and name its axes by BART's conventions unless the user has named them."""
     header = names.parts(path)[1]
     if not header.is_file():
         raise InputError("its .hdr file is missing; keep BART's two files together")

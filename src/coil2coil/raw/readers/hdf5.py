@@ -19,6 +19,7 @@ _SEARCHED_BYTES = 2**22
 
 
 def read(path: Path, layout: Layout) -> Scan:
+    """Read the file by its content. Stated axes or companion files make fastMRI's `kspace` a bare array."""
     if not h5py.is_hdf5(path):
         if mrd_stream.matches(path):
             return mrd_stream.read(path, layout)

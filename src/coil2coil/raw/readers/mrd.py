@@ -128,6 +128,7 @@ def from_readouts(
 
 
 def _read_group(path: Path, group: str) -> _Measurement:
+    """Read a group's XML and acquisition headers. The samples are read when they are asked for."""
     with h5py.File(path) as file:
         header = MrdHeader(file[group].get("xml"))
         data = file[group]["data"]

@@ -49,6 +49,7 @@ _PATIENT_FIELDS = rb'"t?Patients?(?:Name|ID|BirthDay)">\s*{\s*"([^"]*)"'
 _MAX_HEADER_BYTES = 2**22
 _VOLUME_COUNTERS = ("Ide", "Idd", "Idc", "Idb", "Ida", "Rep", "Set", "Phs", "Eco")
 _MIN_VB_HEADER_BYTES = 10000  # a VB file starts with its header's length, and a later one with a small number
+_PATIENT_NAME_IN_TABLE = slice(32, 96)  # bytes, in the first entry of the table of measurements
 _LENGTH_BITS = 25  # the higher bits of a readout's first word are flags
 _UNIT_QUATERNION_TOLERANCE = 1e-2
 _USUAL_READOUT_OVERSAMPLING = 2.0
@@ -85,7 +86,7 @@ def patient_fields(path: Path) -> list[bytes]:
     """Search the first measurement's header for the patient's identifiers. One file is of one patient."""
     with path.open("rb") as stream:
         start = stream.read(_MAX_HEADER_BYTES)
-    in_table = [start[32:96].partition(b"\0")[0]] if start[:4] == bytes(4) else []  # VD and later
+    in_table = [start[_PATIENT_NAME_IN_TABLE].partition(b"\0")[0]] if start[:4] == bytes(4) else []  # VD and later
     return in_table + re.findall(_PATIENT_FIELDS, start)
 
 
