@@ -6,6 +6,7 @@ from scans import fft, phantom, scan_of
 from coil2coil.coils.brain import brain_mask
 from coil2coil.errors import InputError
 from coil2coil.raw.calibration import calibrate
+from coil2coil.raw.scan import Geometry
 
 
 def dice(a, b):
@@ -34,10 +35,21 @@ def test_a_mask_file_limits_the_mask_and_must_fit(tmp_path):
     whole, part = (next(calibrate(scan_of(case.kspace), m)).mask for m in ("object", tmp_path / "left.nii.gz"))
     assert whole[:, 40:].any()
     assert np.array_equal(part, whole & (np.arange(80) < 40))
-    with pytest.raises(InputError, match="the mask is"):
+    with pytest.raises(InputError, match="the mask has another size"):
         next(calibrate(scan_of(phantom().kspace), tmp_path / "left.nii.gz"))
     with pytest.raises(InputError, match="object, brain or"):
         next(calibrate(scan_of(case.kspace), "brian"))
+
+
+def test_a_mask_on_another_grid_is_placed_by_its_position(tmp_path):
+    geometry = Geometry(voxel_size=(3, 2, 2), affine=np.diag([2.0, 2, 3, 1]))
+    scan = scan_of(phantom(4, 64, 80).kspace, geometry=geometry)
+    from_40_to_79_mm = np.eye(4)
+    from_40_to_79_mm[0, 3] = 40
+    nib.save(nib.Nifti1Image(np.ones((40, 128, 1), "u1"), from_40_to_79_mm), tmp_path / "strip.nii")
+    whole, part = (next(calibrate(scan, mask)).mask for mask in ("object", tmp_path / "strip.nii"))
+    assert part.any()
+    assert np.array_equal(part, whole & (np.arange(80) >= 20) & (np.arange(80) < 40))
 
 
 def test_the_brain_of_colin27(data):

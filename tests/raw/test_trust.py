@@ -70,7 +70,7 @@ def bipolar(count, n_coils):
 @pytest.mark.parametrize("count", [2, 3, 4])
 def test_bipolar_echoes_are_refused_and_once_stated_are_turned_round(tmp_path, count, n_coils):
     path = counted(tmp_path, bipolar(count, n_coils).reshape(n_coils, -1, 96))
-    with pytest.raises(InputError, match="out of order.*as from several echoes.*`line_order`"):
+    with pytest.raises(InputError, match=r"out of order.*as from several echoes.*`line_order`"):
         Reconstruction(read_scan(path))
     line, echo = np.indices((96, count)).reshape(2, -1)
     for columns in (line, echo), (line, echo, (-1) ** echo):

@@ -1,16 +1,18 @@
 """The NIfTI header of a scan's reconstruction, and reading images and masks that lie on its grid."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 from nibabel.nifti1 import Nifti1Header
-from scipy import ndimage
 
 from coil2coil.errors import InputError
-from coil2coil.formats.nifti import is_oriented, open_series, read_header
+from coil2coil.formats import mask_file, nifti
 from coil2coil.raw.readers import naming
 from coil2coil.raw.scan import Geometry, Scan
+from coil2coil.series.region import Region
+from coil2coil.series.series import Series, Volume
 
 
 def make_header(geometry: Geometry, shape: tuple[int, int, int, int], dtype: type = np.float32) -> Nifti1Header:
@@ -42,23 +44,35 @@ def scan_header(scan: Scan, dtype: type = np.float32) -> Nifti1Header:
 def read_first_volume(path: Path) -> tuple[np.ndarray, Nifti1Header]:
     """Read a NIfTI file's first volume as (x, y, z), with zeros for what is not finite, and its header."""
     with naming(path):
-        header = read_header(path)
-        with open_series(path, header) as series:
+        header = nifti.read_header(path)
+        with nifti.open_series(path, header) as series:
             return np.nan_to_num(series.read(0).T, posinf=0, neginf=0), header
 
 
-def read_mask(path: Path, scan: Scan) -> np.ndarray:
-    """Bool (n_slices, rows, cols): placed by position if both files give one, and else voxel for voxel."""
+def scan_series(scan: Scan, read: Callable[[int], np.ndarray]) -> Series:
+    """Make a series with the geometry of the scan's reconstruction, whose volumes come from `read`."""
+    header = scan_header(scan)
+    return Series(
+        shape=header.get_data_shape()[2::-1],
+        volumes=[Volume()] * scan.n_volumes,
+        read=read,
+        steps=nifti.voxel_steps(header) if scan.spacing else None,
+        origin=nifti.origin(header),
+        is_oriented=nifti.is_oriented(header),
+    )
+
+
+def read_mask_region(path: Path) -> Region:
+    """Read the file that the `mask` option of `evaluate` or `train` names."""
     if not path.is_file():
         raise InputError(f"`mask` is object, brain or a NIfTI file, and there is no file {path}")
-    values, header = read_first_volume(path)
-    mask, target = np.abs(values) > 0, scan_header(scan)
-    shape = target.get_data_shape()[:3]
-    if is_oriented(header) and is_oriented(target):
-        transform = np.linalg.pinv(header.get_best_affine()) @ target.get_best_affine()
-        mask = ndimage.affine_transform(mask, transform, output_shape=shape, order=0, mode="grid-constant")
-    elif mask.shape != shape:
-        raise InputError(f"the mask is {mask.shape} and the scan {shape}; draw it on the scan denoised at strength 0")
+    with naming(path):
+        return mask_file.read_mask(path)
+
+
+def read_mask(path: Path, scan: Scan) -> np.ndarray:
+    """Place a mask file on the scan as `denoise` would. Returns (n_slices, rows, cols) bool, oversampling included."""
+    placed = read_mask_region(path).on(scan_series(scan, read=lambda _: np.empty(0)))
     region = np.zeros((scan.n_slices, *scan.shape[-2:]), bool)
-    region[:, *scan.view] = scan.geometry.to_stack(mask)
+    region[:, *scan.view] = scan.geometry.to_stack(placed.T)
     return region

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from math import prod
 from threading import Lock
@@ -13,13 +13,12 @@ import numpy as np
 from coil2coil.coils.noise import NoiseEstimate
 from coil2coil.coils.partial_fourier import Band, find_recovery, measured_band
 from coil2coil.cores import single_threaded_blas, usable_cores
-from coil2coil.formats import nifti
 from coil2coil.raw.calibration import Calibrator, fallback_note
-from coil2coil.raw.grid import scan_header
+from coil2coil.raw.grid import scan_header, scan_series
 from coil2coil.raw.scan import Scan
 from coil2coil.raw.slice_reconstruction import SliceReconstruction
 from coil2coil.series.limits import KEPT_BYTES
-from coil2coil.series.series import Physics, Series, Volume
+from coil2coil.series.series import Physics, Series
 
 MAX_THREADS = 4
 """Each holds some twenty copies of one slice's coil images."""
@@ -69,10 +68,9 @@ class Reconstruction:
 
     def series(self, *, complex: bool = False) -> Series:
         """Return the magnitudes, or the `complex` images, on the grid of `scan_header` and in the data's own units."""
-        header = scan_header(self.scan)
-        shape = header.get_data_shape()[2::-1]
+        n_voxels = prod(scan_header(self.scan).get_data_shape()[:3])
 
-        @lru_cache(max(1, KEPT_BYTES // (BYTES_PER_VOXEL * prod(shape))))
+        @lru_cache(max(1, KEPT_BYTES // (BYTES_PER_VOXEL * n_voxels)))
         def physics(volume: int) -> Physics:
             maps = self.volume(volume, lambda one, _: {"g_factor": one.g_factor})
             noise_std = np.sqrt(maps["variance"] / 2).astype(np.float32)
@@ -82,16 +80,8 @@ class Reconstruction:
             image = physics(volume).image
             return image if complex else np.abs(image)
 
-        return Series(
-            shape=shape,
-            volumes=[Volume()] * self.scan.n_volumes,
-            read=read,
-            steps=nifti.voxel_steps(header) if self.scan.spacing else None,
-            is_complex=complex,
-            origin=nifti.origin(header),
-            is_oriented=nifti.is_oriented(header),
-            physics=physics if self.calibrator.knows_noise else None,
-        )
+        series = scan_series(self.scan, read)
+        return replace(series, is_complex=complex, physics=physics if self.calibrator.knows_noise else None)
 
     def volume(self, volume: int, extra_maps: ExtraMaps) -> dict[str, np.ndarray]:
         """Reconstruct one volume's "image", its complex noise "variance", and whatever `extra_maps` gives for a slice.

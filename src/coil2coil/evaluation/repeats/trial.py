@@ -14,10 +14,8 @@ from coil2coil.evaluation.repeats.finding import RepeatGroup
 from coil2coil.evaluation.repeats.matching import THRESHOLDS, MatchedRepeats, Mismatch, match_repeats
 from coil2coil.evaluation.repeats.score import RepeatScore, denoise_upright, noise_floor, score_repeats
 from coil2coil.formats.classify.values import finding_from_values
-from coil2coil.formats.names import is_volume_file
-from coil2coil.formats.stored_images import open_on_demand
+from coil2coil.raw.grid import read_mask_region
 from coil2coil.raw.mask_kind import MaskKind
-from coil2coil.series.region import Region
 from coil2coil.series.series import Series
 
 SHARED_NOISE_RATIO = 3.0
@@ -99,7 +97,4 @@ def _region(mask: str | Path, series: Series, stack: np.ndarray) -> np.ndarray |
         return True
     if mask == MaskKind.BRAIN:
         return brain_mask(np.nan_to_num(stack), series.slicing.voxel_size)
-    if not (Path(mask).is_file() and is_volume_file(Path(mask))):
-        raise InputError(f"`mask` is object, brain or a NIfTI file, and there is no such file {mask}")
-    drawn = open_on_demand(Path(mask))
-    return series.upright(Region(np.abs(np.nan_to_num(drawn.read(0))) > 0, drawn.affine).on(series))
+    return series.upright(read_mask_region(Path(mask)).on(series))
