@@ -34,8 +34,8 @@ def combine_coils(slice: CoilSlice) -> np.ndarray:
     optimal = unfolding.image / scale
     weight = _sum_of_squares_weight(unfolding)
     noise_floor = np.maximum(np.trace(slice.covariance).real - unfolding.variance, 0) / float(scale) ** 2
-    sum_of_squares = np.maximum(total_power(images) - noise_floor, 0)
-    energy = (1 - weight) * power(optimal) + weight * sum_of_squares
+    above_floor = np.maximum(total_power(images) - noise_floor, 0)
+    energy = (1 - weight) * power(optimal) + weight * above_floor
     phase = np.sign((1 - weight) * optimal + weight * inner(slice.maps, images))
     return (np.sqrt(energy) * phase * scale * nonzero(slice.images)).astype(np.complex64)
 
