@@ -13,7 +13,7 @@ COIL_METHODS = ("n2cl", "c2c")
 DECORRELATION = ("c2c", "c2c-dependent")
 SIGMAS = (0.5, 1.0, 1.5)
 UNSEEN = "T1"
-VARIANTS = {"published": {"fixed_weight": 2.0}, "optimal": {"optimal": True}}
+VARIANTS = {"published": {"fixed_weight": 2.0}, "optimal": {"combines_optimally": True}}
 """Attributes of a method that a run may change."""
 
 

@@ -9,7 +9,7 @@ from coil2coil.coils.fourier import power
 from coil2coil.coils.pairs import noise_moments, split_coils
 from coil2coil.coils.sense import inner
 from coil2coil.coils.white_noise import complex_noise
-from coil2coil.training.cached import CachedScan
+from coil2coil.training.data.cache_entry import CachedScan
 from coil2coil.training.examples import Example
 from coil2coil.training.methods import Method
 

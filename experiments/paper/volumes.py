@@ -22,7 +22,7 @@ from coil2coil.raw.fingerprint import truth_files
 from coil2coil.raw.readers import is_raw, read_scan
 from coil2coil.simulation.raw_files import Simulated, Simulation, simulate
 from coil2coil.training.cache import prepare
-from coil2coil.training.cached import CachedScan, read_entry, write_truth, write_volume
+from coil2coil.training.data.cache_entry import CachedScan, LabelImage, read_entry, write_label, write_volume
 from experiments.paper.corpus import Corpus, millimetre_image, save_nifti
 from experiments.paper.design import Noise
 
@@ -129,7 +129,7 @@ def _put_second(scan: CachedScan, made: Simulated, rng: np.random.Generator) -> 
     truth, indices = made.truth, range(scan.n_slices)
     plain = np.abs([inner(truth.maps[index], truth.noisy(index, made.covariance, rng)) for index in indices])
     errors = [(stack - np.abs(truth.images))[truth.tissue] for stack in (plain, np.stack([*map(scan.second, indices)]))]
-    write_truth(scan.folder, "second", plain)
+    write_label(scan.folder, LabelImage.SECOND, plain)
     return float(errors[0].var() / errors[1].var())
 
 

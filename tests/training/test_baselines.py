@@ -13,7 +13,6 @@ import coil2coil
 from coil2coil.coils.compressed_sensing import reconstruct, undersample
 from coil2coil.denoising.model import BUNDLED_MODEL, open_model
 from coil2coil.simulation.head_phantom import head_phantom
-from coil2coil.training import recipe as recipes
 from coil2coil.training import run as runs
 from coil2coil.training.batches import Batches
 from coil2coil.training.examples import Example
@@ -21,7 +20,10 @@ from coil2coil.training.export import export, load_network
 from coil2coil.training.loop import Course
 from coil2coil.training.methods import build_method
 from coil2coil.training.networks import build_network
+from coil2coil.training.networks.choices import NETWORK_CHOICES, NetworkChoice
+from coil2coil.training.options import TrainingOptions
 from coil2coil.training.split import Part
+from coil2coil.training.starting_point import starting_point
 
 BASELINES = ["n2cl", "n2n", "n2v", "n2self", "n2same", "n2n-cs", "ssdn"]
 method = partial(build_method, complex=False)
@@ -29,7 +31,7 @@ method = partial(build_method, complex=False)
 
 def hidden(name, images, step=0):
     images = images.astype(np.float32)
-    return method(name).hide(Example(images, images, np.ones_like(images)), step, np.random.default_rng(step))
+    return method(name).mask_pixels(Example(images, images, np.ones_like(images)), step, np.random.default_rng(step))
 
 
 def numbered(*shape):
@@ -81,8 +83,9 @@ def test_n2sames_weight_follows_the_noise_and_not_the_anatomy(deviation):
 
 @pytest.mark.parametrize(("network", "low", "high"), [("dncnn3-tiny", 1.05, 1.2), ("unet", 1.25, 1.6)])
 def test_only_the_unet_is_trained_on_far_more_noise_than_the_scan_has(network, low, high, prepared):
-    start, scan = recipes.starting_point(recipes.Recipe(network=network), has_neighbours=False), prepared[0]
-    suited, clean = method("c2c-null").suit(start.network), scan.clean(2)
+    start, scan = starting_point(TrainingOptions(network=network), has_neighbours=False), prepared[0]
+    suited, clean = method("c2c-null"), scan.clean(2)
+    suited.adapt_to(start.network)
     inputs = np.array([suited.example(scan, 2, np.random.default_rng(seed)).input[0] for seed in range(30)])
     own = np.abs(scan.slice(2).combined())
     assert low < (inputs - clean)[:, clean > 0.5].std() / (own - clean)[clean > 0.5].std() < high
@@ -171,9 +174,9 @@ def noisy_site(site, tmp_path_factory):
 @pytest.mark.parametrize("name", BASELINES)
 def test_each_baseline_learns_to_lower_the_true_error(name, noisy_site, cache, tmp_path, monkeypatch):
     network = "ssdn-small" if name == "ssdn" else "dncnn3-small"
-    kind, config = recipes.NETWORK_CHOICES[network]
-    tiny = {"width": 4, "levels": 1} if name == "ssdn" else {**config, "layers": 3, "features": 8}
-    monkeypatch.setitem(recipes.NETWORK_CHOICES, network, (kind, tiny))
+    choice = NETWORK_CHOICES[network]
+    tiny = {"width": 4, "levels": 1} if name == "ssdn" else {**choice.config, "layers": 3, "features": 8}
+    monkeypatch.setitem(NETWORK_CHOICES, network, NetworkChoice(choice.kind, tiny))
     monkeypatch.setattr(runs, "Course", partial(Course, validations=1))
     options = {"method": name, "network": network, "epochs": 3, "batch_size": 4, "learning_rate": 0.01}
     result = coil2coil.train(noisy_site, tmp_path / "m.onnx", cache=cache, **options)
@@ -190,9 +193,9 @@ def test_each_baseline_learns_to_lower_the_true_error(name, noisy_site, cache, t
 
 @pytest.mark.parametrize("name", ["n2self", "ssdn"])
 def test_the_papers_preset_takes_whole_slices(name, prepared):
-    recipe = recipes.Recipe(name, "paper", batch_size=1)
-    start = recipes.starting_point(recipe, has_neighbours=False)
-    batch = Batches([Part(prepared[0], (2,))], method(name), recipes.batching(recipe, start), 0)(0)
+    options = TrainingOptions(name, "paper", batch_size=1)
+    start = starting_point(options, has_neighbours=False)
+    batch = Batches([Part(prepared[0], (2,))], method(name), start.batching(options), 0)(0)
     with torch.no_grad():
         assert method(name).loss(start.network, {key: torch.tensor(a) for key, a in batch.arrays().items()}).isfinite()
     millions = sum(weight.numel() for weight in start.network.parameters()) / 1e6

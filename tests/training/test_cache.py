@@ -1,3 +1,4 @@
+import json
 import os
 import shutil
 import subprocess
@@ -14,7 +15,8 @@ from coil2coil.errors import InputError
 from coil2coil.raw import source
 from coil2coil.raw.calibration import calibrate
 from coil2coil.raw.readers import read_scan
-from coil2coil.training import cache, upkeep
+from coil2coil.training import cache
+from coil2coil.training.data import cache_entry, cache_eviction
 
 
 @pytest.fixture
@@ -112,9 +114,16 @@ def test_an_entry_of_an_earlier_format_is_made_again_under_its_name(site, tmp_pa
     (scan,) = cache.prepare([site / "fast.npy"], tmp_path / "cache").scans
     index = scan.folder / "index.json"
     current = index.read_text()
-    index.write_text(current.replace('"format": 4, ', ""))
+    index.write_text(json.dumps(json.loads(current) | {"format": cache_entry.FORMAT_VERSION - 1}))
     assert cache.prepare([site / "fast.npy"], tmp_path / "cache").scans == [scan]
     assert index.read_text() == current
+
+
+def test_every_array_is_a_numpy_file_that_describes_itself(site, tmp_path):
+    (scan,) = cache.prepare([site / "fast.npy"], tmp_path / "cache").scans
+    (path,) = set(scan.folder.iterdir()) - {scan.folder / "index.json"}
+    np.testing.assert_array_equal(np.load(path)["images"], scan.slice(0).images)
+    assert scan.slice(0).images.flags.aligned and not scan.slice(0).images.flags.writeable
 
 
 def test_the_cache_drops_what_is_old_then_what_was_used_longest_ago(site, tmp_path):
@@ -123,21 +132,21 @@ def test_the_cache_drops_what_is_old_then_what_was_used_longest_ago(site, tmp_pa
     old, early, late = (scan.folder for scan in cache.prepare([site], folder, workers=1).scans)
     for entry, days in (old, 31), (early, 2), (late, 1):
         os.utime(entry, (0, time.time() - days * 86400))
-    upkeep.trim(folder, 10)
-    sizes = upkeep.entries(folder)
+    cache_eviction.evict(folder, 10)
+    sizes = cache_eviction.entry_sizes(folder)
     assert list(sizes) == [late, early]
     cache.prepare([site / "fast.npy"], folder)
-    upkeep.trim(folder, 0.99 * sum(sizes.values()))
-    assert list(upkeep.entries(folder)) == [early]
+    cache_eviction.evict(folder, 0.99 * sum(sizes.values()))
+    assert list(cache_eviction.entry_sizes(folder)) == [early]
 
 
 def test_clearing_waits_for_a_run_and_spares_the_users_files(site):
     before = set(site.rglob("*"))
     (site / ("0" * 32)).mkdir()
-    with upkeep.in_use(site):
+    with cache_eviction.in_use(site):
         cache.prepare([site], site, workers=1)
         assert "is using" in run("cache", site, "--clear", fails=True)
-        upkeep.trim(site, 0)
+        cache_eviction.evict(site, 0)
         assert "holds the images of 2 scans" in run("cache", site)
     (site / f".{'a' * 32}.killed").mkdir()
     run("cache", site, "--clear")

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import coil2coil
-from coil2coil.training.cluster import Place, find_place
+from coil2coil.training.cluster import DistributedLaunch, find_distributed_launch
 
 SCRIPT = Path(__file__).with_name("two_ranks.py")
 LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo"} if sys.platform == "linux" else {}
@@ -23,11 +23,11 @@ def step(rank, n_tasks=2, n_nodes=1, nodes="n2"):
 
 @pytest.mark.parametrize(
     ("variables", "place"),
-    [(ALLOCATION, None), (step(0, 1), None), (step(2, 3, 2, "n[3-4]"), Place(2, 3, 1, "n3", 15710))],
+    [(ALLOCATION, None), (step(0, 1), None), (step(2, 3, 2, "n[3-4]"), DistributedLaunch(2, 3, 1, "n3", 15710))],
 )
 def test_only_the_step_says_who_takes_part(monkeypatch, variables, place):
     monkeypatch.setattr(os, "environ", variables)
-    assert find_place() == place
+    assert find_distributed_launch() == place
 
 
 def test_two_processes_share_the_work_and_resume_under_the_other_launcher(site, tmp_path):

@@ -12,7 +12,7 @@ import torch
 
 import coil2coil
 from coil2coil.denoising.model import BUNDLED_MODEL
-from coil2coil.training import recipe, run
+from coil2coil.training import run
 from coil2coil.training.export import export, load_network
 from coil2coil.training.networks import build_network
 
@@ -92,8 +92,7 @@ def test_a_run_resumes_after_the_bundled_model_has_changed(site, cache, tmp_path
         coil2coil.train(site, tmp_path / "m.onnx", progress=stop, **options)
     began_from = coil2coil.load_model().sha256[:12]
     (later := tmp_path / "later.onnx").write_bytes(export(build_network("unet", {"widths": [8, 8, 8]}), "scale", {}))
-    for module in (recipe, run):
-        monkeypatch.setattr(module, "BUNDLED_MODEL", later)
+    monkeypatch.setattr("coil2coil.training.options.BUNDLED_MODEL", later)
     teachers, with_replay = [], run.with_replay
     monkeypatch.setattr(run, "with_replay", lambda *args: teachers.append(args[1]) or with_replay(*args))
     result = coil2coil.train(site, tmp_path / "m.onnx", **options)

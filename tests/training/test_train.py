@@ -11,12 +11,14 @@ import coil2coil
 from coil2coil.denoising.model import BUNDLED_MODEL
 from coil2coil.denoising.stack import denoise_stack
 from coil2coil.errors import InputError
-from coil2coil.training import recipe as recipes
-from coil2coil.training import replay
+from coil2coil.training import optimisation, replay
 from coil2coil.training import run as runs
 from coil2coil.training.export import load_network
 from coil2coil.training.loop import Course
 from coil2coil.training.methods.c2c_null import C2CNull
+from coil2coil.training.networks.choices import NETWORK_CHOICES, NetworkChoice
+from coil2coil.training.options import TrainingOptions
+from coil2coil.training.starting_point import starting_point
 
 SMALL = {"widths": [8, 8, 8], "down_blocks": [1, 0, 0], "up_blocks": [1, 0]}
 
@@ -24,7 +26,7 @@ SMALL = {"widths": [8, 8, 8], "down_blocks": [1, 0, 0], "up_blocks": [1, 0]}
 @pytest.fixture
 def train(site, cache, tmp_path, monkeypatch):
     """Trains a U-Net small enough to learn something in seconds."""
-    monkeypatch.setitem(recipes.NETWORK_CHOICES, "unet", ("unet", SMALL))
+    monkeypatch.setitem(NETWORK_CHOICES, "unet", NetworkChoice("unet", SMALL))
     monkeypatch.setattr(runs, "Course", partial(Course, validations=2, checkpoint_seconds=0))
     return lambda name="m.onnx", **options: coil2coil.train(site, tmp_path / name, cache=cache, **options)
 
@@ -41,7 +43,7 @@ def test_training_from_scratch_lowers_the_true_error(train, prepared, method):
     assert error[clean > 0.3].std() < 0.9 * (noisy - clean)[clean > 0.3].std()
     assert result.gain_db > result.start_gain_db + 1
     assert sorted(path.name for path in result.model.parent.iterdir()) == ["m.loss.png", "m.onnx"]
-    assert method in run("inspect", result.model)
+    assert ["method:", method] in [line.split() for line in run("inspect", result.model).splitlines()]
 
 
 def test_a_complex_model_lowers_the_phase_error(train):
@@ -100,15 +102,17 @@ def test_fine_tuning_keeps_what_the_site_does_not_teach(train, monkeypatch):
 
 
 def test_the_papers_preset():
-    recipe = recipes.Recipe(preset="paper")
-    start = recipes.starting_point(recipe, has_neighbours=True)
-    assert (recipe.method_name, start.origin, start.normalisation) == ("c2c", "scratch", "standardise")
+    options = TrainingOptions(preset="paper")
+    start = starting_point(options, has_neighbours=True)
+    assert (options.method_name, start.origin, start.normalisation) == ("c2c", "scratch", "standardise")
     published = {"kernel": 5, "layers": 18, "features": 64, "batch_norm": True, "smooth_skip": False}
     assert start.network.config == {"neighbours": 0, "complex": False, **published}
     assert start.network.layers[2].weight.var().item() == pytest.approx(2 / (2 * 64 * 25), rel=0.05)  # Xavier
-    assert type(recipes.optimiser(recipe, start.network)) is torch.optim.Adam
-    assert [recipes.learning_rate(recipe, 10, step, 0) for step in (9, 25)] == pytest.approx([1e-4, 1e-4 * 0.87**2])
-    assert recipes.batching(recipe, start).batch_size == 8
+    assert type(optimisation.build_optimiser(options, start.network)) is torch.optim.Adam
+    assert [optimisation.learning_rate(options, 10, step, 0) for step in (9, 25)] == pytest.approx(
+        [1e-4, 1e-4 * 0.87**2]
+    )
+    assert (start.batching(options).batch_size, start.batching(options).patch) == (8, None)
 
 
 @pytest.mark.parametrize(
@@ -116,7 +120,7 @@ def test_the_papers_preset():
     [({}, BUNDLED_MODEL), ({"method": "c2c"}, None), ({"start": "scratch"}, None), ({"network": "dncnn3"}, None)],
 )
 def test_only_the_default_method_starts_from_the_bundled_model(choices, start):
-    assert recipes.Recipe(**choices).start_file == start
+    assert TrainingOptions(**choices).start_file == start
 
 
 @pytest.mark.parametrize(

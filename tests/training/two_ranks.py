@@ -36,11 +36,11 @@ def watched_fit(fabric, network, optimiser, plan, progress):
     return state
 
 
-def watched_build(job, *rest, build=caches._build):
+def watched_build(job, *rest, build=caches._build_entry):
     with Path(folder, "prepared.txt").open("a") as log:
-        log.write(f"{job.entry.files[0].name}\n")
+        log.write(f"{job.source.files[0].name}\n")
     build(job, *rest)
 
 
-run.fit, caches._build = watched_fit, watched_build
+run.fit, caches._build_entry = watched_fit, watched_build
 coil2coil.train(site, Path(folder, "m.onnx"), start="scratch", epochs=1, batch_size=10, cache=cache, device="cpu")

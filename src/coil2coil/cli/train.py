@@ -1,4 +1,4 @@
-"""`coil2coil train`."""
+"""The `coil2coil train` command."""
 
 import logging
 from pathlib import Path
@@ -9,6 +9,7 @@ from typer import Argument, Option
 from coil2coil.cli.raw_options import Mask, with_layout_options
 from coil2coil.cli.wording import respell
 from coil2coil.raw.layout import Layout
+from coil2coil.training import defaults
 
 
 @with_layout_options
@@ -21,13 +22,15 @@ def train(
     repeats: Annotated[
         bool, Option("--repeats", help="Learn from scans that were acquired twice or more. Needs no raw data.")
     ] = False,
-    minutes: Annotated[float | None, Option(help="Time to train for, after preparation.  [default: 10]")] = None,
+    minutes: Annotated[
+        float | None, Option(help=f"Time to train for, after preparation.  [default: {defaults.MINUTES}]")
+    ] = None,
     epochs: Annotated[int | None, Option(help="Passes over the data. With --minutes, the first limit ends it.")] = None,
     method: Annotated[
         str | None,
         Option(
             help="c2c-null, the paper's c2c, or a baseline: n2cl, n2n, n2v, n2self, n2same, n2n-cs, ssdn.  "
-            "[default: c2c-null]"
+            f"[default: {defaults.METHOD}]"
         ),
     ] = None,
     start: Annotated[
@@ -44,22 +47,27 @@ def train(
     ] = None,
     preset: Annotated[str | None, Option(metavar="paper", help="The paper's network and training settings.")] = None,
     complex: Annotated[bool, Option("--complex", help="Learn magnitude and phase together.")] = False,
-    mask: Mask = "object",
-    seed: Annotated[int, Option(help="Seed for the weights, the split and the pairs.")] = 0,
+    mask: Mask = defaults.MASK,
+    seed: Annotated[int, Option(help="Seed for the weights, the split and the pairs.")] = defaults.SEED,
     learning_rate: Annotated[float | None, Option(help="The highest learning rate.")] = None,
-    batch_size: Annotated[int, Option(help="Examples per step and process.")] = 8,
-    device: Annotated[str, Option(metavar="auto|cpu|cuda", help="auto takes a GPU where there is one.")] = "auto",
+    batch_size: Annotated[int, Option(help="Examples per step and process.")] = defaults.BATCH_SIZE,
+    device: Annotated[
+        str, Option(metavar="auto|cpu|cuda", help="auto takes a GPU where there is one.")
+    ] = defaults.DEVICE,
     cache: Annotated[
-        Path | None, Option(help="Folder for prepared scans.  [default: coil2coil-cache beside the model]")
+        Path | None, Option(help=f"Folder for prepared scans.  [default: {defaults.CACHE_NAME} beside the model]")
     ] = None,
-    cache_gb: Annotated[float, Option(help="How much of the cache is kept after the run; 0 keeps nothing.")] = 10,
+    cache_gb: Annotated[
+        float, Option(help="How much of the cache is kept after the run; 0 keeps nothing.")
+    ] = defaults.CACHE_GB,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace an existing model file.")] = False,
     *,
     layout: Layout,
 ) -> None:
     """Learn a denoiser from multi-coil data or from repeats. The same command resumes a killed run."""
     from coil2coil.cli.progress import progress_bar
-    from coil2coil.training import api, upkeep
+    from coil2coil.training import api
+    from coil2coil.training.data import cache_eviction
 
     logging.getLogger("coil2coil").addFilter(respell)
     with progress_bar() as progress:
@@ -94,6 +102,6 @@ def train(
     if result.kept_start:
         print("Training did not beat the starting model, so its weights were kept.")
     print(f"Wrote {result.model} and {result.plot}")
-    folder = cache or output.parent / upkeep.DEFAULT_NAME
-    if kept := sum(upkeep.entries(folder).values()):
+    folder = defaults.cache_folder(cache, output)
+    if kept := sum(cache_eviction.entry_sizes(folder).values()):
         print(f"{folder} keeps {kept:.2f} GB of the scans' images; coil2coil cache FOLDER --clear removes them.")

@@ -1,4 +1,4 @@
-"""Training from Python. Importing this needs no PyTorch; calling it does."""
+"""The `train` function. Importing this module needs no PyTorch; calling the function does."""
 
 import logging
 from collections.abc import Callable
@@ -10,11 +10,14 @@ from typing import TYPE_CHECKING, Any
 from coil2coil.errors import InputError
 from coil2coil.raw.layout import Layout
 from coil2coil.raw.source import as_list
-from coil2coil.training import upkeep
-from coil2coil.training.cache import Prepared, Team, prepare
+from coil2coil.training import defaults
+from coil2coil.training.cache import PreparedScans, ProcessGroup, prepare
+from coil2coil.training.data import cache_eviction
 
 if TYPE_CHECKING:
     from coil2coil.training.run import TrainingResult
+
+TRAINING_PACKAGES = ("torch", "lightning_fabric", "matplotlib", "onnx", "safetensors")
 
 log = logging.getLogger("coil2coil")
 
@@ -31,80 +34,118 @@ def train(
     complex: bool = False,
     minutes: float | None = None,
     epochs: int | None = None,
-    seed: int = 0,
+    seed: int = defaults.SEED,
     learning_rate: float | None = None,
-    batch_size: int = 8,
-    device: str = "auto",
-    mask: Path | str = "object",
+    batch_size: int = defaults.BATCH_SIZE,
+    device: str = defaults.DEVICE,
+    mask: Path | str = defaults.MASK,
     layout: Layout | None = None,
     cache: Path | str | None = None,
-    cache_gb: float = upkeep.DEFAULT_GB,
+    cache_gb: float = defaults.CACHE_GB,
     overwrite: bool = False,
     progress: Callable[[str, float], None] | None = None,
 ) -> "TrainingResult":
-    """Train a denoiser, and write it to the ONNX file `output`.
+    """Train a denoiser on multi-coil data or on repeated scans, and write it to an ONNX file.
 
-    `raw` is a file, a folder or a `Scan`, or a list of those. They hold multi-coil data or, with `repeats`, scans that
-    were acquired twice or more; those may also be images of any kind that `denoise` takes but Datasets.
+    The same call resumes a run that was killed. Skipped files, and what was inferred about bare arrays, are logged as
+    warnings.
 
-    The options are those of `coil2coil train`; `start` is the model to start from. `progress` is called with a line
-    about what is going on and the share of that which is done. Skipped files, and what was inferred about bare arrays,
-    are logged as warnings. The same call resumes a run that was killed.
+    Args:
+        raw: A file, a folder or a `Scan`, or a list of those. With `repeats` they may also be images of any kind that
+            `denoise` takes, except pydicom Datasets.
+        output: The model file to write, ending in `.onnx`.
+        repeats: Learn from scans that were acquired twice or more, and not from the coils.
+        method: "c2c-null" (the default), the paper's "c2c", or the name of a baseline.
+        start: A model file to fine-tune, or "scratch". By default "c2c-null" and `repeats` fine-tune the bundled
+            model, and all else starts from scratch.
+        network: The name of a network to train from scratch, such as "unet" or "dncnn5".
+        preset: "paper" takes the paper's method, network and training settings.
+        complex: Learn magnitude and phase together. The model then takes only raw data and complex images.
+        minutes: The time to train for, not counting preparation. Without this and `epochs`, it is ten minutes, or
+            100 epochs with the paper's preset.
+        epochs: The number of passes over the data. With `minutes`, the first limit to be reached ends the run.
+        seed: The seed for the weights, the held-out data and the training pairs.
+        learning_rate: The highest learning rate, if not the usual one for this kind of run.
+        batch_size: The number of examples in each step of each process.
+        device: "cpu", "cuda", or "auto" for a GPU where there is one.
+        mask: The voxels that count: "object", "brain" or a NIfTI file.
+        layout: How to read raw data whose files do not say it themselves.
+        cache: The folder for prepared scans. By default it is `coil2coil-cache` beside the model.
+        cache_gb: How many gigabytes of the cache are kept after the run. With 0, nothing is.
+        overwrite: Replace an existing model file.
+        progress: Is called with a line about what is going on, and the share of that which is done.
+
+    Returns:
+        The files that were written, and the model's gain on held-out data.
+
+    Raises:
+        InputError: If the data or an option cannot be used, or the `train` extra is not installed.
     """
-    if not all(map(find_spec, ("torch", "lightning_fabric", "matplotlib", "onnx", "safetensors"))):
+    if not all(map(find_spec, TRAINING_PACKAGES)):
         raise InputError('training needs the train extra; in the coil2coil folder, run: pip install ".[train]"')
-    from coil2coil.training.recipe import REPEATS_METHOD, Recipe
+    from coil2coil.training.options import REPEATS_METHOD, TrainingOptions
     from coil2coil.training.run import run
 
     if repeats and (method not in (None, REPEATS_METHOD) or preset or complex):
         raise InputError(
             "`repeats=True` is a method of its own, for magnitudes; leave out `method`, `preset` and `complex`"
         )
-    method = REPEATS_METHOD if repeats else method
-    sources, output = as_list(raw), Path(output)
-    folder = Path(cache) if cache else output.parent / upkeep.DEFAULT_NAME
-    say = progress or (lambda *_: None)
-
-    recipe = Recipe(method, preset, network, start, complex, seed, learning_rate, batch_size)
+    options = TrainingOptions(
+        method=REPEATS_METHOD if repeats else method,
+        preset=preset,
+        network=network,
+        start=start,
+        complex=complex,
+        seed=seed,
+        learning_rate=learning_rate,
+        batch_size=batch_size,
+    )
     if not cache_gb >= 0:
         raise InputError("`cache_gb` must be 0 or more")
+    sources = as_list(raw)
+    output = Path(output)
+    folder = defaults.cache_folder(cache, output)
+    report = progress or (lambda *_: None)
 
-    def remove_if_empty(folders: list[Path]) -> None:
-        with suppress(OSError):
-            for path in folders:
-                path.rmdir()
-
-    def prepare_scans(team: Team) -> Prepared:
-        leaving.callback(remove_if_empty, [path for path in (folder, *folder.parents) if not path.exists()])
-        if team.rank == 0:
-            leaving.enter_context(upkeep.in_use(folder))
+    def prepare_scans(group: ProcessGroup) -> PreparedScans:
+        new_folders = [path for path in (folder, *folder.parents) if not path.exists()]
+        cleanup.callback(_remove_if_empty, new_folders)
+        if group.rank == 0:
+            cleanup.enter_context(cache_eviction.in_use(folder))
         prepared = prepare(
             sources,
             folder,
-            repeats=method == REPEATS_METHOD,
+            repeats=options.method == REPEATS_METHOD,
             mask=mask,
             layout=layout,
-            team=team,
-            progress=lambda n, of: say("preparing", n / of),
+            group=group,
+            progress=lambda n_done, n_all: report("preparing", n_done / n_all),
         )
-        if team.rank == 0:
-            for name, note in prepared.notes:
-                log.warning("%s: %s", name, note)
-            for name, reason in prepared.skipped:
-                log.warning("skipped %s: %s", name, reason)
+        if group.rank == 0:
+            for note in prepared.notes:
+                log.warning("%s: %s", note.name, note.text)
+            for skipped in prepared.skipped:
+                log.warning("skipped %s: %s", skipped.name, skipped.text)
         return prepared
 
-    with ExitStack() as leaving:
+    with ExitStack() as cleanup:
         result = run(
             prepare_scans,
             output,
-            recipe,
+            options,
             minutes=minutes,
             epochs=epochs,
             device=device,
             overwrite=overwrite,
-            progress=say,
+            progress=report,
         )
     if result.is_first_process:
-        upkeep.trim(folder, cache_gb)
+        cache_eviction.evict(folder, cache_gb)
     return result
+
+
+def _remove_if_empty(folders: list[Path]) -> None:
+    """Remove nested folders, the innermost first, as far as they are empty."""
+    with suppress(OSError):
+        for path in folders:
+            path.rmdir()

@@ -1,97 +1,159 @@
-"""Streaming batches from prepared scans."""
+"""Streaming batches of training examples from prepared scans."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from enum import IntEnum
 from functools import lru_cache
 
 import numpy as np
 
 from coil2coil.denoising.neighbours import reach, with_neighbours
 from coil2coil.denoising.normalisation import offset_and_scale
-from coil2coil.training.cached import CachedScan
+from coil2coil.training.data.cache_entry import CachedScan
 from coil2coil.training.examples import Example, crop, pad, stack
 from coil2coil.training.methods import Method
 from coil2coil.training.split import Part
 
-PATCH, PATCHES_PER_SLICE = 64, 16
-POOL = 12
-"""Runs of slices held in memory, which a batch of patches is mixed from."""
-RUN = 6
-"""Slices that are paired together where they serve as each other's neighbours."""
+PATCH = 64
+"""The side of a training patch, in pixels."""
+PATCHES_PER_SLICE = 16
+"""The number of patches that an epoch takes from each slice, on average."""
+SLAB_SLICES = 6
+"""The number of consecutive slices that are paired at one time, where they serve as each other's neighbours."""
+POOLED_SLABS = 12
+"""The number of slabs that a batch of patches is mixed from."""
+
+
+class _Stream(IntEnum):
+    """The independent streams of random numbers that follow from a run's seed."""
+
+    ORDER = 0
+    PATCHES = 1
+    PAIRS = 2
 
 
 @dataclass(frozen=True)
 class Batching:
+    """The form of a batch.
+
+    Attributes:
+        batch_size: The number of examples.
+        patch: The side of each in pixels, or None for whole slices.
+        neighbours: The number of slices on each side that the input holds.
+        normalisation: How intensities are scaled: "scale" or "standardise".
+        size_multiple: Whole slices are padded to a multiple of this.
+    """
+
     batch_size: int
     patch: int | None
-    """None takes whole slices."""
     neighbours: int
     normalisation: str
     size_multiple: int = 1
-    """Whole slices are padded to a multiple of this."""
+
+
+@dataclass(frozen=True)
+class _Intensities:
+    """The normalisation of a scan's all-coil image, and the mean magnitude of each of its slices."""
+
+    offset: float
+    scale: float
+    slice_means: np.ndarray
 
 
 class Batches:
-    """Batches as a function of the step, so that a run can resume. Each epoch pairs every slice anew, in a new order.
+    """The batches of a run, as a function of the step alone, so that a run can resume.
 
-    The processes of one run take turns at the slices.
+    The scans are cut into slabs of consecutive slices. Each epoch goes through them in a new order, and draws new
+    training pairs. Making a slab's pairs is slow, so several patches are cut from each, and they are mixed with those
+    of the next few slabs. The processes of one run take turns at the slabs.
+
+    Attributes:
+        steps_per_epoch: The number of steps in which all the processes together go through the data once.
     """
 
     def __init__(
         self, parts: Sequence[Part], method: Method, batching: Batching, seed: int, rank: int = 0, n_ranks: int = 1
     ) -> None:
-        self.method, self.batching, self.seed, self.rank, self.n_ranks = method, batching, seed, rank, n_ranks
-        self.runs = []
-        for part in parts:
-            length = RUN if batching.patch and reach(part.scan.voxel_size, batching.neighbours) else 1
-            self.runs += [
-                replace(part, indices=part.indices[i : i + length]) for i in range(0, len(part.indices), length)
-            ]
+        self._method = method
+        self._batching = batching
+        self._seed = seed
+        self._rank = rank
+        self._n_ranks = n_ranks
+        self._slabs = [slab for part in parts for slab in self._cut_into_slabs(part)]
         n_slices = sum(len(part.indices) for part in parts)
-        self.uses = PATCHES_PER_SLICE * n_slices // len(self.runs) if batching.patch else 1
-        self.pool = POOL if batching.patch else 1
-        self.steps_per_epoch = math.ceil(len(self.runs) * self.uses / (batching.batch_size * n_ranks))
-        self._draw = lru_cache(2 * self.pool)(self._pair_run)
-        self._order = lru_cache(2)(lambda epoch: np.random.default_rng([seed, 0, epoch]).permutation(len(self.runs)))
-        self._levels = lru_cache(None)(self._measure_levels)
+        self._examples_per_slab = PATCHES_PER_SLICE * n_slices // len(self._slabs) if batching.patch else 1
+        self._pool_size = POOLED_SLABS if batching.patch else 1
+        n_examples = len(self._slabs) * self._examples_per_slab
+        self.steps_per_epoch = math.ceil(n_examples / (batching.batch_size * n_ranks))
+        self._paired_slab = lru_cache(2 * self._pool_size)(self._pair_slab)
+        self._slab_order = lru_cache(2)(self._shuffle_slabs)
+        self._intensities = lru_cache(None)(self._measure_intensities)
 
     def __call__(self, step: int) -> Example:
-        rng = np.random.default_rng([self.seed, 1, self.rank, step])
+        """Return this process's batch for a step, with arrays of (batch_size, channels, rows, columns)."""
+        batching = self._batching
+        rng = np.random.default_rng([self._seed, _Stream.PATCHES, self._rank, step])
         examples = []
-        for count in range(step * self.batching.batch_size, (step + 1) * self.batching.batch_size):
-            slices = self._draw((count // self.uses + int(rng.integers(self.pool))) * self.n_ranks + self.rank)
+        for example_number in range(step * batching.batch_size, (step + 1) * batching.batch_size):
+            own_slab_number = example_number // self._examples_per_slab + int(rng.integers(self._pool_size))
+            slices = self._paired_slab(own_slab_number * self._n_ranks + self._rank)
             example = slices[rng.integers(len(slices))]
-            whole = [n + -n % self.batching.size_multiple for n in example.input.shape[1:]]
-            examples.append(crop(example, self.batching.patch, rng) if self.batching.patch else pad(example, whole))
-        return self.method.hide(stack(examples), step, rng)
+            if batching.patch:
+                examples.append(crop(example, batching.patch, rng))
+            else:
+                examples.append(pad(example, [n + -n % batching.size_multiple for n in example.input.shape[1:]]))
+        return self._method.mask_pixels(stack(examples), step, rng)
 
-    def _pair_run(self, number: int) -> list[Example]:
-        epoch, place = divmod(number, len(self.runs))
-        part = self.runs[self._order(epoch)[place]]
-        scan, neighbours = part.scan, self.batching.neighbours
-        near = reach(scan.voxel_size, neighbours)
-        span = range(max(0, part.indices[0] - near), min(scan.n_slices, part.indices[-1] + near + 1))
-        # One seed for the run: its slices share the split of the coils, or the direction in the null space.
-        paired = [self.method.example(scan, index, np.random.default_rng([self.seed, 2, number])) for index in span]
-        inputs = np.stack([example.input for example in paired])
-        offset, scale = self._normalisation(scan, inputs, span)
+    def _cut_into_slabs(self, part: Part) -> list[Part]:
+        has_neighbours = self._batching.patch and reach(part.scan.voxel_size, self._batching.neighbours)
+        length = SLAB_SLICES if has_neighbours else 1
+        firsts = range(0, len(part.indices), length)
+        return [replace(part, indices=part.indices[first : first + length]) for first in firsts]
+
+    def _shuffle_slabs(self, epoch: int) -> np.ndarray:
+        return np.random.default_rng([self._seed, _Stream.ORDER, epoch]).permutation(len(self._slabs))
+
+    def _pair_slab(self, number: int) -> list[Example]:
+        """Return the normalised example of each slice of a slab. Slabs are numbered through all the epochs.
+
+        The input becomes (y − offset) / scale. The gain g multiplies the image with its offset put back, so the label
+        becomes (label − g·offset) / scale, which leaves the error g·f(y) − label as it was, up to the scale.
+        """
+        epoch, position = divmod(number, len(self._slabs))
+        slab = self._slabs[self._slab_order(epoch)[position]]
+        scan = slab.scan
+        neighbours = self._batching.neighbours
+        n_related = reach(scan.voxel_size, neighbours)
+        span = range(max(0, slab.indices[0] - n_related), min(scan.n_slices, slab.indices[-1] + n_related + 1))
+        # With one seed, the slab's slices share the split of the coils, or the direction in the null space.
+        seed = [self._seed, _Stream.PAIRS, number]
+        pairs = [self._method.example(scan, index, np.random.default_rng(seed)) for index in span]
+        inputs = np.stack([pair.input for pair in pairs])
+        offset, scale = self._offset_and_scale(scan, inputs, span)
         examples = []
-        for index in part.indices:
-            example = paired[index - span.start]
-            window = np.concatenate(with_neighbours(inputs, index - span.start, neighbours, near))
-            gain = np.ones_like(example.label[:1]) if example.gain is None else example.gain
-            # Sensitivities multiply the image with its mean put back, so the label gives up the mean's share.
-            label = (example.label - gain * offset) / scale
-            examples.append(Example((window - offset) / scale, label, example.weight * part.columns, gain))
+        for index in slab.indices:
+            pair = pairs[index - span.start]
+            window = np.concatenate(with_neighbours(inputs, index - span.start, neighbours, n_related))
+            gain = np.ones_like(pair.label[:1]) if pair.gain is None else pair.gain
+            label = (pair.label - gain * offset) / scale
+            examples.append(Example((window - offset) / scale, label, pair.weight * slab.columns, gain))
         return examples
 
-    def _normalisation(self, scan: CachedScan, inputs: np.ndarray, span: range) -> tuple[float, float]:
-        """The whole scan's offset and scale, for inputs that may come from some of its coils only."""
-        offset, scale, means = self._levels(scan)
-        share = float(np.linalg.norm(inputs.astype(float), axis=1).mean() / means[span.start : span.stop].mean())
-        return offset * share, scale * share
+    def _offset_and_scale(self, scan: CachedScan, inputs: np.ndarray, span: range) -> tuple[float, float]:
+        """Return the whole scan's normalisation, lowered by as much as these inputs are darker than its image.
 
-    def _measure_levels(self, scan: CachedScan) -> tuple[float, float, np.ndarray]:
+        They are darker if they come from only some of the coils.
+
+        Args:
+            inputs: Those of the slices in `span`, (n_slices, n_components, rows, columns).
+        """
+        intensities = self._intensities(scan)
+        mean_input = np.linalg.norm(inputs.astype(float), axis=1).mean()
+        ratio = float(mean_input / intensities.slice_means[span.start : span.stop].mean())
+        return intensities.offset * ratio, intensities.scale * ratio
+
+    def _measure_intensities(self, scan: CachedScan) -> _Intensities:
         images = [np.abs(coils.combined()) for coils in scan]
-        return *offset_and_scale(images, self.batching.normalisation), np.mean(images, axis=(1, 2), dtype=float)
+        offset, scale = offset_and_scale(images, self._batching.normalisation)
+        return _Intensities(offset, scale, np.mean(images, axis=(1, 2), dtype=float))

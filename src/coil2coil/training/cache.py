@@ -1,4 +1,4 @@
-"""Preparing scans for training: once, in parallel, into a folder from which training streams."""
+"""Preparing scans for training: once, in parallel, into a cache from which training streams."""
 
 import os
 import shutil
@@ -16,48 +16,83 @@ from coil2coil.files import atomic_write
 from coil2coil.identity import digest
 from coil2coil.raw.fingerprint import content_hash
 from coil2coil.raw.layout import Layout
-from coil2coil.training.cached import CachedScan, is_current, read_entry
-from coil2coil.training.entries import EntrySource, coil_entries, repeat_entries
+from coil2coil.training import defaults
+from coil2coil.training.data.cache_entry import CachedScan, is_current, read_entry
+from coil2coil.training.data.cache_eviction import STAMPS_NAME, create_cache
+from coil2coil.training.data.cache_sources import EntrySource, Remark, find_coil_sources, find_repeat_sources
 
-_MOST_WORKERS = 16  # unless told: each holds a scan in memory
+MAX_DEFAULT_WORKERS = 16
+"""Each worker holds a scan in memory, so no more than this many are started unless the caller asks."""
+STAMP_NAME_LENGTH = 32
 
 
 @dataclass(frozen=True)
-class Prepared:
+class PreparedScans:
+    """The outcome of `prepare`.
+
+    Attributes:
+        scans: The volumes that can be trained on.
+        skipped: The scans that cannot, each with the reason.
+        notes: What was inferred or set aside in the files that were prepared just now.
+    """
+
     scans: list[CachedScan]
-    skipped: list[tuple[str, str]]  # each scan's name with the reason
-    notes: list[tuple[str, str]]  # what was inferred or set aside in the files that were prepared just now
+    skipped: list[Remark]
+    notes: list[Remark]
 
 
 @dataclass(frozen=True)
-class Team:
-    """The processes of one run, which share the files out."""
+class ProcessGroup:
+    """The processes of one distributed run, which share out the files. By default it is one process alone.
+
+    Attributes:
+        rank: This process's number.
+        size: The number of processes.
+        gather: Takes this process's value, and returns that of every process.
+    """
 
     rank: int = 0
     size: int = 1
     gather: Callable[[Any], list[Any]] = lambda own: [own]
-    """What each of them gave."""
 
 
-ALONE = Team()
+SINGLE_PROCESS = ProcessGroup()
 
 
 @dataclass(frozen=True)
 class _Job:
-    entry: EntrySource
+    """The making of one entry. `number` is its place among all the sources."""
+
+    number: int
+    source: EntrySource
     cache_dir: Path
 
     def stamp(self) -> Path:
-        """A file that names the entry, and whose own name changes with the inputs, so that they need not be read."""
-        states = [
-            (s.st_dev, s.st_ino, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for s in map(Path.stat, self.entry.files)
-        ]
-        return self.cache_dir / "stamps" / digest(settings=self.entry.settings, files=states)[:32]
+        """Return the file that names this source's entry.
 
-    def known(self) -> Path | None:
+        Its own name is a hash of the inputs' sizes, times and inodes, so an unchanged input need not be read again.
+        """
+        states = [
+            (state.st_dev, state.st_ino, state.st_size, state.st_mtime_ns, state.st_ctime_ns)
+            for state in map(Path.stat, self.source.files)
+        ]
+        return self.cache_dir / STAMPS_NAME / digest(settings=self.source.settings, files=states)[:STAMP_NAME_LENGTH]
+
+    def stamped_entry(self) -> Path | None:
+        """Return the entry that an earlier run made of the same inputs, if it is still there."""
         stamp = self.stamp()
         entry = self.cache_dir / stamp.read_text() if stamp.exists() else None
         return entry if entry and is_current(entry) else None
+
+
+@dataclass(frozen=True)
+class _Outcome:
+    """What became of job `number`: its entry, or else the reason why it has none."""
+
+    number: int
+    entry: Path | None = None
+    failure: str = ""
+    notes: tuple[str, ...] = ()
 
 
 def prepare(
@@ -65,79 +100,97 @@ def prepare(
     cache_dir: Path | str,
     *,
     repeats: bool = False,
-    mask: str | Path = "object",
+    mask: str | Path = defaults.MASK,
     layout: Layout | None = None,
     workers: int | None = None,
-    team: Team = ALONE,
+    group: ProcessGroup = SINGLE_PROCESS,
     progress: Callable[[int, int], None] | None = None,
-) -> Prepared:
-    """Calibrate the coil data, or match the `repeats`, in files, folders and scans in memory.
+) -> PreparedScans:
+    """Calibrate the coil data in files, folders and scans in memory, unless the cache has them already.
 
-    `progress` gets the number of entries that are done, and the number to do.
+    Args:
+        repeats: Match repeated scans to each other, in place of calibrating coils.
+        mask: The voxels that count: "object", "brain" or a NIfTI file.
+        workers: The number of processes that this one starts for its share of the files.
+        progress: Is called with the number of this process's entries that are done, and the number of all of them.
     """
     mask = mask if mask in ("object", "brain") else Path(mask)
     if isinstance(mask, Path) and not mask.is_file():
         raise InputError(f"`mask` is object, brain or a NIfTI file, and there is no file {mask}")
-    found, skipped = (repeat_entries if repeats else coil_entries)(list(sources), mask, layout or Layout())
-    jobs = dict(enumerate(_Job(entry, Path(cache_dir)) for entry in found))
-    Path(cache_dir).mkdir(parents=True, exist_ok=True, mode=0o700)
-    own = list(jobs)[team.rank :: team.size]
-    results: dict[int, Path | str] = {number: entry for number in own if (entry := jobs[number].known())}
-    pending = [number for number in own if number not in results]
-    n_jobs = max(1, min(workers or min(usable_cores(), _MOST_WORKERS), len(pending)))
-    n_jobs = n_jobs if all(entry.is_portable for entry in found) else 1
-    notes = []
-    pool = joblib.Parallel(
-        n_jobs, return_as="generator_unordered", initializer=end_with_parent, initargs=(os.getpid(),)
-    )
-    for number, result, told in pool(joblib.delayed(_run)(number, jobs[number]) for number in pending):
-        results[number] = result
-        notes += [(found[number].origin.name, note) for note in told]
-        if progress:
-            progress(len(results), len(own))
-    for theirs, their_notes in team.gather((dict(results), list(notes))):
-        results |= theirs
-        notes += their_notes
+    find_sources = find_repeat_sources if repeats else find_coil_sources
+    found = find_sources(list(sources), mask, layout or Layout())
+    jobs = [_Job(number, source, Path(cache_dir)) for number, source in enumerate(found.sources)]
+    create_cache(Path(cache_dir))
+    if not all(source.is_portable for source in found.sources):
+        workers = 1
+    own_outcomes = _run_jobs(jobs[group.rank :: group.size], workers, progress)
+    outcomes = [outcome for of_process in group.gather(own_outcomes) for outcome in of_process]
+    outcomes.sort(key=lambda outcome: outcome.number)
 
-    outcomes = [(entry.origin, results[number]) for number, entry in enumerate(found)]
-    failed = [(origin.name, outcome) for origin, outcome in outcomes if isinstance(outcome, str)]
-    entries = dict.fromkeys(outcome for _, outcome in outcomes if isinstance(outcome, Path))  # copies count once
+    names = [source.origin.name for source in found.sources]
+    failures = [Remark(names[outcome.number], outcome.failure) for outcome in outcomes if outcome.entry is None]
+    notes = {Remark(names[outcome.number], note) for outcome in outcomes for note in outcome.notes}
+    entries = dict.fromkeys(outcome.entry for outcome in outcomes if outcome.entry)  # Copies of a file count once.
     if not entries:
-        others = f" (nor can any of the other {len(failed) - 1} scans be used)" if len(failed) > 1 else ""
-        raise InputError(f"{failed[0][0]}: {failed[0][1]}{others}")
+        others = f" (nor can any of the other {len(failures) - 1} scans be used)" if len(failures) > 1 else ""
+        raise InputError(f"{failures[0].name}: {failures[0].text}{others}")
     for entry in entries:
-        os.utime(entry)  # the cache drops what has gone unused for longest
-    return Prepared([scan for entry in entries for scan in read_entry(entry)], failed + skipped, sorted(set(notes)))
+        os.utime(entry)  # Eviction goes by this time.
+    scans = [scan for entry in entries for scan in read_entry(entry)]
+    return PreparedScans(scans, failures + found.skipped, sorted(notes))
 
 
-def _run(number: int, job: _Job) -> tuple[int, Path | str, list[str]]:
-    """The job's entry or why it has none, and notes. Trouble with the cache itself, such as a full disk, is raised."""
+def _run_jobs(jobs: list[_Job], workers: int | None, progress: Callable[[int, int], None] | None) -> list[_Outcome]:
+    """Run the jobs that have no entry yet side by side, and return the outcomes of all, in any order."""
+    outcomes, pending = [], []
+    for job in jobs:
+        if entry := job.stamped_entry():
+            outcomes.append(_Outcome(job.number, entry))
+        else:
+            pending.append(job)
+    workers = workers or min(usable_cores(), MAX_DEFAULT_WORKERS)
+    pool = joblib.Parallel(
+        max(1, min(workers, len(pending))),
+        return_as="generator_unordered",
+        initializer=end_with_parent,
+        initargs=(os.getpid(),),
+    )
+    for outcome in pool(map(joblib.delayed(_run_job), pending)):
+        outcomes.append(outcome)
+        if progress:
+            progress(len(outcomes), len(jobs))
+    return outcomes
+
+
+def _run_job(job: _Job) -> _Outcome:
+    """Find or make one entry. Trouble with the source is an outcome; trouble with the cache, as a full disk, raises."""
     stamp = job.stamp()
     notes: list[str] = []
     try:
-        entry = job.cache_dir / content_hash(list(job.entry.files), job.entry.settings)
+        entry = job.cache_dir / content_hash(list(job.source.files), job.source.settings)
     except OSError as error:
-        return number, f"cannot be read: {error.strerror}", notes
+        return _Outcome(job.number, failure=f"cannot be read: {error.strerror}")
     try:
         if not is_current(entry):
             shutil.rmtree(entry, ignore_errors=True)
-            _build(job, entry, notes)
+            _build_entry(job, entry, notes)
     except InputError as error:
-        return number, str(error), notes
+        return _Outcome(job.number, failure=str(error), notes=tuple(notes))
     except OSError:
-        if not entry.is_dir():  # else another process finished first
+        if not entry.is_dir():  # If it is there, another process finished the same entry first.
             raise
     for leftover in job.cache_dir.glob(f".{entry.name}.*"):
         shutil.rmtree(leftover, ignore_errors=True)
     with atomic_write(stamp) as stream:
         stream.write(entry.name.encode())
-    return number, entry, notes
+    return _Outcome(job.number, entry, notes=tuple(notes))
 
 
-def _build(job: _Job, entry: Path, notes: list[str]) -> None:
+def _build_entry(job: _Job, entry: Path, notes: list[str]) -> None:
+    """Write the entry under a hidden name, and rename it once it is whole."""
     folder = Path(tempfile.mkdtemp(prefix=f".{entry.name}.", dir=job.cache_dir))
     try:
-        job.entry.write(folder, notes.append)
+        job.source.write(folder, notes.append)
         folder.rename(entry)
     finally:
         shutil.rmtree(folder, ignore_errors=True)

@@ -11,8 +11,11 @@ from coil2coil.denoising.normalisation import offset_and_scale
 from coil2coil.errors import InputError
 from coil2coil.raw.scan import Scan
 from coil2coil.raw.source import as_list
+from coil2coil.training import defaults
 from coil2coil.training.examples import Example, crop
 from coil2coil.training.pairs import calibrated_slices, check_method, draw_pair
+
+SEED_LIMIT = 2**62
 
 
 class PairDataset(Dataset[tuple[torch.Tensor, ...]]):
@@ -39,27 +42,27 @@ class PairDataset(Dataset[tuple[torch.Tensor, ...]]):
         method: str = "c2c",
         *,
         patch: int | None = None,
-        mask: Path | str = "object",
+        mask: Path | str = defaults.MASK,
     ) -> None:
         check_method(method)
         if patch is not None and patch < 1:
             raise InputError("`patch` is a side in pixels, of 1 or more")
-        self.method, self.patch = method, patch
-        calibrated = [calibrated_slices(scan, mask) for scan in as_list(scans)]
-        self.scales = [offset_and_scale((coils.combined() for coils in slices), "scale")[1] for slices in calibrated]
-        self._slices = [
-            (coils, scale)
-            for slices, scale in zip(calibrated, self.scales, strict=True)
-            for coils in slices
-            if coils.mask.any()
-        ]
+        self.method = method
+        self.patch = patch
+        self.scales = []
+        self._slices = []
+        for scan in as_list(scans):
+            slices = calibrated_slices(scan, mask)
+            _, scale = offset_and_scale((coils.combined() for coils in slices), "scale")
+            self.scales.append(scale)
+            self._slices += [(coils, scale) for coils in slices if coils.mask.any()]
 
     def __len__(self) -> int:
         return len(self._slices)
 
     def __getitem__(self, index: int) -> tuple[torch.Tensor, ...]:
         coils, scale = self._slices[index]
-        rng = np.random.default_rng(int(torch.randint(2**62, ())))
+        rng = np.random.default_rng(int(torch.randint(SEED_LIMIT, ())))
         pair = draw_pair(coils, self.method, rng)
         example = Example(pair.input[None] / scale, pair.label[None] / scale, pair.weight[None])
         if self.patch:

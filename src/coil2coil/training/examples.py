@@ -1,42 +1,57 @@
-"""What a method hands to the loop: images, and patches and batches of them."""
+"""Training examples, and cutting them into patches and stacking them into batches."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+N_CANDIDATE_CENTRES = 32
+"""A patch is centred on the pixel of highest weight among this many random ones."""
+
 
 @dataclass(frozen=True)
 class Example:
-    """Arrays of (channels, rows, columns), or a batch of them. The error is gain·f(input) − label."""
+    """One training example, whose usual loss is the weighted mean of (gain·f(input) − label)².
+
+    The arrays are (channels, rows, columns). In a batch they have a further first axis.
+
+    Attributes:
+        input: What the network f is given.
+        label: What its output is compared with.
+        weight: How much each pixel's error counts. It is zero outside the mask.
+        gain: The factor on the network's output, which in Coil2Coil is the label's coil sensitivity.
+        noise: The standard deviation of the input's noise, where it is known.
+    """
 
     input: np.ndarray
     label: np.ndarray
     weight: np.ndarray
-    """How much each pixel's error counts; zero outside the mask."""
     gain: np.ndarray | None = None
     noise: np.ndarray | None = None
-    """The deviation of the input's noise, where it is known."""
 
     def arrays(self) -> dict[str, np.ndarray]:
+        """Return the arrays that are present, by name."""
         return {name: array for name, array in vars(self).items() if array is not None}
 
     def map(self, change: Callable[[np.ndarray], np.ndarray]) -> "Example":
+        """Apply one function to every array."""
         return Example(**{name: change(array) for name, array in self.arrays().items()})
 
 
 def pad(example: Example, shape: Sequence[int]) -> Example:
-    """Grow to at least `shape` with zeros, which networks take as outside the image."""
-    missing = np.maximum(np.subtract(shape, example.input.shape[1:]), 0)
-    return example.map(lambda a: np.pad(a, [(0, 0), (0, missing[0]), (0, missing[1])])) if missing.any() else example
+    """Pad with zeros to at least `shape`, (rows, columns). Networks take zeros as lying outside the image."""
+    extra_rows, extra_columns = np.maximum(np.subtract(shape, example.input.shape[1:]), 0)
+    if not (extra_rows or extra_columns):
+        return example
+    return example.map(lambda array: np.pad(array, [(0, 0), (0, extra_rows), (0, extra_columns)]))
 
 
 def crop(example: Example, size: int, rng: np.random.Generator) -> Example:
-    """A square patch around a pixel that counts, turned and flipped at random."""
+    """Cut a square patch around a pixel that counts, and flip and transpose it at random."""
     example = pad(example, (size, size))
     shape = np.array(example.input.shape[1:])
-    points = rng.integers(0, shape, (32, 2))
-    centre = points[np.argmax(example.weight[0][tuple(points.T)])]
+    candidates = rng.integers(0, shape, (N_CANDIDATE_CENTRES, 2))
+    centre = candidates[np.argmax(example.weight[0][tuple(candidates.T)])]
     top, left = np.clip(centre - size // 2, 0, shape - size)
     down, across, turn = rng.choice([-1, 1], 3)
 
@@ -48,7 +63,7 @@ def crop(example: Example, size: int, rng: np.random.Generator) -> Example:
 
 
 def stack(examples: Sequence[Example]) -> Example:
-    """One float32 batch, padded to its largest member."""
+    """Stack examples into one float32 batch, padded to its largest member."""
     shape = np.max([example.input.shape[1:] for example in examples], axis=0)
     members = [pad(example, shape).arrays() for example in examples]
     return Example(**{name: np.stack([member[name] for member in members], dtype=np.float32) for name in members[0]})

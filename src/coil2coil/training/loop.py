@@ -1,8 +1,9 @@
 """The training loop, for one process or many."""
 
 import copy
+import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,44 +13,63 @@ import torch
 from lightning_fabric import Fabric
 
 from coil2coil.errors import InputError
-from coil2coil.training.checkpoint import History, State
+from coil2coil.training.checkpoint import History, Point, State
 from coil2coil.training.cluster import has_bfloat16
 from coil2coil.training.examples import Example
 from coil2coil.training.networks import Network
 from coil2coil.training.prefetch import prefetched
 
 Batch = dict[str, torch.Tensor]
+"""The arrays of a batched `Example`, by the names of its fields."""
 Forward = Callable[..., Any]
+"""A network's forward pass."""
 Loss = Callable[[Forward, Batch], torch.Tensor]
 
-LOSS_POINTS = 200
+N_LOSS_POINTS = 200
+"""The number of points in the history of the training loss."""
+AVERAGE_WARM_UP = 4
+"""Early in a run, the moving average spans only one in this many of the steps so far, to forget the first weights."""
+MAX_SHARE_BEFORE_LAST_STEP = 0.999
+"""A validation never uses up a run's time. A step must follow it, so that the last one is of the last weights."""
 
 
 @dataclass(frozen=True)
 class Course:
-    """What to train on, and for how long. The run ends at whichever of `steps` and `seconds` comes first."""
+    """What to train on, how, and for how long. The run ends at whichever of `steps` and `seconds` comes first.
+
+    Attributes:
+        batches: Returns this process's batch for a step.
+        loss: The objective.
+        rate: Returns the learning rate, given the step and the share of the run that is done.
+        validate: Returns a network's gain in dB on held-out data.
+        checkpoint: The file that the run is saved in, and resumed from.
+        run: The data and settings, as named plain values. A checkpoint of another run is refused.
+        steps: The limit on the number of steps.
+        seconds: The limit on the time.
+        validations: The number of validations after the one at the start. The last is at the end.
+        average_steps: If this is not 0, an exponential moving average of the weights with this time constant is
+            validated in place of the weights themselves.
+        checkpoint_seconds: The time between checkpoints.
+        max_gradient: The norm that the gradient is clipped to, if any.
+        bfloat16: Whether to run the convolutions in 16 bits where the processor has them.
+    """
 
     batches: Callable[[int], Example]
-    """This process's batch for a step."""
     loss: Loss
     rate: Callable[[int, float], float]
-    """The learning rate, from the step and the share of the run that is done."""
     validate: Callable[[Network], float]
-    """The gain in dB on held-out data."""
     checkpoint: Path
     run: dict[str, Any]
-    """The data and settings, as named plain values. A checkpoint of another run is refused."""
-    steps: float = float("inf")
-    seconds: float = float("inf")
+    steps: float = math.inf
+    seconds: float = math.inf
     validations: int = 8
     average_steps: int = 0
-    """If not 0, what is validated is an exponential moving average of the weights, with this time constant."""
     checkpoint_seconds: float = 10.0
     max_gradient: float | None = 1.0
     bfloat16: bool = False
-    """Run the convolutions in 16 bits where the processor has them, which is about twice as fast."""
 
     def share(self, history: History) -> float:
+        """Return the share of the run that is done, from 0 to 1."""
         return min(1.0, max(history.step / self.steps, history.seconds / self.seconds))
 
 
@@ -60,80 +80,100 @@ def fit(
     course: Course,
     progress: Callable[[float, History], None],
 ) -> State:
-    """Train `network` in place, resuming from the course's checkpoint where there is one."""
+    """Train `network` in place, resuming from the checkpoint if there is one, and return the final state.
+
+    `progress` is called after every step with the share of the run that is done, and the history.
+    """
     network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-    module, stepper = fabric.setup(network, optimiser)
-    state = State(
-        network, copy.deepcopy(network), optimiser, History(), copy.deepcopy(network) if course.average_steps else None
-    )
+    module, wrapped_optimiser = fabric.setup(network, optimiser)
+    average = copy.deepcopy(network) if course.average_steps else None
+    state = State(network, copy.deepcopy(network), optimiser, History(), average)
     if course.checkpoint.exists():
         state.restore(course.checkpoint, course.run)
-    with closing(prefetched(course.batches, state.history.step)) as batches:
-        _train(fabric, module, stepper, state, course, batches, progress)
+    trainer = _Trainer(fabric, module, wrapped_optimiser, state, course)
+    trainer.train(progress)
     return state
 
 
-def _follow(average: Network, network: Network, share: float) -> None:
-    """Move the average's weights this share of the way to the network's. Counters are copied."""
-    for own, new in zip(average.state_dict().values(), network.state_dict().values(), strict=True):
-        own.copy_(own.lerp(new, share) if own.is_floating_point() else new)
+@dataclass(frozen=True)
+class _Trainer:
+    """One process's part in a run. `module` and `optimiser` are Fabric's wrappers of those in `state`."""
 
+    fabric: Fabric
+    module: torch.nn.Module
+    optimiser: torch.optim.Optimizer
+    state: State
+    course: Course
 
-def _train(
-    fabric: Fabric,
-    module: torch.nn.Module,
-    stepper: torch.optim.Optimizer,
-    state: State,
-    course: Course,
-    batches: Iterator[Example],
-    progress: Callable[[float, History], None],
-) -> None:
-    network, history, validated = state.network, state.history, state.average or state.network
+    def train(self, progress: Callable[[float, History], None]) -> None:
+        course, history = self.course, self.state.history
+        losses = []
+        saved_at = history.seconds
+        share = course.share(history)
+        with closing(prefetched(course.batches, history.step)) as batches:
+            if not history.gains:
+                self._validate()
+            self.state.network.train()
+            while share < 1:
+                started = time.monotonic()
+                losses.append(self._step(next(batches), course.rate(history.step, share)))
+                history.step += 1
+                history.seconds += self._seconds_since(started)
+                previous_share, share = share, course.share(history)
+                if _passes_mark(previous_share, share, N_LOSS_POINTS):
+                    history.losses.append(Point(history.step, sum(losses) / len(losses)))
+                    losses.clear()
+                if _passes_mark(previous_share, share, course.validations):
+                    started = time.monotonic()
+                    self._validate()
+                    if share < 1:
+                        seconds = history.seconds + self._seconds_since(started)
+                        history.seconds = min(seconds, MAX_SHARE_BEFORE_LAST_STEP * course.seconds)
+                is_due = share == 1 or history.seconds >= saved_at + course.checkpoint_seconds
+                if is_due and self.fabric.is_global_zero:
+                    self.state.save(course.checkpoint, course.run)
+                    saved_at = history.seconds
+                progress(share, history)
 
-    def validate() -> None:
-        gain = fabric.broadcast(course.validate(validated) if fabric.is_global_zero else 0.0)
-        if all(gain > earlier for _, earlier in history.gains):
-            state.best.load_state_dict(validated.state_dict())
-        history.gains.append((history.step, gain))
-
-    if not history.gains:
-        validate()
-    network.train()
-    in_16_bits = course.bfloat16 and has_bfloat16(fabric.device)
-    losses, saved, share = [], history.seconds, course.share(history)
-    while share < 1:
-        started = time.monotonic()
-        arrays = next(batches).arrays()
-        batch = {name: torch.from_numpy(array).to(fabric.device) for name, array in arrays.items()}
+    def _step(self, example: Example, learning_rate: float) -> float:
+        """Take one step of the optimiser on a batch, and return its loss."""
+        course, state, device = self.course, self.state, self.fabric.device
+        batch = {name: torch.from_numpy(array).to(device) for name, array in example.arrays().items()}
         for group in state.optimiser.param_groups:
-            group["lr"] = course.rate(history.step, share)
-        stepper.zero_grad()
-        with torch.autocast(fabric.device.type, torch.bfloat16, enabled=in_16_bits):
-            loss = course.loss(module, batch)
-        fabric.backward(loss)
-        norm = torch.nn.utils.clip_grad_norm_(network.parameters(), course.max_gradient or float("inf"))
+            group["lr"] = learning_rate
+        self.optimiser.zero_grad()
+        with torch.autocast(device.type, torch.bfloat16, enabled=course.bfloat16 and has_bfloat16(device)):
+            loss = course.loss(self.module, batch)
+        self.fabric.backward(loss)
+        norm = torch.nn.utils.clip_grad_norm_(state.network.parameters(), course.max_gradient or math.inf)
         if not norm.isfinite():
             raise InputError("training diverged; lower `learning_rate`, and check the scans with `coil2coil inspect`")
-        stepper.step()
-        losses.append(loss.item())
+        self.optimiser.step()
         if state.average:
-            _follow(state.average, network, 1 / min(course.average_steps, 1 + history.step / 4))
+            time_constant = min(course.average_steps, 1 + state.history.step / AVERAGE_WARM_UP)
+            _update_average(state.average, state.network, 1 / time_constant)
+        return loss.item()
 
-        # All processes follow the first one's clock, so that they stop together.
-        history.step += 1
-        history.seconds += fabric.broadcast(time.monotonic() - started)
-        before, share = share, course.share(history)
-        if int(share * LOSS_POINTS) > int(before * LOSS_POINTS):
-            history.losses.append((history.step, sum(losses) / len(losses)))
-            losses.clear()
-        if int(share * course.validations) > int(before * course.validations):
-            started = time.monotonic()
-            validate()
-            if share < 1:  # A last step must follow, so that the last validation is of the final weights.
-                history.seconds = min(
-                    history.seconds + fabric.broadcast(time.monotonic() - started), 0.999 * course.seconds
-                )
-        if fabric.is_global_zero and (share == 1 or history.seconds >= saved + course.checkpoint_seconds):
-            state.save(course.checkpoint, course.run)
-            saved = history.seconds
-        progress(share, history)
+    def _validate(self) -> None:
+        """Have the first process measure the held-out gain, note it in all of them, and keep the best weights."""
+        state = self.state
+        validated = state.average or state.network
+        gain = self.fabric.broadcast(self.course.validate(validated) if self.fabric.is_global_zero else 0.0)
+        if all(gain > earlier.value for earlier in state.history.gains):
+            state.best.load_state_dict(validated.state_dict())
+        state.history.gains.append(Point(state.history.step, gain))
+
+    def _seconds_since(self, started: float) -> float:
+        """Read the first process's clock. All of them follow it, so that they stop at the same step."""
+        return self.fabric.broadcast(time.monotonic() - started)
+
+
+def _passes_mark(previous_share: float, share: float, n_marks: int) -> bool:
+    """Say whether a step has passed one of `n_marks` evenly spaced marks, the last of which ends the run."""
+    return int(share * n_marks) > int(previous_share * n_marks)
+
+
+def _update_average(average: Network, network: Network, weight: float) -> None:
+    """Set each average a to a + weight·(w − a), for the network's weight w. Integer counters are copied."""
+    for own, new in zip(average.state_dict().values(), network.state_dict().values(), strict=True):
+        own.copy_(own.lerp(new, weight) if own.is_floating_point() else new)

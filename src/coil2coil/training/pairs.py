@@ -11,9 +11,10 @@ from coil2coil.coils.slices import CoilSlice
 from coil2coil.errors import InputError
 from coil2coil.raw.calibration import FEWEST_VOXELS, NOTHING_USABLE, calibrate
 from coil2coil.raw.scan import Scan
+from coil2coil.training import defaults
 
 PAIRINGS: dict[str, Callable[[CoilSlice, np.random.Generator], Pair]] = {"c2c": paper_pair, "c2c-null": null_pair}
-LEAST_SENSITIVITY = 1e-3
+MIN_SENSITIVITY = 1e-3
 """Where the label's sensitivity S′ is smaller, its weight is below a millionth, and the voxel is left out."""
 
 
@@ -31,8 +32,8 @@ class Pairs(NamedTuple):
     weight: np.ndarray
 
 
-def pairs(scan: Scan, method: str = "c2c", *, mask: Path | str = "object", seed: int = 0) -> Pairs:
-    """One training pair for every slice of every volume, as arrays (n_volumes · n_slices, x, y) in the scan's units.
+def pairs(scan: Scan, method: str = "c2c", *, mask: Path | str = defaults.MASK, seed: int = defaults.SEED) -> Pairs:
+    """Draw one training pair for every slice of every volume of a scan.
 
     The paper's loss |S′·f(I_J) − S_J·I′|² (Park et al., arXiv 2208.07552, Eq. 4) is the weighted squared error of the
     input I_J against the label I′·S_J / S′, with the weight S′². Our pair has a weight of 1 in all usable tissue.
@@ -42,14 +43,18 @@ def pairs(scan: Scan, method: str = "c2c", *, mask: Path | str = "object", seed:
         method: "c2c" for the paper's two halves of the coils, or "c2c-null" for noise from the coils' null space.
         mask: The voxels that count: "object", "brain" or a NIfTI file.
         seed: Picks the halves, or the directions in the null space. Take another for each epoch.
+
+    Returns:
+        The named tuple (input, label, weight) of float32 arrays, (n_volumes · n_slices, x, y), in the scan's units.
     """
     check_method(method)
     rng = np.random.default_rng(seed)
     drawn = [draw_pair(coils, method, rng) for coils in calibrated_slices(scan, mask)]
+    stacks = [np.stack(planes) for planes in zip(*drawn, strict=True)]
     rows_are_x = scan.geometry.order.index(1) < scan.geometry.order.index(2)
-    return Pairs(
-        *(np.stack([plane if rows_are_x else plane.T for plane in planes]) for planes in zip(*drawn, strict=True))
-    )
+    if not rows_are_x:
+        stacks = [stack.swapaxes(1, 2) for stack in stacks]
+    return Pairs(*stacks)
 
 
 def check_method(method: str) -> None:
@@ -58,6 +63,7 @@ def check_method(method: str) -> None:
 
 
 def calibrated_slices(scan: Scan, mask: Path | str) -> list[CoilSlice]:
+    """Estimate the sensitivities, the noise covariance and the mask of every slice of a scan."""
     if not isinstance(scan, Scan):
         raise InputError("pairs come from a coil2coil.Scan; make one with Scan.from_kspace, .from_images or .open")
     slices = list(calibrate(scan, mask))
@@ -67,11 +73,10 @@ def calibrated_slices(scan: Scan, mask: Path | str) -> list[CoilSlice]:
 
 
 def draw_pair(coils: CoilSlice, method: str, rng: np.random.Generator) -> Pairs:
-    """One slice's pair, (rows, columns)."""
+    """Draw one slice's pair, (rows, columns), with the sensitivities folded into its label and weight."""
     pair = PAIRINGS[method](coils, rng)
-    counts = pair.mask & (np.abs(pair.label_sensitivity) > LEAST_SENSITIVITY)
-    label = np.divide(
-        pair.label * pair.input_sensitivity, pair.label_sensitivity, out=np.zeros(counts.shape), where=counts
-    )
-    weight = np.where(counts, pair.label_sensitivity**2, 0)
+    usable = pair.mask & (np.abs(pair.label_sensitivity) > MIN_SENSITIVITY)
+    shaded_label = pair.label * pair.input_sensitivity
+    label = np.divide(shaded_label, pair.label_sensitivity, out=np.zeros(usable.shape), where=usable)
+    weight = np.where(usable, pair.label_sensitivity**2, 0)
     return Pairs(pair.input.astype(np.float32), label.astype(np.float32), weight.astype(np.float32))

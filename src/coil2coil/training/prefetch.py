@@ -8,10 +8,11 @@ from itertools import count
 from coil2coil.training.examples import Example
 
 AHEAD = 4
+"""The number of batches that are made in advance."""
 
 
 def prefetched(batches: Callable[[int], Example], first: int) -> Generator[Example, None, None]:
-    """The batches from step `first` on. One thread makes them all, so `batches` may keep caches."""
+    """Yield the batches from step `first` on. One thread makes them all, so `batches` may keep caches."""
     pool = ThreadPoolExecutor(1)
     try:
         waiting = deque(pool.submit(batches, step) for step in range(first, first + AHEAD))

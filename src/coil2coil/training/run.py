@@ -1,4 +1,4 @@
-"""One training run, from scans to a model file."""
+"""One training run, from prepared scans to a model file."""
 
 import copy
 import math
@@ -8,28 +8,31 @@ from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
+from lightning_fabric import Fabric
 
 from coil2coil import __version__
-from coil2coil.denoising.model import BUNDLED_MODEL
 from coil2coil.denoising.neighbours import reach
 from coil2coil.errors import InputError, parsing
 from coil2coil.files import atomic_write
-from coil2coil.training import recipe as recipes
+from coil2coil.training import defaults, migrations, optimisation
 from coil2coil.training.batches import Batches
-from coil2coil.training.cache import Prepared, Team
-from coil2coil.training.checkpoint import bundled_start, read_tensors
-from coil2coil.training.cluster import launch, team
+from coil2coil.training.cache import PreparedScans, ProcessGroup
+from coil2coil.training.checkpoint import History, Point, other_run_message, read_metadata, read_tensors
+from coil2coil.training.cluster import launch, process_group
+from coil2coil.training.data.cache_entry import CachedScan
 from coil2coil.training.export import export
 from coil2coil.training.loop import Course, fit
-from coil2coil.training.methods import build_method
-from coil2coil.training.networks import Network
-from coil2coil.training.plot import plot_history
+from coil2coil.training.loss_plot import plot_history
+from coil2coil.training.methods import Method, build_method
+from coil2coil.training.options import REPEATS_METHOD, TrainingOptions
 from coil2coil.training.replay import with_replay
-from coil2coil.training.split import split, split_repeats
-from coil2coil.training.validation import RepeatValidation, Validation
+from coil2coil.training.split import Split, split, split_repeats
+from coil2coil.training.starting_point import StartingPoint, starting_point
+from coil2coil.training.validation import Validation
 
-DEFAULT_MINUTES = 10
 PAPER_EPOCHS = 100
+REPLAY_SHARE = 0.5
+"""The number of generated patches that replay adds to a batch, for each of the site's own."""
 REPEATS_AVERAGE_STEPS = 100
 """Repeats give the same pairs in every epoch, so a long run learns their noise by heart, and its best weights come
 early, while the learning rate is still high. They are therefore validated twice as often, and averaged over this many
@@ -41,25 +44,109 @@ Progress = Callable[[str, float], None]
 
 @dataclass(frozen=True)
 class TrainingResult:
+    """What a training run wrote, and how well its model does on the held-out data.
+
+    Attributes:
+        model: The ONNX file.
+        plot: A picture of the training loss and the held-out gain over the run.
+        start_gain_db: The gain on the held-out data before the first step.
+        gain_db: The gain of the written model on the same data.
+        held_out_by: The unit that was held out: "scan", "slice" or "region". For repeats it may be "region and slice".
+        steps: The number of steps that were taken.
+        kept_start: Whether training found nothing better than its starting weights, so that those were written.
+        is_first_process: Whether this process wrote the files. Of several that train together, only one does.
+    """
+
     model: Path
     plot: Path
     start_gain_db: float
     gain_db: float
-    """The gain of the written model on the held-out data."""
     held_out_by: str
     steps: int
     kept_start: bool
-    """Fine-tuning found nothing better than the model it began with, so that model's weights were written."""
     is_first_process: bool
 
 
-def _check_length(recipe: recipes.Recipe, minutes: float | None, epochs: int | None) -> tuple[float, float]:
-    """The limits in seconds and in epochs."""
+@dataclass(frozen=True)
+class _Length:
+    """The limits on a run, of which one may be infinite."""
+
+    seconds: float
+    epochs: float
+
+
+def run(
+    prepare: Callable[[ProcessGroup], PreparedScans],
+    output: Path,
+    options: TrainingOptions,
+    *,
+    minutes: float | None,
+    epochs: int | None,
+    device: str,
+    overwrite: bool,
+    progress: Progress,
+) -> TrainingResult:
+    """Train a model and write it, resuming from the checkpoint beside `output` if there is one.
+
+    `prepare` calibrates the scans. That is slow, so it is called only once all else has been checked. The other
+    arguments are those of `coil2coil.train`.
+    """
+    plot = output.with_suffix(".loss.png")
+    checkpoint = output.with_suffix(".checkpoint")
+    length = _check_length(options, minutes, epochs)
+    _check_output(output, [] if checkpoint.exists() else [plot], overwrite)
+    method = build_method(options.method_name, complex=options.complex)
+    if options.start_file and output.exists() and options.start_file.exists() and output.samefile(options.start_file):
+        raise InputError(f"{output} is the model to start from; give the output another name")
+    starting_point(options, has_neighbours=False)  # This refuses a network that does not suit the method.
+    fabric = launch(device)
+
+    scans = sorted(prepare(process_group(fabric)).scans, key=lambda scan: scan.key)
+    for scan in scans:
+        method.check(scan)
+    has_repeats = options.method_name == REPEATS_METHOD
+    split_scans = split_repeats if has_repeats else split
+    data = split_scans(scans, np.random.default_rng(options.seed))
+    start = _resumed_starting_point(options, scans, checkpoint)
+    course = _configure(options, method, start, scans, data, length, checkpoint, fabric)
+
+    def report(share: float, history: History) -> None:
+        if fabric.is_global_zero:
+            progress(f"training, step {history.step}, held-out gain {history.gains[-1].value:.2f} dB", share)
+
+    state = fit(fabric, start.network, optimisation.build_optimiser(options, start.network), course, report)
+
+    gains = state.history.gains
+    takes_best = options.start_file is not None or has_repeats
+    chosen = max(gains, key=lambda point: point.value) if takes_best else gains[-1]
+    if fabric.is_global_zero:
+        card = _model_card(options, start, data, gains[0], chosen, fabric)
+        plot_history(state.history, plot)
+        with atomic_write(output, overwrite=overwrite) as stream:
+            stream.write(export(state.best if takes_best else state.network, start.normalisation, card))
+        checkpoint.unlink()
+    fabric.barrier()
+    return TrainingResult(
+        model=output,
+        plot=plot,
+        start_gain_db=gains[0].value,
+        gain_db=chosen.value,
+        held_out_by=data.by,
+        steps=state.history.step,
+        kept_start=chosen.step == 0,
+        is_first_process=fabric.is_global_zero,
+    )
+
+
+def _check_length(options: TrainingOptions, minutes: float | None, epochs: int | None) -> _Length:
     if not all(limit is None or 0 < limit < math.inf for limit in (minutes, epochs)):
         raise InputError("`minutes` and `epochs` must be above 0")
     if minutes is None and epochs is None:
-        minutes, epochs = (None, PAPER_EPOCHS) if recipe.is_paper else (DEFAULT_MINUTES, None)
-    return 60 * (minutes or math.inf), epochs or math.inf
+        if options.is_paper:
+            epochs = PAPER_EPOCHS
+        else:
+            minutes = defaults.MINUTES
+    return _Length(seconds=60 * (minutes or math.inf), epochs=epochs or math.inf)
 
 
 def _check_output(output: Path, others: Sequence[Path], overwrite: bool) -> None:
@@ -70,104 +157,82 @@ def _check_output(output: Path, others: Sequence[Path], overwrite: bool) -> None
             raise InputError(f"{path} exists; choose another name, or pass `overwrite=True`")
 
 
-def run(
-    prepare: Callable[[Team], Prepared],
-    output: Path,
-    recipe: recipes.Recipe,
-    *,
-    minutes: float | None,
-    epochs: int | None,
-    device: str,
-    overwrite: bool,
-    progress: Progress,
-) -> TrainingResult:
-    """`prepare` is slow, so it is called once all else has been checked."""
-    plot, checkpoint = output.with_suffix(".loss.png"), output.with_suffix(".checkpoint")
-    seconds, most_epochs = _check_length(recipe, minutes, epochs)
-    _check_output(output, [] if checkpoint.exists() else [plot], overwrite)
-    method = build_method(recipe.method_name, complex=recipe.complex)
-    if recipe.start_file and output.exists() and recipe.start_file.exists() and output.samefile(recipe.start_file):
-        raise InputError(f"{output} is the model to start from; give the output another name")
-    recipes.starting_point(recipe, has_neighbours=False)  # refuses a network that does not suit, before the slow work
-    fabric = launch(device)
+def _resumed_starting_point(options: TrainingOptions, scans: Sequence[CachedScan], checkpoint: Path) -> StartingPoint:
+    """Return the run's starting point, even if it was a bundled model that an upgrade has since replaced.
 
-    scans = sorted(prepare(team(fabric)).scans, key=lambda scan: scan.key)
-    for scan in scans:
-        method.check(scan)
-    has_repeats = recipe.method_name == recipes.REPEATS_METHOD
-    parts = (split_repeats if has_repeats else split)(scans, np.random.default_rng(recipe.seed))
-    start = recipes.starting_point(recipe, any(s.n_slices > 1 and reach(s.voxel_size, 1) for s in scans))
-    earlier = bundled_start(checkpoint) if recipe.start_file == BUNDLED_MODEL and checkpoint.exists() else None
-    if earlier and earlier != start.fields():
-        # The model that the run began from is gone. Its best weights so far have kept that model's behaviour.
-        start = recipes.Start.from_fields(earlier)
-        with parsing(f"{checkpoint} is from a run with other data or settings; repeat that command, or delete it"):
-            start.network.load_state_dict(read_tensors(checkpoint)["best"])
-    teacher = copy.deepcopy(start.network) if recipe.replays and start.normalisation == "scale" else None
-    batching = recipes.batching(recipe, start)
+    That model's weights are then gone. The checkpoint's best weights stand in for them as the teacher for replay,
+    since replay has so far held them to that model's behaviour.
+    """
+    has_neighbours = any(scan.n_slices > 1 and reach(scan.voxel_size, 1) for scan in scans)
+    start = starting_point(options, has_neighbours)
+    if not (options.starts_from_bundled and checkpoint.exists()):
+        return start
+    stored = migrations.bundled_start(read_metadata(checkpoint))
+    if stored is None or stored == start.fields():
+        return start
+    start = StartingPoint.from_fields(stored)
+    with parsing(other_run_message(checkpoint)):
+        start.network.load_state_dict(read_tensors(checkpoint)["best"])
+    return start
+
+
+def _configure(
+    options: TrainingOptions,
+    method: Method,
+    start: StartingPoint,
+    scans: Sequence[CachedScan],
+    data: Split,
+    length: _Length,
+    checkpoint: Path,
+    fabric: Fabric,
+) -> Course:
+    """Put together the batches, the loss, the schedule and the validation for the loop."""
+    has_repeats = options.method_name == REPEATS_METHOD
+    method.adapt_to(start.network)
     batches = Batches(
-        parts.training, method.suit(start.network), batching, recipe.seed, fabric.global_rank, fabric.world_size
+        data.training, method, start.batching(options), options.seed, fabric.global_rank, fabric.world_size
     )
-    validation = cache(lambda: (RepeatValidation if has_repeats else Validation)(parts.held_out))
+    # Only the first process validates, so only it should load the held-out data.
+    validation = cache(lambda: Validation(data.held_out, are_repeats=has_repeats))
+    identity = options.fields() | {
+        "bundled": options.starts_from_bundled,
+        "start": start.fields(),
+        "scans": [scan.key for scan in scans],
+    }
     course = Course(
         batches=batches,
         loss=method.loss,
-        rate=partial(recipes.learning_rate, recipe, batches.steps_per_epoch),
+        rate=partial(optimisation.learning_rate, options, batches.steps_per_epoch),
         validate=lambda network: validation().gain(export(network, start.normalisation, {})),
         checkpoint=checkpoint,
-        run=recipe.fields()
-        | {
-            "bundled": recipe.start_file == BUNDLED_MODEL,
-            "start": start.fields(),
-            "scans": [scan.key for scan in scans],
-        },
-        steps=most_epochs * batches.steps_per_epoch,
-        seconds=seconds,
-        max_gradient=recipe.max_gradient,
+        run=identity,
+        steps=length.epochs * batches.steps_per_epoch,
+        seconds=length.seconds,
+        max_gradient=optimisation.max_gradient(options),
     )
     if has_repeats:
         course = replace(course, validations=2 * course.validations, average_steps=REPEATS_AVERAGE_STEPS)
-    if teacher:
-        size = math.ceil(recipe.batch_size / 2)
-        course = with_replay(course, teacher, parts.training, size, [recipe.seed, fabric.global_rank])
-    say = progress if fabric.is_global_zero else lambda *_: None
-    state = fit(
-        fabric,
-        start.network,
-        recipes.optimiser(recipe, start.network),
-        course,
-        lambda share, history: say(
-            f"training, step {history.step}, held-out gain {history.gains[-1][1]:.2f} dB", share
-        ),
-    )
+    if options.uses_replay and start.normalisation == "scale":
+        teacher = copy.deepcopy(start.network)
+        n_replayed = math.ceil(options.batch_size * REPLAY_SHARE)
+        course = with_replay(course, teacher, data.training, n_replayed, [options.seed, fabric.global_rank])
+    return course
 
-    history = state.history
-    takes_best = recipe.start_file is not None or has_repeats
-    step, gain = max(history.gains, key=lambda entry: entry[1]) if takes_best else history.gains[-1]
-    network: Network = state.best if takes_best else state.network
-    if fabric.is_global_zero:
-        card = {
-            "made_by": f"coil2coil {__version__}",
-            "method": recipe.method_name + (", with the paper's preset" if recipe.is_paper else ""),
-            "started_from": start.origin,
-            "data": f"{sum(len(part.indices) for part in parts.training)} slices of {len(parts.training)} volumes",
-            "training": f"{step} steps of {recipe.batch_size * fabric.world_size} on {fabric.device.type}",
-            "seed": recipe.seed,
-            "held-out gain": f"{gain:.2f} dB, from {history.gains[0][1]:.2f} dB; split by {parts.by}",
-            **({"credits": start.credits} if start.credits else {}),
-        }
-        plot_history(history, plot)
-        with atomic_write(output, overwrite=overwrite) as stream:
-            stream.write(export(network, start.normalisation, card))
-        checkpoint.unlink()
-    fabric.barrier()
-    return TrainingResult(
-        output,
-        plot,
-        history.gains[0][1],
-        gain,
-        parts.by,
-        history.step,
-        step == 0,
-        fabric.is_global_zero,
-    )
+
+def _model_card(
+    options: TrainingOptions, start: StartingPoint, data: Split, first: Point, chosen: Point, fabric: Fabric
+) -> dict[str, object]:
+    """Describe how a model was trained. `first` and `chosen` are the held-out gains of its start and of itself."""
+    n_slices = sum(len(part.indices) for part in data.training)
+    card: dict[str, object] = {
+        "made_by": f"coil2coil {__version__}",
+        "method": f"{options.method_name}, with the paper's preset" if options.is_paper else options.method_name,
+        "started_from": start.origin,
+        "data": f"{n_slices} slices of {len(data.training)} volumes",
+        "training": f"{chosen.step} steps of {options.batch_size * fabric.world_size} on {fabric.device.type}",
+        "seed": options.seed,
+        "held-out gain": f"{chosen.value:.2f} dB, from {first.value:.2f} dB; split by {data.by}",
+    }
+    if start.credits:
+        card["credits"] = start.credits
+    return card

@@ -1,20 +1,31 @@
-"""Setting data aside for validation."""
+"""Splitting the scans into training data and data that are held out for validation."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from coil2coil.training.cached import CachedScan
+from coil2coil.training.data.cache_entry import CachedScan
 
-MOST_HELD_OUT = 6
-FEWEST_SLICES = 4
+FILES_PER_HELD_OUT_FILE = 10
+MAX_HELD_OUT_SCANS = 6
+"""This bounds the time that a validation takes."""
+MIN_SLICES = 4
 """A lone scan with fewer slices of tissue is split by region."""
+SLICES_PER_HELD_OUT_SLICE = 8
+BAND_START, BAND_END = 0.2, 0.4
+"""The held-out band of columns, as shares of the tissue counted from the first column."""
 
 
 @dataclass(frozen=True)
 class Part:
-    """Some slices of a scan, and the columns of them that count."""
+    """Some slices of a scan.
+
+    Attributes:
+        scan: The scan.
+        indices: The slices.
+        columns: The mask of the columns that count in the loss or the score, or True for all of them.
+    """
 
     scan: CachedScan
     indices: tuple[int, ...]
@@ -23,13 +34,24 @@ class Part:
 
 @dataclass(frozen=True)
 class Split:
+    """The two sides of the data. `by` names the unit that was held out, for the user to read."""
+
     training: list[Part]
     held_out: list[Part]
     by: str
 
 
-def _with_tissue(scan: CachedScan) -> tuple[int, ...]:
-    return tuple(index for index, n_voxels in enumerate(scan.usable) if n_voxels)
+def split(scans: Sequence[CachedScan], rng: np.random.Generator) -> Split:
+    """Hold out whole files if there are several, else some slices if there are enough, and else a band of columns.
+
+    The echoes and repetitions of one file show the same anatomy, so they are all split in the same way.
+    """
+    sources = _sources(scans)
+    if len(sources) > 1:
+        return _split_by_scan(scans, sources, rng)
+    if len(_slices_with_tissue(scans[0])) >= MIN_SLICES:
+        return _split_by_slice(scans)
+    return _split_by_region(scans)
 
 
 def split_repeats(scans: Sequence[CachedScan], rng: np.random.Generator) -> Split:
@@ -37,34 +59,54 @@ def split_repeats(scans: Sequence[CachedScan], rng: np.random.Generator) -> Spli
 
     A site's few sets mostly differ in their protocol, so one that was held out whole would say little of the others.
     """
-    sources = sorted({scan.source for scan in scans})
-    if len(sources) > MOST_HELD_OUT:
+    sources = _sources(scans)
+    if len(sources) > MAX_HELD_OUT_SCANS:
         return split(scans, rng)
-    training, held_out, kinds = [], [], set()
+    training, held_out, units = [], [], set()
     for source in sources:
         repeats = [scan for scan in scans if scan.source == source]
-        own = split(repeats, rng)
-        training += own.training
-        held_out += [replace(own.held_out[0], scan=scan) for scan in repeats[: MOST_HELD_OUT // len(sources)]]
-        kinds.add(own.by)
-    return Split(training, held_out, " and ".join(sorted(kinds)))
+        of_source = split(repeats, rng)
+        (held_out_part,) = of_source.held_out
+        training += of_source.training
+        held_out += [replace(held_out_part, scan=scan) for scan in repeats[: MAX_HELD_OUT_SCANS // len(sources)]]
+        units.add(of_source.by)
+    return Split(training, held_out, " and ".join(sorted(units)))
 
 
-def split(scans: Sequence[CachedScan], rng: np.random.Generator) -> Split:
-    """Hold out whole files; of a lone file a run of slices; of a lone slice a band. Repeats stay together."""
-    sources = sorted({scan.source for scan in scans})
-    if len(sources) > 1:
-        held = set(rng.choice(sources, min(MOST_HELD_OUT, max(1, len(sources) // 10)), replace=False))
-        parts = [Part(scan, _with_tissue(scan)) for scan in scans]
-        one_each = {part.scan.source: part for part in reversed(parts) if part.scan.source in held}
-        return Split([part for part in parts if part.scan.source not in held], list(one_each.values()), "scan")
+def _sources(scans: Sequence[CachedScan]) -> list[str]:
+    return sorted({scan.source for scan in scans})
 
-    first, indices = scans[0], _with_tissue(scans[0])
-    if len(indices) >= FEWEST_SLICES:
-        run = indices[len(indices) // 3 :][: max(1, len(indices) // 8)]
-        parts = [Part(scan, tuple(index for index in _with_tissue(scan) if index not in run)) for scan in scans]
-        return Split(parts, [Part(first, run)], "slice")
 
-    voxels = np.cumsum(sum(first.slice(index).mask.sum(axis=0) for index in indices))
-    band = (voxels > 0.2 * voxels[-1]) & (voxels <= 0.4 * voxels[-1])
-    return Split([Part(scan, _with_tissue(scan), ~band) for scan in scans], [Part(first, indices, band)], "region")
+def _slices_with_tissue(scan: CachedScan) -> tuple[int, ...]:
+    return tuple(index for index, n_voxels in enumerate(scan.usable) if n_voxels)
+
+
+def _split_by_scan(scans: Sequence[CachedScan], sources: list[str], rng: np.random.Generator) -> Split:
+    """Hold out a tenth of the files, and validate on the first volume of each."""
+    n_held_out = min(MAX_HELD_OUT_SCANS, max(1, len(sources) // FILES_PER_HELD_OUT_FILE))
+    held_out_sources = set(rng.choice(sources, n_held_out, replace=False))
+    parts = [Part(scan, _slices_with_tissue(scan)) for scan in scans]
+    training = [part for part in parts if part.scan.source not in held_out_sources]
+    first_volumes = {part.scan.source: part for part in reversed(parts) if part.scan.source in held_out_sources}
+    return Split(training, list(first_volumes.values()), "scan")
+
+
+def _split_by_slice(scans: Sequence[CachedScan]) -> Split:
+    """Hold out an eighth of the slices, in one block that begins a third of the way through the tissue."""
+    indices = _slices_with_tissue(scans[0])
+    first = len(indices) // 3
+    held_out = indices[first : first + max(1, len(indices) // SLICES_PER_HELD_OUT_SLICE)]
+    training = [
+        Part(scan, tuple(index for index in _slices_with_tissue(scan) if index not in held_out)) for scan in scans
+    ]
+    return Split(training, [Part(scans[0], held_out)], "slice")
+
+
+def _split_by_region(scans: Sequence[CachedScan]) -> Split:
+    """Hold out the band of columns that has a fifth of the tissue."""
+    indices = _slices_with_tissue(scans[0])
+    voxels_per_column = sum(scans[0].slice(index).mask.sum(axis=0) for index in indices)
+    cumulative = np.cumsum(voxels_per_column)
+    band = (cumulative > BAND_START * cumulative[-1]) & (cumulative <= BAND_END * cumulative[-1])
+    training = [Part(scan, _slices_with_tissue(scan), ~band) for scan in scans]
+    return Split(training, [Part(scans[0], indices, band)], "region")

@@ -1,8 +1,7 @@
-"""The gain on held-out data, measured on magnitudes as `coil2coil evaluate` does, and through the same runtime."""
+"""Measuring a model's gain on held-out data, with the scores of `coil2coil evaluate`."""
 
 from collections.abc import Sequence
-from dataclasses import replace
-from functools import partial
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,59 +11,77 @@ from coil2coil.denoising.stack import denoise_stack
 from coil2coil.evaluation.repeats.matching import RepeatPair
 from coil2coil.evaluation.repeats.score import denoise_upright, score_repeats
 from coil2coil.evaluation.score import Trial
+from coil2coil.series.geometry import VoxelSize
+from coil2coil.training.data.cache_entry import LabelImage
 from coil2coil.training.split import Part
 
-MOST_SLICES = 8
+MAX_SLICES = 8
+"""Of each held-out scan, only this many slices in the middle are scored."""
 CONTEXT_SLICES = 3
 """Held-out slices of repeats are denoised amid this many of their neighbours on each side, as they are in use."""
 
 
-def _middle_slices(part: Part) -> range:
-    middle = part.indices[len(part.indices) // 2]
-    first = max(part.indices[0], middle - MOST_SLICES // 2)
-    return range(first, min(first + MOST_SLICES, part.indices[-1] + 1))
+@dataclass(frozen=True)
+class _HeldOutCoils:
+    """Held-out slices of a multi-coil scan, with the noise from their null space."""
+
+    trial: Trial
+    voxel_size: VoxelSize | None
+
+    @classmethod
+    def load(cls, part: Part) -> "_HeldOutCoils":
+        slices = map(part.scan.slice, _middle_slices(part))
+        trial = Trial.of_slices(replace(coils, mask=coils.mask & part.columns) for coils in slices)
+        return cls(trial, part.scan.voxel_size)
+
+    def gain(self, denoiser: Denoiser) -> float:
+        def denoise(stack: np.ndarray) -> np.ndarray:
+            return denoise_stack(stack, denoiser.model, voxel_size=self.voxel_size)
+
+        return self.trial.score(denoise, complex=denoiser.model.info.complex).gain_db
+
+
+@dataclass(frozen=True)
+class _HeldOutRepeat:
+    """Held-out slices of one repeat, with the mean of the other repeats and the noise floor in that."""
+
+    pair: RepeatPair
+    floor: np.ndarray
+    voxel_size: VoxelSize | None
+
+    @classmethod
+    def load(cls, part: Part) -> "_HeldOutRepeat":
+        scan = part.scan
+        scored = _middle_slices(part)
+        span = range(max(0, scored.start - CONTEXT_SLICES), min(scan.n_slices, scored.stop + CONTEXT_SLICES))
+        pair = RepeatPair(
+            np.stack([scan.slice(index).images[0].real for index in span]),
+            np.stack([scan.label(LabelImage.REFERENCE, index) for index in span]),
+            np.stack([scan.slice(index).mask & part.columns & (index in scored) for index in span]),
+            scan.noise_ratio,
+        )
+        floor = np.stack([scan.label(LabelImage.FLOOR, index) for index in span])
+        return cls(pair, floor, scan.voxel_size)
+
+    def gain(self, denoiser: Denoiser) -> float:
+        result = denoise_upright(self.pair.input, self.voxel_size, denoiser)
+        return score_repeats([(self.pair, self.floor, result)]).gain_db
 
 
 class Validation:
-    """On coil data, with noise from the null space."""
+    """The held-out data of a run, in memory. Every model that is scored on them meets the same noise."""
 
-    def __init__(self, parts: Sequence[Part]) -> None:
-        self.trials = []
-        for part in parts:
-            slices = map(part.scan.slice, _middle_slices(part))
-            trial = Trial.of_slices(replace(coils, mask=coils.mask & part.columns) for coils in slices)
-            self.trials.append((trial, part.scan.voxel_size))
+    def __init__(self, parts: Sequence[Part], *, are_repeats: bool) -> None:
+        load = _HeldOutRepeat.load if are_repeats else _HeldOutCoils.load
+        self._scans = [load(part) for part in parts]
 
     def gain(self, model_file: bytes) -> float:
-        """The mean gain in dB over the held-out scans."""
-        model = open_model(model_file, "the model in training")
-        scores = (
-            trial.score(partial(denoise_stack, model=model, voxel_size=voxel_size), complex=model.info.complex)
-            for trial, voxel_size in self.trials
-        )
-        return float(np.mean([score.gain_db for score in scores]))
+        """Return the mean over the held-out scans of the noise variance over the model's squared error, in dB."""
+        denoiser = Denoiser(open_model(model_file, "the model in training"))
+        return float(np.mean([scan.gain(denoiser) for scan in self._scans]))
 
 
-class RepeatValidation:
-    """On repeats, each against the mean of the others."""
-
-    def __init__(self, parts: Sequence[Part]) -> None:
-        self.trials = []
-        for part in parts:
-            scan, held = part.scan, _middle_slices(part)
-            span = range(max(0, held.start - CONTEXT_SLICES), min(scan.n_slices, held.stop + CONTEXT_SLICES))
-            pair = RepeatPair(
-                np.stack([scan.slice(index).images[0].real for index in span]),
-                np.stack([scan.reference(index) for index in span]),
-                np.stack([scan.slice(index).mask & part.columns & (index in held) for index in span]),
-                scan.noise_ratio,
-            )
-            self.trials.append((scan, pair, np.stack([scan.floor(index) for index in span])))
-
-    def gain(self, model_file: bytes) -> float:
-        """The mean gain in dB over the held-out repeats."""
-        denoiser, gains = Denoiser(open_model(model_file, "the model in training")), []
-        for scan, pair, floor in self.trials:
-            result = denoise_upright(pair.input, scan.voxel_size, denoiser)
-            gains.append(score_repeats([(pair, floor, result)]).gain_db)
-        return float(np.mean(gains))
+def _middle_slices(part: Part) -> range:
+    middle = part.indices[len(part.indices) // 2]
+    first = max(part.indices[0], middle - MAX_SLICES // 2)
+    return range(first, min(first + MAX_SLICES, part.indices[-1] + 1))

@@ -1,4 +1,4 @@
-"""The objectives, by the name that `train` takes."""
+"""The training methods, by the name that `train` takes. docs/baselines.md compares them with their publications."""
 
 from coil2coil.errors import InputError
 from coil2coil.training.methods.base import Method
@@ -31,6 +31,7 @@ METHODS: dict[str, type[Method]] = {
 
 
 def build_method(name: str, *, complex: bool) -> Method:
+    """Make the method of this name, for magnitudes or for complex images."""
     if name not in METHODS:
         raise InputError(f"unknown method {name!r}; choose from {', '.join(METHODS)}")
     if complex and not METHODS[name].can_be_complex:

@@ -8,55 +8,80 @@ import numpy as np
 import torch
 
 from coil2coil.coils.slices import CoilSlice
-from coil2coil.denoising.info import Normalisation
-from coil2coil.training.cached import CachedScan
+from coil2coil.denoising.info import ModelInfo, Normalisation
+from coil2coil.training.data.cache_entry import CachedScan
 from coil2coil.training.examples import Example
 from coil2coil.training.loop import Batch, Forward
 from coil2coil.training.networks import Network
 
 
 def masked_mean(values: torch.Tensor, weight: torch.Tensor) -> torch.Tensor:
+    """Return Σ w·v / Σ w over a batch, where v is the mean of the values over their channels.
+
+    Args:
+        values: (batch, channels, rows, columns).
+        weight: w, (batch, 1, rows, columns).
+    """
     return (values * weight).mean(1, keepdim=True).sum() / weight.sum().clamp(min=1)
 
 
 class Method(ABC):
-    """One objective: how a slice becomes an example, and how a batch of examples becomes a loss."""
+    """A training objective: how a slice becomes an example, and how a batch of examples becomes a loss.
+
+    In the methods' equations, f is the network and y the magnitude of all the coils combined.
+
+    Attributes:
+        can_be_complex: Whether the method can train on complex images.
+        default_network: The `NETWORK_CHOICES` entry that it trains unless another is named.
+        paper_network: The same with the paper's preset.
+        network_kinds: The kinds of network that it can train.
+        network_settings: What it needs in the network's configuration.
+        normalisation: The normalisation that it needs, if it does not work with either.
+        combines_optimally: Whether y weights the coils by their noise covariance, as `denoise` does. The paper
+            combines them by their sensitivities alone.
+    """
 
     can_be_complex = False
-    default_network, paper_network = "unet", "dncnn5"
-    networks: tuple[str, ...] = ("unet", "dncnn")
-    """The kinds of network that it can train."""
+    default_network = "unet"
+    paper_network = "dncnn5"
+    network_kinds: tuple[str, ...] = ("unet", "dncnn")
     network_settings: Mapping[str, object] = MappingProxyType({})
-    """What it needs in the network's configuration."""
     normalisation: Normalisation | None = None
-    """The one that it needs, if any."""
-    optimal = True
-    """Whether the baselines combine the coils as `denoise` does, or as the paper does."""
+    combines_optimally = True
 
     def __init__(self, *, complex: bool = False) -> None:
         self.complex = complex
 
-    def all_coil_example(self, coils: CoilSlice, label: np.ndarray | None = None) -> Example:
-        """The magnitude of all the coils combined, which without a `label` is its own."""
-        image = np.abs(coils.combined(optimal=self.optimal))
-        return Example(image[None], (image if label is None else label)[None], coils.mask[None])
+    def can_fine_tune(self, info: ModelInfo) -> bool:
+        """Say whether this method can go on training the network in a model file."""
+        return (
+            info.network in self.network_kinds
+            and self.network_settings.items() <= info.config.items()
+            and self.normalisation in (None, info.normalisation)
+        )
 
-    def suit(self, network: Network) -> "Method":
-        """This method, with the settings that are best for `network`."""
-        return self
+    def adapt_to(self, network: Network) -> None:  # noqa: B027
+        """Take the settings that are best for the network that is about to be trained. Most methods have none."""
 
     def check(self, scan: CachedScan) -> None:
-        """Raise InputError where the scan lacks what the method needs."""
+        """Raise InputError if the scan lacks what the method needs."""
         self.example(scan, int(np.argmax(scan.usable)), np.random.default_rng(0))
 
     @abstractmethod
     def example(self, scan: CachedScan, index: int, rng: np.random.Generator) -> Example:
-        """One whole slice, in the scan's own units. Raises InputError where the scan lacks what the method needs."""
+        """Make the example of one whole slice, in the scan's own units."""
 
-    def hide(self, batch: Example, step: int, rng: np.random.Generator) -> Example:
-        """A finished, normalised batch with the pixels replaced that the network must not see."""
+    def all_coil_example(self, coils: CoilSlice, label: np.ndarray | None = None) -> Example:
+        """Make an example whose input is y. Without a `label`, (rows, columns), y is its own label."""
+        image = np.abs(coils.combined(optimal=self.combines_optimally))
+        label = image if label is None else label
+        return Example(image[None], label[None], coils.mask[None])
+
+    def mask_pixels(self, batch: Example, step: int, rng: np.random.Generator) -> Example:
+        """Replace the pixels of a normalised batch that the network must not see. Most methods hide none."""
         return batch
 
     def loss(self, network: Forward, batch: Batch) -> torch.Tensor:
-        """The mean of |gain·f(input) − label|² inside the mask."""
-        return masked_mean((batch["gain"] * network(batch["input"]) - batch["label"]) ** 2, batch["weight"])
+        """Return the mean of |gain·f(input) − label|² inside the mask."""
+        error = batch["gain"] * network(batch["input"]) - batch["label"]
+        return masked_mean(error**2, batch["weight"])

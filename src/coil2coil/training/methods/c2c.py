@@ -3,13 +3,17 @@
 import numpy as np
 
 from coil2coil.coils.pairs import paper_pair
-from coil2coil.training.cached import CachedScan
+from coil2coil.training.data.cache_entry import CachedScan
 from coil2coil.training.examples import Example
 from coil2coil.training.methods.base import Method
 
 
 class C2C(Method):
-    """Eq. 4: |S′·f(I_J) − S_J·I′|², for two random halves J and K of the coils and the decorrelated label I′."""
+    """Predict one half of the coils from the other: the loss is |S′·f(I_J) − S_J·I′|² (Eq. 4).
+
+    J and K are two random halves of the coils, with the images I_J and I_K and the sensitivities S_J and S_K. The
+    label I′ = α·I_J + β·I_K has noise that is uncorrelated with the input's (Eq. 3), and the sensitivity S′.
+    """
 
     decorrelate = True
 

@@ -3,20 +3,20 @@
 import numpy as np
 
 from coil2coil.coils.pairs import paper_pair
-from coil2coil.training.cached import CachedScan
+from coil2coil.training.data.cache_entry import CachedScan
 from coil2coil.training.examples import Example
 from coil2coil.training.methods.base import Method
 from coil2coil.training.methods.c2c import C2C
 
 
 class C2CDependent(C2C):
-    """|S_K·f(I_J) − S_J·I_K|²: the label's noise stays correlated with the input's."""
+    """The loss is |S_K·f(I_J) − S_J·I_K|², so the label's noise stays correlated with the input's."""
 
     decorrelate = False
 
 
 class C2CUnnormalised(Method):
-    """|f(I_J) − I′|²: the label keeps its own shading."""
+    """The loss is |f(I_J) − I′|², so the label keeps its own coil shading."""
 
     def example(self, scan: CachedScan, index: int, rng: np.random.Generator) -> Example:
         pair = paper_pair(scan.slice(index), rng)

@@ -4,25 +4,33 @@ import numpy as np
 
 from coil2coil.coils.pairs import null_pair
 from coil2coil.denoising.neighbours import to_channels
-from coil2coil.training.cached import CachedScan
+from coil2coil.training.data.cache_entry import CachedScan
 from coil2coil.training.examples import Example
 from coil2coil.training.methods.base import Method
 from coil2coil.training.networks import Network
 from coil2coil.training.networks.unet import UNet
 
+WIDE_RANGE_OF_A = (0.5, 1.5)
+"""For the U-Net, which works in units of the noise, and so can learn from inputs that are noisier than the scans."""
+NARROW_RANGE_OF_A = (0.4, 0.6)
+"""For other networks, which must learn on about as much noise as they will meet."""
+
 
 class C2CNull(Method):
-    """|f(x̂ + a·z) − (x̂ − z/a)|², where z is the scan's own noise in a direction that holds no signal."""
+    """Recorrupt the image with the scan's own noise: the loss is |f(x̂ + a·z) − (x̂ − z/a)|².
+
+    x̂ is the optimal combination of the coils, and z the noise in a direction of coil space that holds no signal. For
+    any a > 0, the input and the label have independent noise. A low a keeps the input near the scan's own noise
+    level, and a high one makes the label cleaner. It is drawn uniformly from `a_range` for each slice.
+
+    Reference: Pang et al., Recorrupted-to-Recorrupted, CVPR 2021, with measured noise in place of generated noise.
+    """
 
     can_be_complex = True
-    a_range = (0.5, 1.5)
-    """A low a keeps the input near the scan's own noise level; a high one makes the label cleaner."""
+    a_range = WIDE_RANGE_OF_A
 
-    def suit(self, network: Network) -> Method:
-        """Only the U-Net works in units of the noise. Another network learns on about as much as it will meet."""
-        if not isinstance(network, UNet):
-            self.a_range = (0.4, 0.6)
-        return self
+    def adapt_to(self, network: Network) -> None:
+        self.a_range = WIDE_RANGE_OF_A if isinstance(network, UNet) else NARROW_RANGE_OF_A
 
     def example(self, scan: CachedScan, index: int, rng: np.random.Generator) -> Example:
         pair = null_pair(scan.slice(index), rng, a=rng.uniform(*self.a_range), complex=self.complex)

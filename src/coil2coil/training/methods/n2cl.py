@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from coil2coil.training.cached import CachedScan
+from coil2coil.training.data.cache_entry import CachedScan
 from coil2coil.training.examples import Example
 from coil2coil.training.methods.base import Method
-from coil2coil.training.methods.truth import required
+from coil2coil.training.methods.ground_truth import required
 
 
 class N2CL(Method):
-    """|f(y) − x|², for the all-coil magnitude y and the clean image x."""
+    """The loss is |f(y) − x|², for the all-coil magnitude y and the clean image x."""
 
     def example(self, scan: CachedScan, index: int, rng: np.random.Generator) -> Example:
         return self.all_coil_example(scan.slice(index), required(scan.clean(index), "n2cl", "a clean image"))

@@ -4,14 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from coil2coil.training.cached import CachedScan
+from coil2coil.training.data.cache_entry import CachedScan
 from coil2coil.training.examples import Example
 from coil2coil.training.methods.base import Method
-from coil2coil.training.methods.truth import required
+from coil2coil.training.methods.ground_truth import required
 
 
 class N2N(Method):
-    """|f(y₁) − y₂|², for two all-coil magnitudes with independent noise. Either may be the input."""
+    """The loss is |f(y₁) − y₂|², for two all-coil magnitudes with independent noise. Either may be the input."""
 
     def example(self, scan: CachedScan, index: int, rng: np.random.Generator) -> Example:
         pair = self.all_coil_example(scan.slice(index), required(scan.second(index), "n2n", "a second noisy copy"))

@@ -7,17 +7,18 @@ import numpy as np
 from scipy import fft
 
 from coil2coil.coils.compressed_sensing import reconstruct, undersample
-from coil2coil.training.cached import CachedScan
+from coil2coil.training.data.cache_entry import CachedScan
 from coil2coil.training.examples import Example
 from coil2coil.training.methods.base import Method
 
-SHARE = 0.5
-"""Of k-space, in each undersampling."""
+SAMPLED_SHARE = 0.5
+"""The share of k-space that each undersampling keeps."""
 
 
 class N2NCS(Method):
-    """|f(|CS(M₁k)|) − |CS(M₂k)||², for the all-coil image's k-space k and two independent samplings M₁ and M₂.
+    """The loss is |f(|CS(M₁k)|) − |CS(M₂k)||².
 
+    k is the all-coil image's k-space, M₁ and M₂ are two independent undersamplings, and CS is compressed sensing.
     Samples that both keep have the same noise, so the pair is only partly independent.
     """
 
@@ -25,6 +26,10 @@ class N2NCS(Method):
 
     def example(self, scan: CachedScan, index: int, rng: np.random.Generator) -> Example:
         coils = scan.slice(index)
-        kspace = fft.fft2(coils.combined(optimal=self.optimal))
-        input, label = (np.abs(reconstruct(kspace, undersample(kspace.shape, SHARE, rng), rng)) for _ in range(2))
-        return Example(input[None], label[None], coils.mask[None])
+        kspace = fft.fft2(coils.combined(optimal=self.combines_optimally))
+
+        def undersampled_image() -> np.ndarray:
+            sampled = undersample(kspace.shape, SAMPLED_SHARE, rng)
+            return np.abs(reconstruct(kspace, sampled, rng))[None]
+
+        return Example(input=undersampled_image(), label=undersampled_image(), weight=coils.mask[None])

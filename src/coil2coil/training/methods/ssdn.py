@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 
-from coil2coil.training.cached import CachedScan
+from coil2coil.training.data.cache_entry import CachedScan
 from coil2coil.training.examples import Example
 from coil2coil.training.loop import Batch, Forward
 from coil2coil.training.methods.base import Method, masked_mean
@@ -16,7 +16,7 @@ class SSDN(Method):
     """½·(y − μ)² / (σ_x² + σ²) + ½·log(σ_x² + σ²) − 0.1·σ, for a prior N(μ, σ_x²) that is blind to its own pixel."""
 
     default_network, paper_network = "ssdn-small", "ssdn"
-    networks = ("ssdn",)
+    network_kinds = ("ssdn",)
 
     def example(self, scan: CachedScan, index: int, rng: np.random.Generator) -> Example:
         return self.all_coil_example(scan.slice(index))

@@ -1,4 +1,4 @@
-"""What the supervised methods need beside the raw data."""
+"""Requiring the label images that the supervised methods need beside the raw data."""
 
 import numpy as np
 
@@ -6,6 +6,7 @@ from coil2coil.errors import InputError
 
 
 def required(image: np.ndarray | None, method: str, what: str) -> np.ndarray:
+    """Return a scan's label image, or raise InputError, naming the `method` and `what` it needs, if there is none."""
     if image is None:
         raise InputError(
             f"the method {method} needs {what} of every scan, which only `coil2coil simulate` writes; "
