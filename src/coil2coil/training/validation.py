@@ -1,4 +1,4 @@
-"""Measuring a model's gain on held-out data, with the scores of `coil2coil evaluate`."""
+"""Measuring a model's gain on held-out data, through the `Denoiser` and with the scores of `coil2coil evaluate`."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -7,7 +7,6 @@ import numpy as np
 
 from coil2coil.denoising.denoiser import Denoiser
 from coil2coil.denoising.model import open_model
-from coil2coil.denoising.stack import denoise_stack
 from coil2coil.evaluation.repeats.matching import RepeatPair
 from coil2coil.evaluation.repeats.score import denoise_upright, score_repeats
 from coil2coil.evaluation.score import Trial
@@ -36,7 +35,7 @@ class _HeldOutCoils:
 
     def gain(self, denoiser: Denoiser) -> float:
         def denoise(stack: np.ndarray) -> np.ndarray:
-            return denoise_stack(stack, denoiser.model, voxel_size=self.voxel_size)
+            return denoise_upright(stack, self.voxel_size, denoiser).image
 
         return self.trial.score(denoise, complex=denoiser.model.info.complex).gain_db
 
