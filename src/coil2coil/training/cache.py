@@ -127,9 +127,11 @@ def prepare(
     outcomes = [outcome for of_process in group.gather(own_outcomes) for outcome in of_process]
     outcomes.sort(key=lambda outcome: outcome.number)
 
-    names = [source.origin.name for source in found.sources]
-    failures = [Remark(names[outcome.number], outcome.failure) for outcome in outcomes if outcome.entry is None]
-    notes = {Remark(names[outcome.number], note) for outcome in outcomes for note in outcome.notes}
+    def remark(outcome: _Outcome, text: str) -> Remark:
+        return Remark(found.sources[outcome.number].origin.name, text)  # Finding a name reads the file's header.
+
+    failures = [remark(outcome, outcome.failure) for outcome in outcomes if outcome.entry is None]
+    notes = {remark(outcome, note) for outcome in outcomes for note in outcome.notes}
     entries = dict.fromkeys(outcome.entry for outcome in outcomes if outcome.entry)  # Copies of a file count once.
     if not entries:
         others = f" (nor can any of the other {len(failures) - 1} scans be used)" if len(failures) > 1 else ""

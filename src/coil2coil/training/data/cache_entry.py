@@ -2,6 +2,8 @@
 
 An entry is a folder that holds one prepared source file. It has a NumPy file for each slice of each volume, perhaps
 some label images, and `index.json`. Nothing in it comes from the source's name or header.
+
+The arrays' files do not end in `.npy`, because a cache that lies among the scans would then be taken for raw data.
 """
 
 from collections.abc import Iterable, Iterator
@@ -117,7 +119,7 @@ def write_volume(folder: Path, volume: int, slices: Iterable[CoilSlice], noise_r
     """Write one slice after another, so that only one is ever in memory, and return the volume's index."""
     usable = []
     for index, coils in enumerate(slices):
-        np.save(_slice_file(folder, volume, index), _as_record(coils))
+        _save(_slice_file(folder, volume, index), _as_record(coils))
         usable.append(int(coils.mask.sum()))
     n_coils, rows, columns = coils.images.shape
     return VolumeIndex((len(usable), n_coils, rows, columns), int(coils.acceleration), tuple(usable), noise_ratio)
@@ -134,7 +136,7 @@ def _as_record(coils: CoilSlice) -> np.ndarray:
 
 def write_label(folder: Path, kind: LabelImage, stack: np.ndarray, volume: int = 0) -> None:
     """Write a label image, (n_slices, rows, columns)."""
-    np.save(_label_file(folder, volume, kind), np.ascontiguousarray(stack, np.float32))
+    _save(_label_file(folder, volume, kind), np.ascontiguousarray(stack, np.float32))
 
 
 def write_index(folder: Path, volumes: list[VolumeIndex], voxel_size: tuple[float, ...] | None) -> None:
@@ -157,9 +159,14 @@ def read_entry(folder: Path) -> list[CachedScan]:
     ]
 
 
+def _save(path: Path, array: np.ndarray) -> None:
+    with path.open("wb") as stream:  # Given a path, NumPy would add its suffix.
+        np.save(stream, array)
+
+
 def _slice_file(folder: Path, volume: int, index: int) -> Path:
-    return folder / f"{volume}.slice{index}.npy"
+    return folder / f"{volume}.slice{index}"
 
 
 def _label_file(folder: Path, volume: int, kind: LabelImage) -> Path:
-    return folder / f"{volume}.{kind}.npy"
+    return folder / f"{volume}.{kind}"
