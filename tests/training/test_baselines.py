@@ -22,10 +22,11 @@ from coil2coil.training.methods import build_method
 from coil2coil.training.networks import build_network
 from coil2coil.training.networks.choices import NETWORK_CHOICES, NetworkChoice
 from coil2coil.training.options import TrainingOptions
+from coil2coil.training.soap import Soap
 from coil2coil.training.split import Part
 from coil2coil.training.starting_point import starting_point
 
-BASELINES = ["n2cl", "n2n", "n2v", "n2self", "n2same", "n2n-cs", "ssdn"]
+BASELINES = ["n2cl", "n2n", "n2v", "n2self", "n2same", "n2n-cs", "ssdn-local"]
 method = partial(build_method, complex=False)
 
 
@@ -91,10 +92,14 @@ def test_only_the_unet_is_trained_on_far_more_noise_than_the_scan_has(network, l
     assert low < (inputs - clean)[:, clean > 0.5].std() / (own - clean)[clean > 0.5].std() < high
 
 
-@pytest.fixture
-def blind_spot_net():
+def small_blind_spot_net(published):
     torch.manual_seed(0)
-    return build_network("ssdn", {"width": 4, "levels": 2})
+    return build_network("ssdn", {"width": 4, "levels": 2, "published": published})
+
+
+@pytest.fixture(params=[True, False], ids=["published", "local"])
+def blind_spot_net(request):
+    return small_blind_spot_net(request.param)
 
 
 def test_ssdns_prior_sees_every_pixel_nearby_but_its_own(blind_spot_net):
@@ -123,14 +128,48 @@ def test_ssdns_model_file_gives_the_posterior_mean(blind_spot_net, tmp_path):
     assert method("ssdn").loss(blind_spot_net, batch).item() == pytest.approx(expected, rel=1e-4)
 
 
-def test_ssdns_noise_level_cannot_grow_to_explain_the_anatomy(blind_spot_net):
+def test_the_published_ssdn_has_one_noise_level_for_each_image():
+    network = small_blind_spot_net(published=True)
+    images = torch.rand(2, 1, 16, 16) * torch.tensor([1.0, 3]).view(2, 1, 1, 1)
+    first = network(images, with_parts=True).noise_variance.sqrt()
+    torch.testing.assert_close(first, torch.full((2, 1, 1, 1), np.log1p(np.exp(-4)) + 0.001))
+    torch.nn.init.normal_(network.noise.head.weight)
+    together = network(images, with_parts=True).noise_variance
+    assert together[0].item() != pytest.approx(together[1].item(), rel=0.01)
+    torch.testing.assert_close(network(images[:1], with_parts=True).noise_variance, together[:1])
+
+
+def test_the_published_ssdn_learns_each_images_noise_level_and_lowers_the_error():
+    torch.manual_seed(0)
+    network = build_network("ssdn", {"width": 6, "levels": 1, "published": True})
+    optimiser, levels = Soap(network.parameters(), lr=0.01), torch.tensor([0.1, 0.3]).view(2, 1, 1, 1)
+
+    def noisy_and_clean(side):
+        clean = (0.5 + torch.rand(2, 1, 1, 1)).expand(2, 1, side, side)
+        return clean + levels * torch.randn(clean.shape), clean
+
+    for step in range(150):
+        optimiser.param_groups[0]["lr"] = 0.01 * (1 - step / 150)
+        optimiser.zero_grad()
+        noisy, _ = noisy_and_clean(16)
+        method("ssdn").loss(network, {"input": noisy, "weight": torch.ones_like(noisy)}).backward()
+        torch.nn.utils.clip_grad_norm_(network.parameters(), 1)
+        optimiser.step()
+    noisy, clean = noisy_and_clean(16)
+    torch.testing.assert_close(network(noisy, with_parts=True).noise_variance.sqrt(), levels, rtol=0.35, atol=0)
+    assert (network(noisy) - clean).square().mean() < 0.5 * (noisy - clean).square().mean()
+
+
+def test_the_local_noise_level_cannot_grow_to_explain_the_anatomy():
+    blind_spot_net = small_blind_spot_net(published=False)
     blind_spot_net.noise[-1].bias.data += 100
     image = torch.linspace(1, 3, 128) + 0.1 * torch.randn(1, 1, 128, 128)
     noise = blind_spot_net(image, with_parts=True)[2][..., 20:-20, 20:-20]
     assert noise.sqrt().mean().item() == pytest.approx(0.1, rel=0.05)
 
 
-def test_ssdn_stays_within_its_receptive_field(blind_spot_net):
+def test_the_local_ssdn_stays_within_its_receptive_field():
+    blind_spot_net = small_blind_spot_net(published=False)
     image = torch.rand(1, 1, 8, 200, requires_grad=True)
     for column in range(100, 104):
         (gradient,) = torch.autograd.grad(blind_spot_net(image)[0, 0, 4, column], image)
@@ -173,9 +212,9 @@ def noisy_site(site, tmp_path_factory):
 
 @pytest.mark.parametrize("name", BASELINES)
 def test_each_baseline_learns_to_lower_the_true_error(name, noisy_site, cache, tmp_path, monkeypatch):
-    network = "ssdn-small" if name == "ssdn" else "dncnn3-small"
+    network = "ssdn-small" if name == "ssdn-local" else "dncnn3-small"
     choice = NETWORK_CHOICES[network]
-    tiny = {"width": 4, "levels": 1} if name == "ssdn" else {**choice.config, "layers": 3, "features": 8}
+    tiny = {"width": 4, "levels": 1} if name == "ssdn-local" else {**choice.config, "layers": 3, "features": 8}
     monkeypatch.setitem(NETWORK_CHOICES, network, NetworkChoice(choice.kind, tiny))
     monkeypatch.setattr(runs, "Course", partial(Course, validations=1))
     options = {"method": name, "network": network, "epochs": 3, "batch_size": 4, "learning_rate": 0.01}
@@ -198,7 +237,9 @@ def test_the_papers_preset_takes_whole_slices(name, prepared):
     batch = Batches([Part(prepared[0], (2,))], method(name), start.batching(options), 0)(0)
     with torch.no_grad():
         assert method(name).loss(start.network, {key: torch.tensor(a) for key, a in batch.arrays().items()}).isfinite()
-    millions = sum(weight.numel() for weight in start.network.parameters()) / 1e6
+    # The paper's count for SSDN is that of the blind-spot network, without the one that estimates the noise.
+    weights = [weight for key, weight in start.network.named_parameters() if not key.startswith("noise.")]
+    millions = sum(weight.numel() for weight in weights) / 1e6
     assert round(millions, 2) == {"n2self": 1.64, "ssdn": 1.27}[name]
 
 

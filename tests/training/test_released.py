@@ -12,7 +12,7 @@ import torch
 
 import coil2coil
 from coil2coil.denoising.model import BUNDLED_MODEL
-from coil2coil.training import run
+from coil2coil.training import migrations, run
 from coil2coil.training.export import export, load_network
 from coil2coil.training.networks import build_network
 
@@ -21,22 +21,24 @@ TRAIN_UNTIL_A_CHECKPOINT = """
 import functools, os, sys, coil2coil, coil2coil.training.run as run
 assert coil2coil.__version__ == "0.2.0" and "inference" in os.listdir(coil2coil.__path__[0])
 run.Plan = functools.partial(run.Plan, checkpoint_seconds=0)
-for name, start in ("tuned", None), ("scratch", "scratch"):
+runs = {"tuned": {}, "scratch": {"start": "scratch"}, "ssdn": {"method": "ssdn", "network": "ssdn-tiny"}}
+for name, options in runs.items():
     def stop(*_):
         if os.path.exists(f"{name}.checkpoint"):
             raise KeyboardInterrupt
     try:
         layout = coil2coil.Layout(axes=("coil", "y", "x"), domain="images")
-        coil2coil.train("scan.npy", f"{name}.onnx", start=start, epochs=1, layout=layout, progress=stop)
+        coil2coil.train("scan.npy", f"{name}.onnx", epochs=1, layout=layout, progress=stop, **options)
     except KeyboardInterrupt:
         pass
+coil2coil.train("scan.npy", "finished_ssdn.onnx", epochs=0.5, layout=layout, **runs["ssdn"])
 """
 LAYOUT = coil2coil.Layout(axes=("coil", "y", "x"), domain="images")
 
 
 @pytest.fixture(scope="module")
 def released(tmp_path_factory):
-    """A folder with the release's source, a scan, its cache, and the checkpoints of two stopped runs."""
+    """A folder with the release's source, a scan, its cache, three stopped runs, and a finished one."""
     folder = tmp_path_factory.mktemp("released")
     archive = subprocess.run(["git", "archive", RELEASE, "src"], cwd=Path(__file__).parents[2], capture_output=True)
     if archive.returncode:
@@ -57,6 +59,38 @@ def test_its_checkpoint_resumes(released, name, start):
         coil2coil.train(*arguments, start=start, epochs=1, layout=LAYOUT, batch_size=7)
     coil2coil.train(*arguments, start=start, epochs=1, layout=LAYOUT, progress=lambda text, _: steps.append(text))
     assert next(text for text in steps if text.startswith("training")).startswith("training, step 2,")
+
+
+def test_its_ssdn_checkpoint_resumes_as_ssdn_local_however_often_it_is_stopped(released, monkeypatch):
+    def stop(text, share):
+        if text.startswith("training"):
+            steps.append(text)
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(run, "Course", partial(run.Course, validations=1, checkpoint_seconds=0))
+    options = {"method": "ssdn", "network": "ssdn-tiny", "epochs": 2, "layout": LAYOUT}
+    train, steps = partial(coil2coil.train, released / "scan.npy", released / "ssdn.onnx", **options), []
+    with pytest.raises(KeyboardInterrupt):
+        train(progress=stop)
+    assert steps[0].startswith("training, step 2,")
+    assert coil2coil.load_model(train().model).info.card["method"] == "ssdn-local"
+
+
+def test_its_ssdn_model_reloads_as_it_runs_and_is_fine_tuned_as_ssdn_local(released, tmp_path):
+    stored, noisy = released / "finished_ssdn.onnx", np.random.default_rng(0).normal(100, 10, (64, 64))
+    (again := tmp_path / "again.onnx").write_bytes(export(load_network(stored)[0], "scale", {}))
+    np.testing.assert_allclose(*(coil2coil.denoise(noisy, model=model) for model in (stored, again)), atol=0.01)
+    options = {"method": "ssdn", "start": stored, "epochs": 0.5, "layout": LAYOUT}
+    tuned = coil2coil.train(released / "scan.npy", tmp_path / "tuned.onnx", **options).model
+    assert coil2coil.load_model(tuned).info.card["method"] == "ssdn-local"
+
+
+@pytest.mark.parametrize(
+    ("stored", "wanted", "is_same"),
+    [("c2c", "c2c", True), (None, None, True), ("ssdn", "ssdn-local", True), ("ssdn", "ssdn", False)],
+)
+def test_format_2_knows_ssdn_local_by_its_former_name(stored, wanted, is_same):
+    assert migrations.is_same_run({"format_version": 2, "run": {"method": stored}}, {"method": wanted}) == is_same
 
 
 def test_its_model_denoises_and_can_be_trained_further(released):

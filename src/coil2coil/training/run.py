@@ -1,6 +1,7 @@
 """One training run, from prepared scans to a model file."""
 
 import copy
+import logging
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -11,6 +12,7 @@ import numpy as np
 from lightning_fabric import Fabric
 
 from coil2coil import __version__
+from coil2coil.denoising.model import load_model
 from coil2coil.denoising.neighbours import reach
 from coil2coil.errors import InputError, parsing
 from coil2coil.files import atomic_write
@@ -37,6 +39,8 @@ REPEATS_AVERAGE_STEPS = 100
 """Repeats give the same pairs in every epoch, so a long run learns their noise by heart, and its best weights come
 early, while the learning rate is still high. They are therefore validated twice as often, and averaged over this many
 steps, which does for them what lowering the rate does for the last ones."""
+
+log = logging.getLogger("coil2coil")
 
 Progress = Callable[[str, float], None]
 """Takes a line about what is going on, and the share of that which is done."""
@@ -95,6 +99,7 @@ def run(
     checkpoint = output.with_suffix(".checkpoint")
     length = _check_length(options, minutes, epochs)
     _check_output(output, [] if checkpoint.exists() else [plot], overwrite)
+    options = _keep_to_stored_ssdn(options, checkpoint)
     method = build_method(options.method_name, complex=options.complex)
     if options.start_file and output.exists() and options.start_file.exists() and output.samefile(options.start_file):
         raise InputError(f"{output} is the model to start from; give the output another name")
@@ -155,6 +160,20 @@ def _check_output(output: Path, others: Sequence[Path], overwrite: bool) -> None
     for path in (output, *others):
         if path.exists() and not overwrite:
             raise InputError(f"{path} exists; choose another name, or pass `overwrite=True`")
+
+
+def _keep_to_stored_ssdn(options: TrainingOptions, checkpoint: Path) -> TrainingOptions:
+    """Let the method "ssdn" go on with a model or checkpoint of "ssdn-local", which earlier releases called "ssdn"."""
+    if options.method != migrations.SSDN:
+        return options
+    if options.start_file:
+        is_local = migrations.model_is_of_ssdn_local(load_model(options.start_file).info)
+    else:
+        is_local = checkpoint.exists() and migrations.checkpoint_is_of_ssdn_local(read_metadata(checkpoint))
+    if not is_local:
+        return options
+    log.warning("%s holds the network of ssdn-local, so training goes on with that", options.start_file or checkpoint)
+    return replace(options, method=migrations.SSDN_LOCAL)
 
 
 def _resumed_starting_point(options: TrainingOptions, scans: Sequence[CachedScan], checkpoint: Path) -> StartingPoint:

@@ -12,7 +12,7 @@ from coil2coil.training.methods.n2same import N2Same
 from coil2coil.training.methods.n2self import N2Self
 from coil2coil.training.methods.n2v import N2V
 from coil2coil.training.methods.repeats import Repeats
-from coil2coil.training.methods.ssdn import SSDN
+from coil2coil.training.methods.ssdn import SSDN, SSDNLocal
 
 METHODS: dict[str, type[Method]] = {
     "c2c-null": C2CNull,
@@ -25,6 +25,7 @@ METHODS: dict[str, type[Method]] = {
     "n2same": N2Same,
     "n2n-cs": N2NCS,
     "ssdn": SSDN,
+    "ssdn-local": SSDNLocal,
     "c2c-dependent": C2CDependent,
     "c2c-unnormalised": C2CUnnormalised,
 }
