@@ -93,6 +93,7 @@ def test_output_in_a_narrow_encoding_takes_any_description(tmp_path):
 def test_only_the_command_line_speaks_of_flags():
     package = Path(coil2coil.__file__).parent
     library = [path for path in package.rglob("*.py") if path.parent.name != "cli"]
+    assert package / "study/plan.py" in library
     assert [path.name for path in library if re.search(r"(?<![\w-])--[a-z]", path.read_text())] == []
     message = 'use `overwrite=True`, `start` or `axes=("x", "y")`, as `coil2coil train` does'
     assert with_flags(message) == "use --overwrite, --from or --axes x,y, as `coil2coil train` does"

@@ -1,12 +1,14 @@
 import re
 
+import msgspec
 import numpy as np
 import pytest
 from exports import denoise, network, save_nifti, save_series, stored, voxels
 
 from coil2coil.cli.denoise_summary import print_summary
 from coil2coil.simulation.head_phantom import head_phantom
-from coil2coil.study.display import format_share, format_snr
+from coil2coil.study.formatting import format_share, format_snr
+from coil2coil.study.summary import Summary
 
 SMALL = stored((1, 48, 40))
 
@@ -75,15 +77,16 @@ def test_estimates_past_what_can_be_true_show_no_digits():
 
 def printed(capsys, *all_series, warnings=()):
     """The summary of series that each give their number, name and any other facts, and have one file."""
+    uids = {"source_uid": "1", "output_uid": "2"}
+    plain = {"notes": [], "not_finite_voxels": 0, "snr": None, "noise_removed": None, "almost_unchanged": None} | uids
     series = [
-        {"id": n, "number": number, "description": name, "source_uid": "1", "notes": []} | facts
+        {"id": n, "number": number, "description": name} | plain | facts
         for n, (number, name, facts) in enumerate(all_series, 1)
     ]
-    files = [
-        {"input": f"p{one['id']}/1.dcm", "series": one["id"], "status": "denoised", "reason": None} for one in series
-    ]
-    counts = {"denoised": len(files), "failed": 0}
-    summary = {"exit_code": 0, "counts": counts, "series": series, "files": files, "warnings": warnings}
+    done = {"output": "1.dcm", "status": "denoised", "reason": None} | uids
+    files = [{"input": f"p{one['id']}/1.dcm", "series": one["id"]} | done for one in series]
+    run = {"version": "1", "model": "m", "strength": 1, "exit_code": 0, "counts": {"denoised": len(files)}}
+    summary = msgspec.convert(run | {"series": series, "files": files, "warnings": warnings}, Summary)
     print_summary(summary, lambda text: text.replace("Quixote", "***"), one_file=False)
     return capsys.readouterr()
 

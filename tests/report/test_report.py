@@ -8,8 +8,9 @@ import pytest
 from exports import contents, denoise, halve, network, phantom, refusal, save_nifti, save_series, stored
 from scipy.ndimage import gaussian_filter
 
-from coil2coil.report import drawing, writing
-from coil2coil.report.packing import pack
+from coil2coil.report import drawing
+from coil2coil.report import page as report_page
+from coil2coil.report.volume_encoding import pack
 
 
 @pytest.fixture
@@ -76,7 +77,7 @@ def test_bids_rows_show_their_entities_unless_a_header_makes_them_an_identifier(
 
 
 def test_files_beside_the_page_are_those_that_it_names(run, tmp_path, monkeypatch):
-    monkeypatch.setattr(writing, "PAGE_BYTES", 0)
+    monkeypatch.setattr(report_page, "PAGE_BYTES", 0)
     save_nifti(tmp_path / "in/a.nii")
     (tmp_path / "r_data").mkdir()
     (tmp_path / "r_data/mine.js").touch()
@@ -89,7 +90,7 @@ def test_files_beside_the_page_are_those_that_it_names(run, tmp_path, monkeypatc
 
 
 def test_a_series_that_cannot_be_drawn_gets_a_note_and_its_output(run, tmp_path, monkeypatch):
-    monkeypatch.setattr(writing, "PAGE_BYTES", 0)
+    monkeypatch.setattr(report_page, "PAGE_BYTES", 0)
     for name in "ab":
         save_nifti(tmp_path / f"in/{name}.nii")
     (tmp_path / "r_data").touch()

@@ -57,8 +57,10 @@ def test_the_amount_is_measured_in_tissue_at_any_scale(scale):
     assert (residual.rms / scale, residual.percent) == pytest.approx((50, 10), rel=0.02)
 
 
-def test_no_change_is_no_residual():
-    assert measure_residual(np.zeros(SHAPE), np.zeros(SHAPE)).percent == 0
+@pytest.mark.parametrize("image", [np.zeros(SHAPE), phantom(SHAPE, 30)], ids=["empty", "phantom"])
+def test_no_change_is_no_residual(image):
+    residual = measure_residual(image, image)
+    assert (residual.percent, residual.shows_anatomy) == (0, False)
 
 
 @pytest.mark.parametrize("has_noise_map", [True, False])

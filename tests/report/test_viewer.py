@@ -11,7 +11,7 @@ from scipy.ndimage import gaussian_filter
 from servers import until
 
 from coil2coil.denoising.joint.parameters import Parameters
-from coil2coil.report import writing
+from coil2coil.report import page as report_page
 
 pytestmark = pytest.mark.slow
 MARKUP = "<img src=x onerror=document.title=1></script>{{7*7}}"
@@ -66,7 +66,7 @@ def study(tmp_path_factory):
         return gaussian_filter(stack, (0, 1, 1)) if stack.shape[1] == 96 else np.where(stack > 0, stack - 2, 0)
 
     with network(denoiser), pytest.MonkeyPatch.context() as patch:
-        patch.setattr(writing, "PAGE_BYTES", 0)
+        patch.setattr(report_page, "PAGE_BYTES", 0)
         denoise(folder / "in", folder / "out", "--report", folder / "my report.html", code=1)
     return folder / "my report.html"
 

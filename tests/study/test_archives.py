@@ -50,15 +50,15 @@ def test_a_name_that_stands_twice_gives_two_outputs_each_with_its_sidecar(tmp_pa
 
 
 @pytest.mark.posix
-@pytest.mark.parametrize("ending", ["SIGTERM", "SIGHUP", "SIGKILL"])
-def test_an_ended_run_leaves_nothing_unpacked_beyond_the_next(tmp_path, scratch, ending):
+@pytest.mark.parametrize(("ending", "code"), [("SIGTERM", 143), ("SIGHUP", 129), ("SIGKILL", -9)])
+def test_an_ended_run_leaves_nothing_unpacked_beyond_the_next(tmp_path, scratch, ending, code):
     pack(("t1.nii", save_nifti(tmp_path / "t1.nii").read_bytes()))
     script = (
         "import os, signal, coil2coil.study.run as r; signal.signal(signal.SIGHUP, signal.SIG_DFL)\n"
         f"r.run = lambda *_: os.kill(os.getpid(), {getattr(signal, ending)})\n"
     )
     command = [sys.executable, "-c", script + COMMAND[2], "denoise", "study.zip", "-o", "out"]
-    assert subprocess.run(command, env=os.environ | {"TMPDIR": str(scratch)}).returncode in (143, 129, -9)
+    assert subprocess.run(command, env=os.environ | {"TMPDIR": str(scratch)}).returncode == code
     assert any(scratch.rglob("t1.nii")) == (ending == "SIGKILL")
     denoise("t1.nii", "other.nii")
     assert not list(scratch.iterdir())

@@ -149,9 +149,8 @@ def test_a_file_whose_residual_fails_leaves_no_output(tmp_path):
     assert not contents(tmp_path / "out")
 
 
-@pytest.mark.parametrize("nameless", [True, False])
 @pytest.mark.linux
-def test_an_identical_run_that_gets_there_first_is_no_failure(tmp_path, nameless):
+def test_an_identical_run_that_gets_there_first_is_no_failure(tmp_path):
     """The other run starts and ends while this one is in the network."""
     save_nifti(save_series(tmp_path / "in", SLICES) / "t1.nii", SLICES.T)
     for kind in ("7", "t1"):
@@ -160,6 +159,6 @@ def test_an_identical_run_that_gets_there_first_is_no_failure(tmp_path, nameless
             subprocess.run([*COMMAND, "in", "-o", "out", "--include", kind, "--strength", "0"], check=True)
             return stack
 
-        with network(meanwhile), mock.patch.object(os, "O_TMPFILE", os.O_TMPFILE * nameless):
+        with network(meanwhile):
             denoise("in", "out", "--include", kind, "--strength", 0)
     assert set(contents(tmp_path / "out")) == set(contents(tmp_path / "in"))

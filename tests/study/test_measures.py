@@ -7,7 +7,7 @@ from coil2coil.denoising.model import load_model
 from coil2coil.denoising.stack import estimate
 from coil2coil.series.series import Result, Series, Volume
 from coil2coil.simulation.head_phantom import head_phantom
-from coil2coil.study.measures import Measures, as_json, measure, typical
+from coil2coil.study.measures import Measures, measure, typical
 
 
 @pytest.mark.parametrize("strength", [0, 0.33, 1])
@@ -61,4 +61,4 @@ def test_scale_phase_and_voxels_outside_the_image_change_nothing(scale):
 def test_volumes_that_were_passed_through_take_no_part():
     passed_through = measure(Result(phantom(), phantom(), np.zeros(phantom().shape)))
     assert typical([passed_through, Measures(10, 0.5), Measures(20, 0.7)]) == Measures(15, 0.6)
-    assert as_json(typical([passed_through]), 1) == {"snr": None, "noise_removed": None, "almost_unchanged": None}
+    assert typical([passed_through]) is None

@@ -2,6 +2,7 @@
 
 import os
 from collections import Counter
+from pathlib import Path
 from unittest import mock
 
 import numpy as np
@@ -89,3 +90,15 @@ def test_each_echo_is_decoded_once(tmp_path):
     with mock.patch.object(Pixels, "take", side_effect=Pixels.take) as take:
         denoise("in", "out")
     assert take.call_count == 12
+
+
+def test_a_dicom_file_is_hashed_and_decoded_from_one_read(tmp_path):
+    save_series(tmp_path / "in", SLICES)
+    with (
+        network(),
+        mock.patch.object(reading, "read", side_effect=reading.read) as parsed,
+        mock.patch.object(Path, "read_bytes", autospec=True, side_effect=Path.read_bytes) as read_whole,
+    ):
+        denoise("in", "out")
+    assert [call.kwargs.get("pixels") for call in parsed.call_args_list] == [False] * 3  # only for planning
+    assert sum(call.args[0].suffix == ".dcm" for call in read_whole.call_args_list) == 3

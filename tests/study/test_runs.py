@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -73,7 +74,11 @@ def test_any_other_file_is_replaced_only_when_asked(study, tmp_path, name, chang
     else:
         output.write_bytes(b"mine" if change == "stranger" else output.read_bytes()[:-100])
     before = output.read_bytes()
-    assert "--overwrite" in refusal(source, output, *options)
+    # Each DICOM series has its own record, to which the output of another series is a foreign file.
+    of_another_input = "another file is at" if name.endswith(".dcm") else "another source"
+    causes = {"settings": "other settings", "another input": of_another_input}
+    line = refusal(source, output, *options)
+    assert causes.get(change, "changed since coil2coil wrote it") in line and "--overwrite" in line
     assert output.read_bytes() == before
     denoise(source, output, "--overwrite", *options)
     assert output.read_bytes() != before
@@ -88,7 +93,7 @@ def test_no_output_lands_on_an_input(study, tmp_path):
     before = contents(study)
     cases = [(image, image), (image, image.parent), (image, tmp_path / "hard.nii.gz"), (study, study)]
     for source, output in [*cases, (study, tmp_path / "link"), (study / "a", study), (study, study / "a")]:
-        assert "input" in refusal(source, output, "--overwrite")
+        assert re.search("inputs are never changed|holds some of the input", refusal(source, output, "--overwrite"))
     assert contents(study) == before
 
 
@@ -130,8 +135,11 @@ def test_clutter_is_passed_over(study, out):
 @pytest.mark.linux
 def test_after_a_kill_nothing_is_half_written_and_the_same_command_finishes(study, out, tmp_path):
     kill_on_the_fourth_file = (
-        "import os, itertools; link, count = os.link, itertools.count()\n"
-        "os.link = lambda *a, **k: os.kill(os.getpid(), 9) if next(count) == 3 else link(*a, **k)\n"
+        "import itertools, os, sys; count = itertools.count()\n"
+        "def kill(event, arguments):\n"
+        "    if event in ('os.link', 'os.rename') and '__pycache__' not in str(arguments) and next(count) == 3:\n"
+        "        os.kill(os.getpid(), 9)\n"
+        "sys.addaudithook(kill)\n"
     )
     command = [
         sys.executable,
@@ -147,7 +155,8 @@ def test_after_a_kill_nothing_is_half_written_and_the_same_command_finishes(stud
     assert subprocess.run(command).returncode == -signal.SIGKILL
     denoise(study, tmp_path / "whole", "--threads", 1)
     whole = contents(tmp_path / "whole")
-    assert contents(out) == {name: whole[name] for name in ("a/t1.nii.gz", "a/t2/0.dcm", "a/t2/1.dcm")}
+    named = {name: content for name, content in contents(out).items() if not name.endswith(".partial")}
+    assert named == {name: whole[name] for name in ("a/t1.nii.gz", "a/t2/0.dcm", "a/t2/1.dcm")}
     denoise(study, out, "--threads", 1)
     assert contents(out) == whole
     assert len({read(path).SeriesInstanceUID for path in out.glob("a/t2/*.dcm")}) == 1

@@ -25,12 +25,12 @@ IDENTIFIERS = re.compile("Quixote|MRN4711|19470929")
 # Python runs this at the start of every process. It acts just before a worker's second output would get its name.
 ACCIDENT = """
 import errno, itertools, os, signal, sys
-link, count = os.link, itertools.count()
-def linking(*arguments, **options):
-    if "denoise" not in sys.orig_argv and next(count) >= 1:
+count = itertools.count()
+def before_naming(event, arguments):
+    is_output = event in ("os.link", "os.rename") and str(arguments[1]).endswith(".dcm")
+    if is_output and "denoise" not in sys.orig_argv and next(count) >= 1:
         {}
-    return link(*arguments, **options)
-os.link = linking
+sys.addaudithook(before_naming)
 def stay_on_loopback(event, arguments):
     if event in ("socket.connect", "socket.bind") and arguments[1][0] not in ("127.0.0.1", "::1"):
         print("Traceback: not on the loopback address:", event, arguments[1], file=sys.stderr, flush=True)
@@ -102,6 +102,11 @@ def start(tmp_path, command, accident="pass", **options):
     return subprocess.Popen(list(map(str, command)), env=environment, text=True, start_new_session=True, **options)
 
 
+def finished(folder):
+    """The files that have their names. A killed process may also leave hidden partial ones."""
+    return {name: content for name, content in contents(folder).items() if not name.endswith(".partial")}
+
+
 def with_accident(tmp_path, accident):
     """The exit code and all that was printed. The pipe closes only when every worker has ended too."""
     command = [*COMMAND, "in", "-o", "out", "--jobs", 2]
@@ -109,7 +114,7 @@ def with_accident(tmp_path, accident):
         printed = process.communicate(timeout=120)[0]
     assert "Traceback" not in printed
     assert not IDENTIFIERS.search(printed)
-    assert contents(tmp_path / "out").items() <= contents(tmp_path / "expected").items()
+    assert finished(tmp_path / "out").items() <= contents(tmp_path / "expected").items()
     return process.returncode, printed
 
 
@@ -151,7 +156,7 @@ def test_a_killed_worker_loses_nothing(study, tmp_path):
 def test_workers_end_with_the_run_and_the_same_command_finishes(study, tmp_path, accident, code, said):
     found, printed = with_accident(tmp_path, accident)
     assert (found, said in printed) == (code, True)
-    assert 0 < len(contents(tmp_path / "out")) < 12
+    assert 0 < len(finished(tmp_path / "out")) < 12
     denoise(study, "out")
     assert contents(tmp_path / "out") == contents(tmp_path / "expected")
 
@@ -192,7 +197,7 @@ def test_a_cluster_gives_the_same_bytes_outlives_a_worker_and_logs_no_identifier
     counts = json.loads(printed)["counts"]
     assert (counts["denoised"], counts["already_done"]) == (11, 1)
     assert contents(tmp_path / "out") == contents(tmp_path / "expected")
-    assert not IDENTIFIERS.search("".join(log.read_text() for log in logs.iterdir() if log.is_file()))
+    assert not IDENTIFIERS.search("".join((logs / name).read_text() for name in ("scheduler", "first", "second")))
 
 
 def test_what_a_cluster_cannot_do_is_refused_before_it_is_asked():

@@ -12,7 +12,7 @@ from coil2coil.errors import InputError
 from coil2coil.formats.dicom.instance import Instance, describe
 from coil2coil.formats.dicom.phases import Phases
 from coil2coil.formats.dicom.reading import borrow
-from coil2coil.formats.dicom.series import COPY, DicomSeries
+from coil2coil.formats.dicom.series import DicomSeries, DuplicateInstance
 from coil2coil.series.series import Product, Series
 
 
@@ -39,8 +39,9 @@ def denoise_datasets(
 
     has_phase = any(any(series.phases) or series.phase_left_out for series in all_series)
     for index, instance in enumerate(instances):
+        is_duplicate = isinstance(instance.objection, DuplicateInstance)
         is_matched_phase = has_phase and instance.phases
-        if instance.objection and instance.objection.args != (COPY,) and not is_matched_phase:
+        if instance.objection and not (is_duplicate or is_matched_phase):
             raise InputError(f"data set {index} cannot be denoised: {instance.objection}")
 
     products = [Product.DENOISED, Product.NOISE] if noise_map else [Product.DENOISED]

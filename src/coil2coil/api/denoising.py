@@ -110,7 +110,7 @@ def denoise(
         model if isinstance(model, Model) else load_model(model),
         strength=strength,
         separately=separately,
-        mask=None if mask is None else _region(_companion(mask, companion_axes)),
+        mask=None if mask is None else Region.from_mask(_companion(mask, companion_axes)),
         noise_level=_noise_level(noise_level, noise_scan, companion_axes),
         keep_floor=keep_floor,
         thorough=thorough,
@@ -182,13 +182,6 @@ def _noise_level(level: Any, scan: Any, axes: Sequence[str]) -> NoiseLevel | Non
         return None
     is_number = isinstance(level, int | float) or getattr(level, "ndim", None) == 0
     return NoiseLevel.uniform(float(level)) if is_number else NoiseLevel.from_map(_companion(level, axes))
-
-
-def _region(mask: Series) -> Region:
-    voxels = np.abs(np.nan_to_num(mask.read(0))) > 0
-    if len(mask.volumes) > 1 or not voxels.any():
-        raise InputError("the mask is empty or has several volumes; give one volume that is not zero where to denoise")
-    return Region(voxels, mask.affine)
 
 
 def _companion(image: Any, axes: Sequence[str]) -> Series:

@@ -1,4 +1,4 @@
-"""`coil2coil denoise`: a file gives a file, and a folder gives a folder."""
+"""`coil2coil denoise`: turns the options into a plan, runs it, and prints the summary."""
 
 import io
 import json
@@ -9,14 +9,20 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, redirect_stdout
 from enum import StrEnum
 from functools import partial
-from itertools import compress, repeat
+from itertools import repeat
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from typer import Argument, Option
 
-from coil2coil.cli.denoise_summary import print_summary
+from coil2coil.cli.denoiser_options import (
+    KEEP_FLOOR_HELP,
+    NOISE_SCAN_HELP,
+    STRENGTH_HELP,
+    ModelOption,
+    NoiseLevelOption,
+)
 from coil2coil.cli.progress import Update, progress_bar, track
 from coil2coil.cli.raw_options import with_layout_options
 from coil2coil.cli.wording import with_flags
@@ -26,10 +32,14 @@ from coil2coil.raw.layout import Layout
 
 if TYPE_CHECKING:
     from coil2coil.denoising.denoiser import Denoiser
-    from coil2coil.report.writing import Report
+    from coil2coil.report.page import Report
+    from coil2coil.study.job_task import ModelFile
     from coil2coil.study.plan import Plan
-    from coil2coil.study.remote import ModelFile
+    from coil2coil.study.summary import Summary
     from coil2coil.study.workers import Workers
+
+SIGNAL_EXIT_BASE = 128
+"""By the shell's convention, a process that a signal has ended exits with this plus the signal's number."""
 
 
 class Device(StrEnum):
@@ -43,17 +53,13 @@ def denoise(
         list[Path], Argument(metavar="INPUT...", help="Image or raw files, folders, a zipped study or a BIDS data set.")
     ],
     output: Annotated[str, Option("--output", "-o", metavar="PATH", help="The file or folder to write.")],
-    model: Annotated[str | None, Option(metavar="FILE", help="A model file, in place of the bundled one.")] = None,
-    strength: Annotated[float, Option(help="From 0, which returns the input, to 1.")] = 1.0,
+    model: ModelOption = None,
+    strength: Annotated[float, Option(help=STRENGTH_HELP)] = 1.0,
     separately: Annotated[bool, Option("--separately", help="Denoise a series' volumes one by one.")] = False,
     together: Annotated[bool, Option("--together", help="Denoise the inputs that share a grid as one series.")] = False,
-    noise_level: Annotated[
-        str | None, Option(metavar="NUMBER|FILE", help="The noise's standard deviation, or a map of it, if known.")
-    ] = None,
-    noise_scan: Annotated[
-        Path | None, Option(metavar="FILE", help="Measure the noise level in this scan without RF.")
-    ] = None,
-    keep_floor: Annotated[bool, Option("--keep-floor", help="Leave the Rician noise floor in the images.")] = False,
+    noise_level: NoiseLevelOption = None,
+    noise_scan: Annotated[Path | None, Option(metavar="FILE", help=NOISE_SCAN_HELP)] = None,
+    keep_floor: Annotated[bool, Option("--keep-floor", help=KEEP_FLOOR_HELP)] = False,
     thorough: Annotated[bool, Option("--thorough", help="Average over three planes of an isotropic volume.")] = False,
     mask: Annotated[Path | None, Option(metavar="FILE", help="Change nothing outside this mask.")] = None,
     overwrite: Annotated[
@@ -100,25 +106,37 @@ def denoise(
 
     Exit codes: 0 done, 1 something failed, 2 wrong usage, 3 nothing to denoise.
     """
+    # These take long to import, and `--help` and the other commands do not need them.
+    import msgspec
+
+    from coil2coil.cli.denoise_summary import print_summary
     from coil2coil.denoising.denoiser import Denoiser
     from coil2coil.denoising.model import BUNDLED_MODEL, load_model, model_path
     from coil2coil.files import remove_abandoned_folders
+    from coil2coil.formats.mask_file import read_mask
     from coil2coil.series.series import Product
     from coil2coil.study import given_images, paths
     from coil2coil.study.archives import unpacked
+    from coil2coil.study.job_task import ModelFile
     from coil2coil.study.options import Options
     from coil2coil.study.plan import make_plan
-    from coil2coil.study.recall import Reread
-    from coil2coil.study.remote import ModelFile
+    from coil2coil.study.run_index import Reread
     from coil2coil.study.workers import Workers
 
     remove_abandoned_folders()
     inputs, participants = _inputs_and_participants(inputs, participant_label or [])
     if scheduler:
         _check_for_cluster(inputs, jobs)
-        inputs, layout = [path.absolute() for path in inputs], layout.absolute()  # workers start in other folders
+        inputs = [path.absolute() for path in inputs]  # A cluster's workers start in other folders.
+        layout = layout.absolute()
+    is_wanted = {
+        Product.DENOISED: True,
+        Product.RESIDUAL: residual,
+        Product.NOISE: noise_map,
+        Product.G_FACTOR: g_factor,
+    }
     options = Options(
-        products=tuple(compress(Product, [True, residual, noise_map, g_factor])),
+        products=tuple(product for product in Product if is_wanted[product]),
         complex=complex,
         overwrite=overwrite,
         force=force,
@@ -135,9 +153,9 @@ def denoise(
     )
     denoiser = Denoiser(
         load_model(model, threads=threads, device=device.value),
-        strength,
-        separately,
-        mask=given_images.read_mask(mask) if mask else None,
+        strength=strength,
+        separately=separately,
+        mask=read_mask(mask) if mask else None,
         noise_level=given_images.read_noise_level(noise_level, noise_scan),
         keep_floor=keep_floor,
         thorough=thorough,
@@ -147,39 +165,42 @@ def denoise(
         workers = Workers(threads or 1, scheduler=scheduler)
     else:
         workers = Workers(denoiser.model.threads, jobs or (1 if device is Device.CUDA else None))
-    reread = Reread.HEADER if report else Reread.UID if as_json else Reread.NOTHING
-    named = [model and Path(model), mask, noise_scan, noise_level and given_images.number_or_path(noise_level)]
-    given = [path for path in named if isinstance(path, Path)]
-    with _ending_tidily_on_signals(), ExitStack() as stack:
+    reread_for_summary = Reread.UID if as_json else Reread.NOTHING
+    arguments = [model and Path(model), mask, noise_scan, noise_level and given_images.number_or_path(noise_level)]
+    denoiser_inputs = [argument for argument in arguments if isinstance(argument, Path)]
+
+    with _exit_cleanly_on_signals(), ExitStack() as stack:
         sources = [stack.enter_context(unpacked(path)) for path in dict.fromkeys(map(paths.resolved, inputs))]
-        target, is_one_file = Path(output), len(sources) == 1 and not sources[0].path.is_dir()
-        if is_one_file and (target.is_dir() or output.endswith(("/", os.sep))):
+        target = Path(output).absolute() if scheduler else Path(output)
+        if paths.is_one_file(sources) and (target.is_dir() or output.endswith(("/", os.sep))):
             target /= paths.output_name(sources[0].path)
         with progress_bar(log=False, show=not quiet) as update:
-            reading = partial(track, update, "Reading")
-            target = target.absolute() if scheduler else target
             plan = make_plan(
                 sources,
                 target,
                 denoiser,
                 options,
                 report=report,
-                given=given,
-                track=reading,
+                denoiser_inputs=denoiser_inputs,
+                track=partial(track, update, "Reading"),
                 workers=workers,
-                reread=reread,
+                reread=Reread.HEADER if report else reread_for_summary,
             )
             summary = _run(plan, denoiser, workers, model_file, report, update)
     if as_json:
-        print(json.dumps(summary, indent=2))
+        print(json.dumps(msgspec.to_builtins(summary), indent=2))
     else:
         with redirect_stdout(io.StringIO() if quiet else sys.stdout):
             print_summary(summary, scrubber(plan.identifiers), one_file=plan.one_file, verbose=verbose)
-    raise typer.Exit(summary["exit_code"])
+    raise typer.Exit(int(summary.exit_code))
 
 
 def _inputs_and_participants(inputs: list[Path], labels: list[str]) -> tuple[list[Path], list[str]]:
-    """In `--participant-label 01 02`, the parser takes 02 for an input, be it before the data set or after."""
+    """Separate the data set from the participants' labels.
+
+    In `--participant-label 01 02`, the parser takes 02 for an input. So if any label is given, the input that looks
+    most like a BIDS data set is kept, and all the others are labels too.
+    """
     from coil2coil.formats.bids import is_data_set
 
     if not labels:
@@ -190,6 +211,7 @@ def _inputs_and_participants(inputs: list[Path], labels: list[str]) -> tuple[lis
 
 
 def _check_for_cluster(inputs: list[Path], jobs: int | None) -> None:
+    """Refuse what cannot be combined with `--scheduler`."""
     if jobs:
         raise InputError("the cluster decides how many series run at once; leave out `jobs` or `scheduler`")
     if any(path.suffix.lower() == ".zip" and not path.is_dir() for path in inputs):
@@ -197,19 +219,21 @@ def _check_for_cluster(inputs: list[Path], jobs: int | None) -> None:
 
 
 @contextmanager
-def _ending_tidily_on_signals() -> Iterator[None]:
-    """A cluster ends a job with SIGTERM and a closed terminal with SIGHUP. Python would leave an archive unpacked.
+def _exit_cleanly_on_signals() -> Iterator[None]:
+    """Turn SIGTERM and SIGHUP into SystemExit within the block, so that temporary files are removed.
 
-    A signal that is ignored, as under nohup, stays so.
+    A cluster ends a job with SIGTERM, and a closed terminal sends SIGHUP. By default Python would stop at once, and
+    leave an archive's files unpacked. A signal that is being ignored, as under nohup, stays ignored.
     """
-    endings = [one for one in signal.Signals if one.name in ("SIGTERM", "SIGHUP")]
-    heeded = [one for one in endings if signal.getsignal(one) is not signal.SIG_IGN]
-    earlier = {one: signal.signal(one, lambda number, _: sys.exit(128 + number)) for one in heeded}
+    previous_handlers = {}
+    for ending in signal.Signals:  # Windows has no SIGHUP.
+        if ending.name in ("SIGTERM", "SIGHUP") and signal.getsignal(ending) is not signal.SIG_IGN:
+            previous_handlers[ending] = signal.signal(ending, lambda number, _: sys.exit(SIGNAL_EXIT_BASE + number))
     try:
         yield
     finally:
-        for one, handler in earlier.items():
-            signal.signal(one, handler)
+        for ending, handler in previous_handlers.items():
+            signal.signal(ending, handler)
 
 
 def _run(
@@ -219,42 +243,37 @@ def _run(
     model_file: "ModelFile",
     report_path: Path | None,
     update: Update,
-) -> dict[str, Any]:
-    """Carry out the plan, write the report, and give the summary."""
+) -> "Summary":
+    """Carry out the plan while showing its progress, write the report if one is wanted, and return the summary."""
     from coil2coil.study.jobs.base import Observer
     from coil2coil.study.run import run
     from coil2coil.study.summary import summarise
 
-    steps = track(update, "Denoising", repeat(None), sum(len(job.entries) for job in plan.jobs))
-    next(steps)
-    observer = Observer(lambda _: next(steps))
-    if report := _start_report(report_path, plan, denoiser) if report_path else None:
+    steps = track(update, "Denoising", repeat(None), total=sum(len(job.entries) for job in plan.jobs))
+    next(steps)  # This shows the empty bar, and each later step counts one file.
+    observer = Observer(on_file=lambda _: next(steps))
+    report = _start_report(report_path, plan, denoiser) if report_path else None
+    if report:
         from coil2coil.report.drawing import Drawing, draw
 
-        def add(series: int, drawing: Drawing) -> None:
-            report.add(series, drawing, may_be_shown=plan.series[series - 1].may_be_shown)
+        may_be_shown = {info.id: info.may_be_shown for info in plan.series}
 
-        observer = Observer(observer.settled, draw, add)
+        def add_to_report(series_id: int, drawing: Drawing) -> None:
+            report.add(series_id, drawing, may_be_shown=may_be_shown[series_id])
+
+        observer = Observer(observer.on_file, draw, on_drawing=add_to_report)
     outcome = run(plan, denoiser, observer, workers, model_file)
-    summary = summarise(plan, outcome, denoiser.provenance)
-    _respell(summary)
+    summary = summarise(plan, outcome, denoiser.provenance, reword=with_flags)
     if report:
-        report.write(summary, [outcome.label(info) for info in plan.series], scrubber(plan.identifiers))
+        summary = report.with_findings(summary)
+        labels = {info.id: outcome.label(info) for info in plan.series}
+        report.write(summary, labels, scrubber(plan.identifiers))
     return summary
 
 
 def _start_report(path: Path, plan: "Plan", denoiser: "Denoiser") -> "Report | None":
-    """A dry run only checks that the report could be written."""
-    from coil2coil.report.writing import Report
+    """Check that the report can be written, and return it. A dry run makes the check, but gets no report."""
+    from coil2coil.report.page import Report
 
     report = Report(path, command=plan.command, provenance=denoiser.provenance, overwrite=plan.options.overwrite)
     return None if plan.options.dry_run else report
-
-
-def _respell(summary: dict[str, Any]) -> None:
-    for file in summary["files"]:
-        file["reason"] = file["reason"] and with_flags(file["reason"])
-    for series in summary["series"]:
-        series["notes"] = list(map(with_flags, series["notes"]))
-    for warning in summary["warnings"]:
-        warning["warning"] = with_flags(warning["warning"])

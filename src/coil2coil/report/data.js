@@ -1,6 +1,6 @@
 // The data of a series, as views.py writes them, and their values.
 
-/** @typedef {{data: string, bytes?: Uint8Array, loading?: Promise<void>}} Packed A volume, as packing.py writes it. */
+/** @typedef {{data: string, bytes?: Uint8Array, loading?: Promise<void>}} Packed A volume, as volume_encoding.py writes it. */
 /**
  * @typedef {object} Volume
  * @property {number} index Its place in the series.

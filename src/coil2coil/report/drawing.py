@@ -1,45 +1,58 @@
-"""All that the report needs of one series' voxels. It is made in the process that has denoised them."""
+"""Preparing one series for the report. This runs in the process that denoised the series, which has its voxels."""
 
 import json
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from statistics import median
-from typing import Any
 
-from coil2coil.report.views import View, view
+import msgspec
+
+from coil2coil.report.views import View, make_view
 from coil2coil.study.measures import SHOWN_VOXELS, Comparison
 from coil2coil.study.outcome import FILE_ERRORS, explain
 
-MOST_STACKS = 50
+MAX_STACKS = 50
+"""Of a series with more stacks, such as a localiser with many orientations, only the first are shown."""
 
 
 @dataclass(frozen=True)
 class Drawing:
-    measures: dict[str, Any] = field(default_factory=dict)  # for the series in the JSON summary
-    pictures: str | None = None  # as JSON that holds none of the user's text
-    note: str | None = None  # or why there are none
+    """What the report needs of one series, in a form that a worker can send back."""
+
+    pictures: str | None = None  # the viewer's data, as JSON that holds none of the user's text
+    note: str | None = None  # why there are no pictures
+    removed_percent: float | None = None  # the median `Residual.percent` of the measured volumes
+    shows_anatomy: bool | None = None  # whether the residual of any of them does
 
 
 def draw(comparisons: Iterable[Comparison], threads: int) -> Drawing:
+    """Pack the stacks of one series for the viewer, and measure their residuals.
+
+    The number of stacks is not known beforehand, so the nth is given 1/n of `SHOWN_VOXELS`. A series that cannot be
+    read gets a note in place of its pictures.
+    """
     views: list[View] = []
     n_stacks = 0
+    pictures = None
     try:
         with ThreadPoolExecutor(threads) as pool:
             for n_stacks, comparison in enumerate(comparisons, 1):
-                if n_stacks <= MOST_STACKS:
-                    views.append(view(comparison, SHOWN_VOXELS // n_stacks, pool))
-        pictures = json.dumps({"views": [one.data for one in views], "count": n_stacks}) if views else None
+                if n_stacks <= MAX_STACKS:
+                    views.append(make_view(comparison, SHOWN_VOXELS // n_stacks, pool))
+        if views:
+            pictures = json.dumps({"views": [msgspec.to_builtins(view.data) for view in views], "count": n_stacks})
     except FILE_ERRORS as error:
-        return Drawing(note=no_pictures(error))
-    measures: dict[str, Any] = {}
-    if residuals := [residual for one in views for residual in one.residuals]:
-        measures = {
-            "removed_percent": round(median(one.percent for one in residuals), 2),
-            "shows_anatomy": any(one.shows_anatomy for one in residuals),
-        }
-    return Drawing(measures, pictures)
+        return Drawing(note=no_pictures_note(error))
+    residuals = [residual for view in views for residual in view.residuals]
+    if not residuals:
+        return Drawing(pictures)
+    return Drawing(
+        pictures,
+        removed_percent=round(median(residual.percent for residual in residuals), 2),
+        shows_anatomy=any(residual.shows_anatomy for residual in residuals),
+    )
 
 
-def no_pictures(error: Exception) -> str:
+def no_pictures_note(error: Exception) -> str:
     return f"no pictures in the report: {explain(error)}"

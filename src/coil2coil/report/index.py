@@ -1,46 +1,73 @@
-"""The rows of the report's index, from the run's JSON summary."""
+"""The rows of the report's index, which is the table of all the series of a run."""
 
-from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from enum import StrEnum
 
 from coil2coil.privacy import scrub_quotes
-from coil2coil.study.display import in_order, references
+from coil2coil.study.formatting import series_references, sorted_by_number
+from coil2coil.study.outcome import Status
+from coil2coil.study.summary import SeriesSummary, StatusAndReason, Summary
 
-LONGEST_LABEL = 120
-RANKS = ("failed", "flagged", "denoised", "skipped")
-"""What needs the reader's attention comes first."""
+MAX_LABEL_LENGTH = 120
+
+
+class Verdict(StrEnum):
+    """What the index says of a series. Those that most need the reader's attention come first."""
+
+    FAILED = "failed"
+    FLAGGED = "flagged"  # the residual shows anatomy
+    DENOISED = "denoised"
+    SKIPPED = "skipped"
+
+    @property
+    def rank(self) -> int:
+        return list(Verdict).index(self)
+
+
+VERDICT_OF_STATUS = {
+    Status.FAILED: Verdict.FAILED,
+    Status.DENOISED: Verdict.DENOISED,
+    Status.ALREADY_DONE: Verdict.DENOISED,
+    Status.SKIPPED: Verdict.SKIPPED,
+}
 
 
 @dataclass(frozen=True)
 class Row:
-    series: dict[str, Any]  # as in the JSON summary; empty for files that belong to no series
-    place: int  # in the order of the series numbers
-    reference: str
+    """One series, or files that belong to no series and had the same outcome."""
+
+    series: SeriesSummary | None
+    position: int  # in the order of the series numbers, which the page can sort by
+    reference: str  # identifies the series in the first column
     label: str
-    outcomes: dict[tuple[str, str], int]  # the number of files for each status and reason
+    n_files: dict[StatusAndReason, int]
     notes: list[str]
 
     @property
-    def result(self) -> str:
-        """The one of `RANKS` that matters most."""
-        results = ["denoised" if status == "already_done" else status for status, _ in self.outcomes]
-        if self.series.get("shows_anatomy"):
-            results.append("flagged")
-        return min(results, key=RANKS.index)
+    def verdict(self) -> Verdict:
+        """The most urgent verdict on any of its files."""
+        verdicts = [VERDICT_OF_STATUS[outcome.status] for outcome in self.n_files]
+        if self.series and self.series.shows_anatomy:
+            verdicts.append(Verdict.FLAGGED)
+        return min(verdicts, key=lambda verdict: verdict.rank)
 
 
-def index_rows(summary: dict[str, Any], labels: Sequence[str], scrub: Callable[[str], str]) -> list[Row]:
-    """By rank, and within a rank by series number."""
-    outcomes: dict[int | None, Counter[tuple[str, str]]] = defaultdict(Counter)
-    for file in summary["files"]:
-        outcomes[file["series"]][file["status"], scrub_quotes(file["reason"] or "", scrub)] += 1
-    reference_of = references(summary["series"])
+def index_rows(summary: Summary, labels: Mapping[int, str], scrub: Callable[[str], str]) -> list[Row]:
+    """List the rows by their verdict, and within one verdict by series number.
+
+    Args:
+        labels: What to call each series, by its id.
+        scrub: Masks the patient's identifiers in a text.
+    """
+    outcomes = summary.files_by_outcome(scrub)
+    references = series_references(summary.series)
     rows: list[Row] = []
-    for series in in_order(summary["series"]):
-        label = scrub(labels[series["id"] - 1])[:LONGEST_LABEL] or "No description"
-        notes = [scrub_quotes(note, scrub) for note in series["notes"]]
-        rows.append(Row(series, len(rows), reference_of[series["id"]], label, outcomes[series["id"]], notes))
-    rows += [Row({}, len(rows), "", "Other files", {outcome: count}, []) for outcome, count in outcomes[None].items()]
-    return sorted(rows, key=lambda row: RANKS.index(row.result))
+    for series in sorted_by_number(summary.series):
+        label = scrub(labels[series.id])[:MAX_LABEL_LENGTH] or "No description"
+        n_files = {outcome: len(files) for outcome, files in outcomes[series.id].items()}
+        notes = [scrub_quotes(note, scrub) for note in series.notes]
+        rows.append(Row(series, len(rows), references[series.id], label, n_files, notes))
+    for outcome, files in outcomes[None].items():
+        rows.append(Row(None, len(rows), "", "Other files", {outcome: len(files)}, []))
+    return sorted(rows, key=lambda row: row.verdict.rank)

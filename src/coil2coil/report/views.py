@@ -1,105 +1,196 @@
-"""A series before and after, as the data that the page's script shows. data.js describes each field."""
+"""A stack of slices before and after denoising, as the data that the page's viewer shows.
 
+The structs here are written into the page as JSON, with their names in camel case. data.js describes each field.
+"""
+
+from collections.abc import Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from math import prod
-from typing import Any
 
 import numpy as np
+from msgspec import Struct
 
-from coil2coil.report.packing import pack
-from coil2coil.report.places import places
+from coil2coil.report.places import Place, places
 from coil2coil.report.residual import Residual, measure_residual
+from coil2coil.report.volume_encoding import pack
 from coil2coil.series.geometry import spread
 from coil2coil.series.inside import inside
 from coil2coil.series.series import Series
 from coil2coil.study.measures import Comparison, shown_volumes
 
-N_PLACES = 10
-N_MEASURED = 4
+N_HOTSPOTS = 10
+N_MEASURED_VOLUMES = 4
 """The residual is measured in this many of a series' volumes."""
-IMAGE_BITS, NOISE_BITS = 16, 10
-"""Significant bits, for the five and three digits that the page shows."""
+IMAGE_BITS = 16
+NOISE_BITS = 10
+"""The significant bits that are kept of images and of noise maps, for the five and three digits that the page shows."""
+WINDOW_PERCENTILES = (0.5, 99.9)
+WINDOW_HEADROOM = 0.15
+"""White lies this fraction above the upper percentile, so that the brightest tissue does not saturate."""
+RESIDUAL_WINDOW_RMS = 3
+"""The residual is first drawn from minus to plus this many times its RMS."""
+SAMPLED_PIXELS = np.s_[:, ::2, ::2]
+"""The display windows are set from every second row and column, to save time."""
+
+
+class PackedVolume(Struct, frozen=True):
+    data: str
+
+
+class PackedNoiseMap(Struct, frozen=True):
+    data: str
+    window: list[float]
+
+
+class VolumeData(Struct, frozen=True, rename="camel"):
+    index: int
+    echo_time: float | None
+    b_value: float | None
+    instances: Sequence[int]
+    window: list[float]
+    reach: float
+    before: PackedVolume
+    after: PackedVolume
+    noise: int | None
+
+
+class HotspotData(Struct, frozen=True):
+    score: float
+    volume: int
+    voxel: list[int]
+
+
+class ViewData(Struct, frozen=True, rename="camel"):
+    size: Sequence[int]
+    spacing: Sequence[float]
+    order: Sequence[int]
+    flips: list[bool]
+    plane: int
+    is3d: bool
+    oriented: bool
+    count: int
+    volumes: list[VolumeData]
+    noise_maps: list[PackedNoiseMap]
+    places: list[HotspotData]
 
 
 @dataclass(frozen=True)
 class View:
-    data: dict[str, Any]
-    residuals: list[Residual]  # of some volumes; none for a phase image, whose values are no intensities
+    """What the page shows of one stack, and what was measured of its residual."""
+
+    data: ViewData
+    residuals: list[Residual]  # of a few volumes; none for a phase image, whose values are not intensities
 
 
-def view(comparison: Comparison, most_voxels: int, pool: Executor) -> View:
-    """Every slice of as many volumes as fit. The steps for one volume run side by side in `pool`."""
-    series, slicing = comparison.before, comparison.before.slicing
+def make_view(comparison: Comparison, max_voxels: int, pool: Executor) -> View:
+    """Prepare every slice of as many evenly spaced volumes as fit into `max_voxels`, and of at least one.
+
+    The independent steps for one volume run side by side in `pool`. Only one volume is held unpacked at a time.
+    """
+    series = comparison.before
     available = shown_volumes(series)
-    indices = [available[n] for n in spread(len(available), max(1, most_voxels // prod(series.shape)))]
-    measured = spread(len(indices), N_MEASURED)
-    volumes, found, residuals = [], [], []
-    noise_maps: list[dict[str, Any]] = []
-    last_noise = None
+    n_fitting = max(1, max_voxels // prod(series.shape))
+    indices = [available[number] for number in spread(len(available), n_fitting)]
+    measured = spread(len(indices), N_MEASURED_VOLUMES)
+
+    volumes: list[VolumeData] = []
+    hotspots: list[HotspotData] = []
+    residuals: list[Residual] = []
+    noise_maps: list[PackedNoiseMap] = []
+    previous_noise = None
     for number, index in enumerate(indices):
-        before, after = _read(series, index), _read(comparison.after, index)
-        present = np.stack([inside(plane) for plane in before])
+        before = _read_real(series, index)
+        reading_after = pool.submit(_read_real, comparison.after, index)
+        packed_before = pool.submit(pack, before, IMAGE_BITS)
         noise = comparison.noise.get(index)
-        old, new = (series.upright(np.where(present, image, 0)) for image in (before, after))
-        sigma = None if noise is None else series.upright(noise)
-        search = residual = None
+        packed_noise = None
+        if noise is not None and noise is not previous_noise:  # A volume file has one map for all its volumes.
+            packed_noise = pool.submit(_pack_noise_map, noise)
+            previous_noise = noise
+        valid = np.stack([inside(plane) for plane in before])
+        window = pool.submit(_display_window, before, valid)
+        upright_before = series.upright(_zero_outside(valid, before))
+
+        after = reading_after.result()
+        packed_after = pool.submit(pack, after, IMAGE_BITS)
+        upright_after = series.upright(_zero_outside(valid, after))
+        residual_window = pool.submit(_residual_window, upright_before, upright_after, valid)
         if not comparison.is_phase:
-            search = pool.submit(places, old, new, 1 if sigma is None else sigma, N_PLACES)
-            residual = pool.submit(measure_residual, old, new, sigma) if number in measured else None
-        packed_before, packed_after = (pool.submit(pack, image, IMAGE_BITS) for image in (before, after))
-        window, reach = pool.submit(_window, before, present), pool.submit(_reach, old, new, present)
-        if noise is not None and noise is not last_noise:  # a volume file has one map for all its volumes
-            packed_noise, noise_window = pool.submit(pack, noise, NOISE_BITS), pool.submit(_window, noise, noise > 0)
-            noise_maps.append({"data": packed_noise.result(), "window": noise_window.result()})
-            last_noise = noise
-        if residual:
-            residuals.append(residual.result())
-        for place in search.result() if search else []:
-            found.append({"score": round(place.score, 1), "volume": number, "voxel": slicing.voxel(place.voxel)})
+            sigma = None if noise is None else series.upright(noise)
+            residual = (
+                pool.submit(measure_residual, upright_before, upright_after, sigma) if number in measured else None
+            )
+            found = places(upright_before, upright_after, 1 if sigma is None else sigma, N_HOTSPOTS, pool.map)
+            hotspots += [_hotspot_data(hotspot, series, number) for hotspot in found]
+            if residual:
+                residuals.append(residual.result())
+
+        if packed_noise:
+            noise_maps.append(packed_noise.result())
         volumes.append(
-            {
-                "index": index,
-                "echoTime": series.volumes[index].echo_time,
-                "bValue": series.volumes[index].b_value,
-                "instances": series.volumes[index].instances,
-                "window": window.result(),
-                "reach": reach.result(),
-                "before": {"data": packed_before.result()},
-                "after": {"data": packed_after.result()},
-                "noise": None if noise is None else len(noise_maps) - 1,
-            }
+            VolumeData(
+                index=index,
+                echo_time=series.volumes[index].echo_time,
+                b_value=series.volumes[index].b_value,
+                instances=series.volumes[index].instances,
+                window=window.result(),
+                reach=residual_window.result(),
+                before=PackedVolume(packed_before.result()),
+                after=PackedVolume(packed_after.result()),
+                noise=None if noise is None else len(noise_maps) - 1,
+            )
         )
-    data = {
-        "size": series.shape[::-1],
-        "spacing": slicing.sizes,
-        "order": slicing.order,
-        "flips": [axis in slicing.flips for axis in range(3)],
-        "plane": slicing.order.index(slicing.axes[0]),
-        "is3d": slicing.voxel_size is not None,
-        "oriented": series.is_oriented,
-        "count": len(series.volumes),
-        "volumes": volumes,
-        "noiseMaps": noise_maps,
-        "places": sorted(found, key=lambda one: -abs(one["score"]))[:N_PLACES],  # type: ignore[arg-type]
-    }
+
+    slicing = series.slicing
+    data = ViewData(
+        size=series.shape[::-1],
+        spacing=slicing.sizes,
+        order=slicing.order,
+        flips=[axis in slicing.flips for axis in range(3)],
+        plane=slicing.order.index(slicing.axes[0]),
+        is3d=slicing.voxel_size is not None,
+        oriented=series.is_oriented,
+        count=len(series.volumes),
+        volumes=volumes,
+        noise_maps=noise_maps,
+        places=sorted(hotspots, key=lambda one: -abs(one.score))[:N_HOTSPOTS],
+    )
     return View(data, residuals)
 
 
-def _read(series: Series, index: int) -> np.ndarray:
+def _read_real(series: Series, index: int) -> np.ndarray:
+    """Read one volume, as its magnitude if it is complex."""
     return np.abs(series.read(index)) if series.is_complex else series.read(index)
 
 
-def _reach(before: np.ndarray, after: np.ndarray, present: np.ndarray) -> float:
-    """Three times the root mean square of the residual, which is the range that it is drawn in at first."""
-    mean_square = np.mean(np.square(before[:, ::2, ::2] - after[:, ::2, ::2], dtype=float)) / max(present.mean(), 1e-9)
-    return 3 * float(np.sqrt(mean_square))
+def _zero_outside(valid: np.ndarray, volume: np.ndarray) -> np.ndarray:
+    """Set what is not `valid`, such as NaN and fill values, to zero. Most volumes have none, and are not copied."""
+    return np.where(valid, volume, 0) if np.any((volume != 0) & ~valid) else volume
 
 
-def _window(volume: np.ndarray, present: np.ndarray) -> list[float]:
-    """The values that are drawn black and white at first."""
-    values = volume[:, ::2, ::2][present[:, ::2, ::2]]
+def _hotspot_data(hotspot: Place, series: Series, volume: int) -> HotspotData:
+    """Address a hotspot of the upright stack by the stored axes, as the page does."""
+    return HotspotData(round(hotspot.score, 1), volume, series.slicing.voxel(hotspot.voxel))
+
+
+def _pack_noise_map(noise: np.ndarray) -> PackedNoiseMap:
+    return PackedNoiseMap(pack(noise, NOISE_BITS), _display_window(noise, noise > 0))
+
+
+def _residual_window(before: np.ndarray, after: np.ndarray, valid: np.ndarray) -> float:
+    """Return half the width of the residual's first display window. Both stacks are zero where they are not `valid`."""
+    if not valid.any():
+        return 0.0
+    mean_square = np.mean(np.square(before[SAMPLED_PIXELS] - after[SAMPLED_PIXELS], dtype=float))
+    valid_fraction = np.count_nonzero(valid) / valid.size
+    return RESIDUAL_WINDOW_RMS * float(np.sqrt(mean_square / valid_fraction))
+
+
+def _display_window(volume: np.ndarray, valid: np.ndarray) -> list[float]:
+    """Return the values that are first drawn black and white. Black is zero unless the image has negative values."""
+    values = volume[SAMPLED_PIXELS][valid[SAMPLED_PIXELS]]
     if not values.size:
         return [0, 1]
-    low, high = np.percentile(values, (0.5, 99.9)).tolist()
-    return [min(0, low), high + 0.15 * abs(high)]
+    low, high = np.percentile(values, WINDOW_PERCENTILES).tolist()
+    return [min(0, low), high + WINDOW_HEADROOM * abs(high)]

@@ -1,4 +1,4 @@
-"""A zipped study as a folder, for as long as a run needs it."""
+"""Unpacking a zipped study into a private temporary folder, for as long as a run needs it."""
 
 import shutil
 import zipfile
@@ -12,13 +12,16 @@ from coil2coil.files import private_folder
 from coil2coil.formats import bids
 from coil2coil.study.paths import Source
 
-MOST_ZIPPED_FILES = 10**6
-MOST_ZIPPED_BYTES = 2**37
+MAX_ZIPPED_FILES = 10**6
+MAX_UNPACKED_BYTES = 2**37
 
 
 @contextmanager
 def unpacked(path: Path) -> Iterator[Source]:
-    """A zip archive's content, in a private folder that goes when the block ends. Any other path stands for itself."""
+    """Yield a path as a `Source`. A zip archive is first unpacked into a folder that is removed when the block ends.
+
+    If an archive holds nothing but one BIDS data set, that data set's folder is the source.
+    """
     if path.suffix.lower() != ".zip" or path.is_dir():
         yield Source(path)
         return
@@ -40,27 +43,30 @@ def unpacked(path: Path) -> Iterator[Source]:
 
 
 def _check_size(archive: zipfile.ZipFile, folder: Path) -> None:
+    """Refuse an archive whose stated size is over the limits, or more than `folder` has room for."""
     size = sum(member.file_size for member in archive.infolist())
-    if len(archive.infolist()) > MOST_ZIPPED_FILES or size > MOST_ZIPPED_BYTES:
+    if len(archive.infolist()) > MAX_ZIPPED_FILES or size > MAX_UNPACKED_BYTES:
         raise InputError("the archive is over the limit of a million files or 128 GiB; unpack it yourself")
     if size > shutil.disk_usage(folder).free:
         raise InputError("the temporary folder has no room for the archive's files; unpack it yourself")
 
 
 def _extract(archive: zipfile.ZipFile, top: Path, staging: Path) -> bool:
-    """Unpack every file, and say whether a name stood more than once.
+    """Unpack every file below `top`, and return whether any name occurred more than once.
 
-    A zip may hold one name twice, and so may the file system see it where case does not count. The second file of a
-    name goes into a folder `repeat-2` beside the first, and so on, which keeps each image with its own sidecars.
+    An archive may hold one name twice, or two names that a case-insensitive file system takes for one. The second file
+    of a name goes into a folder `repeat-2` beside the first, and so on, which keeps each image with its own sidecars.
+    Files are extracted to `staging` first, so that none overwrites another.
     """
-    numbers: dict[Path, Iterator[int]] = {}
+    repeat_counters: dict[Path, Iterator[int]] = {}
     for member in archive.infolist():
         if member.is_dir():
             continue
         staged = Path(archive.extract(member, staging))  # zipfile makes the name safe
         first = target = top / staged.relative_to(staging)
         while target.exists():
-            target = first.parent / f"repeat-{next(numbers.setdefault(first, count(2)))}" / first.name
+            number = next(repeat_counters.setdefault(first, count(2)))
+            target = first.parent / f"repeat-{number}" / first.name
         target.parent.mkdir(parents=True, exist_ok=True)
         staged.rename(target)
-    return bool(numbers)
+    return bool(repeat_counters)

@@ -1,68 +1,80 @@
-"""Which files of a folder must be denoised in one run, told from their names and headers without making a plan."""
+"""Finding which files of a watched folder must be denoised in the same run, such as the slices of one series.
+
+This uses only their names and headers, and makes no plan, so that it is cheap enough to repeat as files arrive.
+"""
 
 from collections import defaultdict
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from coil2coil.formats import names
 from coil2coil.formats.data_files import source_files
 from coil2coil.formats.dicom import reading
-from coil2coil.formats.dicom.instance import describe
+from coil2coil.formats.dicom.instance import SeriesKey, describe
 from coil2coil.formats.dicom.time_points import TimePoint, runs, time_point
-from coil2coil.study.grouping import family
 from coil2coil.study.outcome import FILE_ERRORS
+from coil2coil.study.volume_grouping import family_name
 
 
 @dataclass(frozen=True, slots=True)
 class Ties:
-    """What ties a file to others."""
+    """The keys by which a file may be related to others. Files that share a key belong in one run."""
 
-    names: tuple[str, ...] = ()  # the `family` of a volume file and of its data files, or of a sidecar
-    series: tuple[str, ...] = ()  # of a DICOM file
+    names: tuple[str, ...] = ()  # the `family_name` of a volume file and of its data files, or of a sidecar
+    series: SeriesKey = field(default_factory=SeriesKey)  # of a DICOM file
     time_point: TimePoint | None = None
     is_phase: bool = False
 
     @property
     def moment(self) -> Hashable:
-        """The study and the time of acquisition, which a phase in a series of its own shares with its magnitude."""
-        return (self.series[0], self.time_point.time) if self.time_point and self.time_point.time else None
+        """The study and the acquisition time, which a phase image in a series of its own shares with its magnitude."""
+        return (self.series.study, self.time_point.time) if self.time_point and self.time_point.time else None
 
 
 def ties(path: Path) -> Ties:
-    """A file that cannot be read, perhaps because it is still arriving, is tied only by its name."""
+    """Read a file's keys. One that cannot be read, perhaps because it is still arriving, has only its name as a key."""
     try:
         if names.is_volume_file(path) or not (path.is_file() and names.is_dicom(path)):
-            return Ties(names=tuple(map(family, source_files(path))))
+            return Ties(names=tuple(map(family_name, source_files(path))))
         header = reading.read(path, pixels=False)
         instance = describe(header, lambda: header)
         return Ties(series=instance.series, time_point=time_point(header), is_phase=bool(instance.phases))
     except FILE_ERRORS:
-        return Ties(names=(family(path),))
+        return Ties(names=(family_name(path),))
 
 
 def tied_groups(files: Mapping[Path, Ties]) -> list[list[Path]]:
-    """The sets of files that are tied to each other, directly or through others."""
-    points = {tie.series: tie.time_point for tie in files.values() if tie.time_point}
-    first_of_run = {series: run[0] for run in runs(points) for series in run}
-    phase_moments = {tie.moment for tie in files.values() if tie.is_phase} - {None}
-    keys: dict[Path, list[Hashable]] = {}
-    by_key = defaultdict(list)
-    for path, tie in files.items():
-        keys[path] = [first_of_run.get(tie.series, tie.series)] if tie.series else list(tie.names)
-        if tie.moment in phase_moments:
-            keys[path].append(tie.moment)
-        for key in keys[path]:
-            by_key[key].append(path)
-    groups, seen = [], set()
+    """Split the files into connected components, in which each file shares a key with at least one other."""
+    keys_of_file = _keys(files)
+    files_with_key = defaultdict(list)
+    for path, keys in keys_of_file.items():
+        for key in keys:
+            files_with_key[key].append(path)
+
+    groups = []
+    seen = set()
     for first in files:
         if first in seen:
             continue
         seen.add(first)
         group = [first]
-        for path in group:  # which grows meanwhile
-            found = {other for key in keys[path] for other in by_key.pop(key, [])} - seen
-            seen |= found
-            group += found
+        for path in group:  # This is a breadth-first search: the list grows while it is walked.
+            related = {other for key in keys_of_file[path] for other in files_with_key.pop(key, [])} - seen
+            seen |= related
+            group += related
         groups.append(sorted(group))
     return groups
+
+
+def _keys(files: Mapping[Path, Ties]) -> dict[Path, list[Hashable]]:
+    """Return each file's keys. DICOM series that are the time points of one dynamic scan get the key of the first."""
+    time_points = {tie.series: tie.time_point for tie in files.values() if tie.time_point}
+    first_of_run = {series: run[0] for run in runs(time_points) for series in run}
+    phase_moments = {tie.moment for tie in files.values() if tie.is_phase} - {None}
+    keys: dict[Path, list[Hashable]] = {}
+    for path, tie in files.items():
+        keys[path] = [first_of_run.get(tie.series, tie.series)] if tie.series else list(tie.names)
+        if tie.moment in phase_moments:
+            keys[path].append(tie.moment)
+    return keys

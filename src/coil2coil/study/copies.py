@@ -1,28 +1,32 @@
-"""Files that go into the output without being denoised: a data set's own, and all else in a complete copy."""
+"""Writing files that are not denoised: a BIDS data set's top-level files, and all else in a complete copy."""
 
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
 from coil2coil.study.options import Options
-from coil2coil.study.outputs import Judge, Output, with_content, writing
+from coil2coil.study.outputs import Output, OverwritePolicy, with_content, writing
 from coil2coil.study.record import Origin, Records, short_digest
 
 
 @dataclass(frozen=True)
 class Copy:
+    """A file whose content is known beforehand, as another file or as bytes."""
+
     content: Path | bytes
     target: Path
     address: str  # of what it is made from, as `Entry.address` gives it
-    settings: str = ""  # where the content depends on them
+    settings: str = ""  # a hash of the run's settings, if the content depends on them
     record_key: str = "copies"  # so all the copies in a folder share one file of the record
 
     def write(self, records: Records, options: Options) -> None:
-        """Write it under the same rule as any output."""
-        origin = Origin((short_digest(address=self.address),), self.settings, "", (), "")
+        """Write the file unless it is up to date. InputError is raised if a file that may not be replaced is there."""
+        origin = Origin(
+            source=(short_digest(address=self.address),), settings=self.settings, pixels="", shares=(), header=""
+        )
         output = with_content(Output(self.target, records.of(self.target, self.record_key), origin), self.content)
-        judge = Judge([output], overwrite=options.overwrite)
-        needed = judge.to_write(judge.place([output]))
+        policy = OverwritePolicy([output], overwrite=options.overwrite)
+        needed = policy.to_write(policy.check([output]))
         with writing([] if options.dry_run else needed) as streams:
             for stream in streams.values():
                 if isinstance(self.content, bytes):

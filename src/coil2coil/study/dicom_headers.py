@@ -1,4 +1,4 @@
-"""Reading the headers of many DICOM files, which for small images takes as long as denoising them."""
+"""Reading the headers of many DICOM files in parallel. For small images, that takes as long as denoising them."""
 
 from collections.abc import Generator, Sequence
 from contextlib import closing
@@ -16,39 +16,47 @@ from coil2coil.study.workers import Cost, Workers
 
 FILES_PER_TASK = 100
 SECONDS_PER_HEADER = 0.002
+"""A rough time on one core, which only decides whether worker processes are worth starting."""
 
 
 @dataclass(frozen=True, slots=True)
 class Header:
-    """What a survey keeps of one file."""
+    """The little that is kept of one DICOM file's header."""
 
-    stamp: str | None
-    identifiers: frozenset[str]
+    stamp: str | None  # its `input_stamp`
+    identifiers: frozenset[str]  # the patient's names, IDs and dates, which are masked in all that is printed
     instance: Instance | Exception  # or why the file could not be read
     time_point: TimePoint | None = None  # of its series
 
 
 def read_headers(paths: Sequence[Path], options: Options, workers: Workers) -> Generator[Header]:
-    """The header of each file, in order."""
+    """Yield the header of each file in order. The workers read them in batches, which may finish in any order."""
     batches = [paths[start : start + FILES_PER_TASK] for start in range(0, len(paths), FILES_PER_TASK)]
     tasks = [partial(_read_batch, batch, options) for batch in batches]
-    waiting: dict[int, list[Header]] = {}
-    n_given = 0
+    finished_batches: dict[int, list[Header]] = {}
+    next_batch = 0
     with closing(workers.run(tasks, [Cost(SECONDS_PER_HEADER * len(batch)) for batch in batches])) as answers:
         for index, headers in answers:
-            waiting[index] = headers
-            while n_given in waiting:
-                yield from waiting.pop(n_given)
-                n_given += 1
+            finished_batches[index] = headers
+            while next_batch in finished_batches:
+                yield from finished_batches.pop(next_batch)
+                next_batch += 1
 
 
 def _read_batch(paths: Sequence[Path], options: Options, threads: int) -> list[Header]:
+    """Read some headers, as a task for `Workers`. Parsing holds Python's interpreter lock, so `threads` is not used."""
     time_points: dict[tuple[str, ...], TimePoint | None] = {}
     return [_read(path, options, time_points) for path in paths]
 
 
 def _read(path: Path, options: Options, time_points: dict[tuple[str, ...], TimePoint | None]) -> Header:
-    stamp, names = input_stamp([path]), set[str]()
+    """Read one header. Identifiers are salvaged even from a damaged file, since its name will be printed.
+
+    Args:
+        time_points: The time point of each series seen so far. It is read only from a series' first file, and added.
+    """
+    stamp = input_stamp([path])
+    names: set[str] = set()
     try:
         instance = None
         try:
@@ -61,5 +69,6 @@ def _read(path: Path, options: Options, time_points: dict[tuple[str, ...], TimeP
         if (instance.slices or instance.phases) and instance.series not in time_points:
             time_points[instance.series] = time_point(header)
     except FILE_ERRORS as error:
-        return Header(stamp, frozenset(names), type(error)(*error.args))  # without the frames, which hold the header
+        # The error is copied without its traceback, which would keep the whole header in memory.
+        return Header(stamp, frozenset(names), type(error)(*error.args))
     return Header(stamp, frozenset(names), instance, time_points.get(instance.series))

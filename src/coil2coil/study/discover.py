@@ -1,16 +1,14 @@
-"""Finding the files under a folder."""
+"""Listing a run's files, and the quick checks on each: whether to open it, and whether coil2coil wrote it."""
 
 import re
-import zlib
-from collections import deque
 from collections.abc import Iterable
-from contextlib import suppress
 from itertools import chain
-from os.path import realpath
 from pathlib import Path
 
+from coil2coil import files
 from coil2coil.errors import InputError
-from coil2coil.formats.names import DICOM_ENDINGS, GZIP, is_dicom, is_volume_file
+from coil2coil.formats.data_files import source_files
+from coil2coil.formats.names import DICOM_ENDINGS, is_dicom, is_volume_file, read_start
 from coil2coil.formats.volume_file import open_file
 from coil2coil.privacy import readings
 from coil2coil.raw.readers import data_file
@@ -23,34 +21,17 @@ ARCHIVES = (".tar", ".tgz", ".gz", ".bz2", ".7z", ".rar")
 
 
 def walk(tops: Iterable[Path]) -> list[Path]:
-    """Every file, in order. A folder counts once, under its own name if it has one, however many links lead to it.
+    """List the files below some folders as `files.walk` does, without the record that an earlier run left."""
+    return files.walk(tops, ignored_names=[RECORD_FOLDER])
 
-    A folder that is hidden or closed is given as it is, but for the record that an earlier run left.
-    """
-    found, seen, folders = [], set(), deque(tops)
-    while folders:
-        if (real := realpath(folder := folders.popleft())) in seen:
-            continue
-        seen.add(real)
-        try:
-            children = sorted(folder.iterdir())
-        except OSError:
-            found.append(folder)
-            continue
-        for path in children:
-            if path.name == RECORD_FOLDER:
-                continue
-            if not path.is_dir() or path.name.startswith("."):
-                found.append(path)
-            elif path.is_symlink():
-                folders.append(path)
-            else:
-                folders.appendleft(path)
-    return sorted(found)
+
+def files_at(path: Path) -> list[Path]:
+    """List the files below a folder or, for one image, its header and its data files."""
+    return walk([path]) if path.is_dir() else source_files(path)
 
 
 def is_ours(path: Path) -> bool | None:
-    """Whether an image's header says that coil2coil wrote it. None if it is no readable image."""
+    """Return whether an image's header says that coil2coil wrote it, or None if the file is not a readable image."""
     try:
         if not path.is_file():
             return None
@@ -66,19 +47,19 @@ def is_ours(path: Path) -> bool | None:
         return None
 
 
-def named_in(path: Path) -> set[str]:
-    """What the text header of a PAR, NRRD, MetaImage or MRtrix file says of the patient."""
-    with path.open("rb") as stream:
-        start = stream.read(MAX_HEADER_BYTES)
-    if start.startswith(GZIP):
-        with suppress(zlib.error):
-            start = zlib.decompressobj(wbits=31).decompress(start, MAX_HEADER_BYTES)
+def identifiers_in_text_header(path: Path) -> set[str]:
+    """Return the patient's name, ID and birth date from the text header of a PAR, NRRD, MetaImage or MRtrix file."""
+    start = read_start(path, MAX_HEADER_BYTES)
     values = [*re.findall(PATIENT_IN_HEADER, start), *chain(*re.findall(PATIENT_IN_MRTRIX_HEADER, start))]
     return {text for value in values for text in readings(value.strip())}
 
 
-def reason_to_pass_over(path: Path) -> str | None:
-    """Why a path is not worth opening."""
+def reason_not_to_open(path: Path) -> str | None:
+    """Return why a path is skipped without being opened, or None if it is an ordinary file.
+
+    Raises:
+        InputError: For an unreadable folder or a broken link, either of which may hide images.
+    """
     if path.name.startswith("._") or (path.name.startswith(".") and (path.is_dir() or path.suffix == ".partial")):
         return "hidden"
     if path.is_dir():
@@ -88,8 +69,12 @@ def reason_to_pass_over(path: Path) -> str | None:
     return None if path.is_file() else "not a regular file"
 
 
-def reason_for_other(path: Path) -> str:
-    """Why a file of no known format is skipped. One that should have been DICOM is an error."""
+def reason_for_unknown_format(path: Path) -> str:
+    """Return why a file of no known format is skipped.
+
+    Raises:
+        InputError: If its name says that it should have been a DICOM file.
+    """
     name = path.name.lower()
     if name.endswith(DICOM_ENDINGS):
         raise InputError(f"{'not a DICOM file' if path.stat().st_size else 'the file is empty'}; export it again")

@@ -1,7 +1,7 @@
-"""What a run measures of a series, for its summary and its report."""
+"""Measuring a denoised series without its true image: the SNR, and the fraction of the noise that was removed."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from math import prod
 from statistics import median
 
@@ -9,20 +9,19 @@ import numpy as np
 
 from coil2coil.series.geometry import spread
 from coil2coil.series.series import Result, Series
+from coil2coil.series.tissue import bright_tissue
 
-TISSUE_LEVEL = 0.4
-"""Tissue is what is brighter, after denoising, than this share of the intensity-weighted mean intensity."""
 MEASURED_VOXELS = 2**20
-"""Of a larger volume, only evenly spread slices are measured."""
+"""Of a volume with more voxels than this, only evenly spaced slices are measured."""
 SHOWN_VOXELS = 24_000_000
-"""Of a longer series, a report shows only evenly spread volumes."""
+"""Of a series with more voxels than this, a report shows only evenly spaced volumes."""
 ALMOST_UNCHANGED = 0.1
 """Removing less than this share of the noise's variance lowers its standard deviation by 5% at most."""
 
 
 @dataclass(frozen=True)
 class Measures:
-    """Ratios in tissue, with σ the standard deviation in the noise map."""
+    """Ratios of means over tissue, with σ the standard deviation in the noise map. The record stores these fields."""
 
     snr: float  # mean(|output|) / mean(σ), which is the SNR of the input
     residual_power: float  # mean((|input| - |output|)²) / mean(σ²)
@@ -30,7 +29,11 @@ class Measures:
 
     @property
     def is_below_noise(self) -> bool:
-        """With a level far too high, the whole image is taken for the floor. That is a small change only in σ."""
+        """Whether the output is fainter than σ.
+
+        This happens if the stated noise level is far too high, so that the whole image is taken for the Rician floor.
+        The change is then small compared with σ, although the image is gone.
+        """
         return self.snr < 1
 
     def noise_removed(self, strength: float) -> float:
@@ -38,7 +41,7 @@ class Measures:
 
         The error of an MMSE estimate is orthogonal to its residual r, so E[r n] = E[r²] for noise n. Taking away
         s r, at strength s, therefore lowers the mean square error by (2s - s²) E[r²]. The measured residual is s r.
-        What was returned lowers s.
+        If the joint denoiser put a share `returned` of the residual back, s is the strength times 1 - `returned`.
         """
         strength *= 1 - self.returned
         if strength == 0:
@@ -46,10 +49,14 @@ class Measures:
         power_at_full_strength = min(1.0, self.residual_power / strength**2)
         return (2 * strength - strength**2) * power_at_full_strength
 
+    def is_almost_unchanged(self, strength: float) -> bool:
+        """Whether so little noise was removed that the user should be told."""
+        return self.noise_removed(strength) < ALMOST_UNCHANGED and not self.is_below_noise
+
 
 @dataclass(frozen=True)
 class Comparison:
-    """One series as a report shows it."""
+    """A stack of one geometry before and after denoising, as a job hands it to the report."""
 
     before: Series
     after: Series  # as read from the written files
@@ -58,7 +65,11 @@ class Comparison:
 
 
 def measure(result: Result) -> Measures | None:
-    """Measure one volume. None if it has no noise map or no tissue, or was passed through."""
+    """Measure one volume in the tissue of its denoised image.
+
+    Returns:
+        None if the volume has no noise map or no tissue, or was passed through unchanged.
+    """
     if result.noise is None:
         return None
     slices = spread(len(result.noise), max(1, MEASURED_VOXELS // result.noise[0].size))
@@ -68,7 +79,7 @@ def measure(result: Result) -> Measures | None:
         return None
     before = np.abs(result.source[slices][in_image]).astype(np.float64)
     after = np.abs(result.image[slices][in_image]).astype(np.float64)
-    tissue = after * after.sum() > TISSUE_LEVEL * np.square(after).sum()
+    tissue = bright_tissue(after)
     if not tissue.any():
         return None
     sigma = sigma[in_image][tissue].astype(np.float64)
@@ -81,25 +92,17 @@ def measure(result: Result) -> Measures | None:
 
 
 def typical(volumes: Iterable[Measures | None]) -> Measures | None:
-    """The median of each measure over a series' volumes."""
+    """Return the median of each measure over the volumes that have measures, or None if none has."""
     measured = [one for one in volumes if one]
     if not measured:
         return None
-    return Measures(*map(median, zip(*map(astuple, measured), strict=True)))
-
-
-def as_json(measures: Measures | None, strength: float) -> dict[str, float | bool | None]:
-    """The measures as they stand in each series of the JSON summary."""
-    if measures is None:
-        return {"snr": None, "noise_removed": None, "almost_unchanged": None}
-    share = measures.noise_removed(strength)
-    return {
-        "snr": round(measures.snr, 1),
-        "noise_removed": round(share, 3),
-        "almost_unchanged": share < ALMOST_UNCHANGED and not measures.is_below_noise,
-    }
+    return Measures(
+        snr=median(one.snr for one in measured),
+        residual_power=median(one.residual_power for one in measured),
+        returned=median(one.returned for one in measured),
+    )
 
 
 def shown_volumes(series: Series) -> list[int]:
-    """The indices of the volumes that a report has room for."""
+    """Return the indices of the evenly spaced volumes that a report has room for."""
     return spread(len(series.volumes), max(1, SHOWN_VOXELS // prod(series.shape)))

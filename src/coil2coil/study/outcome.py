@@ -1,4 +1,4 @@
-"""The files and series of a run, and what became of each."""
+"""The types that describe a run's files and series, and what became of each."""
 
 import errno
 from collections.abc import Mapping
@@ -11,11 +11,13 @@ from coil2coil.series.series import Product
 from coil2coil.study.measures import Measures
 
 FILE_ERRORS = (InputError, OSError, MemoryError)
-"""What can go wrong with one input and leave the others to go on."""
+"""The errors that make one input fail while the run goes on with the others."""
 PLACE_TAKEN = "another file is at the output's place; use `overwrite=True` to replace it, or choose another output"
 
 
 class Status(StrEnum):
+    """What became of a file. The values stand in the JSON summary and in the record."""
+
     DENOISED = "denoised"
     ALREADY_DONE = "already_done"
     WOULD_DENOISE = "would_denoise"
@@ -24,7 +26,7 @@ class Status(StrEnum):
 
 
 class Note(StrEnum):
-    """What a user should know of how a series was denoised."""
+    """What a user should know about how a series was denoised. A value is the sentence that they read."""
 
     SERIES_OF_VOLUMES = "a series of volumes: its noise statistics change, so run no other denoiser after this one"
     TOGETHER = "its volumes were denoised together; `separately=True` keeps them apart"
@@ -43,7 +45,7 @@ class Note(StrEnum):
 
 
 class Caution(StrEnum):
-    """What a user must hear of even though nothing failed."""
+    """What a user must be warned of although nothing failed. A value is the sentence that they read."""
 
     STALE_OUTPUT = "it is now skipped, but a denoised file is at its output's place; if made from it, that is stale"
     NOT_JOINED = "no other image of its session shares its grid, so `together=True` joins it with none"
@@ -63,6 +65,7 @@ class Entry:
 
     @property
     def target(self) -> Path:
+        """The path of the denoised image."""
         return self.outputs[Product.DENOISED]
 
 
@@ -81,6 +84,8 @@ class SeriesInfo:
 
 @dataclass(frozen=True, slots=True)
 class FileOutcome:
+    """What became of one input file."""
+
     entry: Entry
     status: Status
     reason: str | None = None  # for the user to read; nothing is decided by it
@@ -90,6 +95,7 @@ class FileOutcome:
 
     @classmethod
     def from_error(cls, entry: Entry, error: Exception) -> "FileOutcome":
+        """Make the outcome for one of `FILE_ERRORS`: a `Skip` skips the file, and any other fails it."""
         status = Status.SKIPPED if isinstance(error, Skip) else Status.FAILED
         return cls(entry, status, explain(error), is_disk_full=is_disk_full(error))
 
@@ -100,13 +106,21 @@ class FileOutcome:
 
 @dataclass(frozen=True)
 class SeriesOutcome:
-    """What a job found out about a series. It holds no identifier, so the record may keep it."""
+    """What a job found out about a series. The record stores these fields, so they hold no identifier."""
 
     notes: tuple[str, ...] = ()
-    n_not_finite: int = 0
+    n_not_finite: int = 0  # the number of NaN and infinite voxels
     measures: Measures | None = None
     output_uid: str | None = None
     shape: tuple[int, ...] = ()  # of a volume file
+
+
+@dataclass(frozen=True)
+class FileCaution:
+    """A warning about one input file."""
+
+    entry: Entry
+    caution: Caution
 
 
 @dataclass(frozen=True)
@@ -115,14 +129,14 @@ class Outcome:
 
     files: tuple[FileOutcome, ...]
     series: Mapping[int, SeriesOutcome]  # by `SeriesInfo.id`
-    cautions: tuple[tuple[Entry, Caution], ...] = ()
+    cautions: tuple[FileCaution, ...] = ()
 
     @property
     def is_disk_full(self) -> bool:
         return any(file.is_disk_full for file in self.files)
 
     def label(self, info: SeriesInfo) -> str:
-        """What to call a series where no file may be named, as in the report."""
+        """Return a name for a series that uses no file's name, as the report needs: "T1w image, 181 × 217 × 181"."""
         size = " × ".join(map(str, self.series.get(info.id, SeriesOutcome()).shape))
         return ", ".join(filter(None, [info.name, size, "phase" if info.is_phase else None]))
 
@@ -132,7 +146,7 @@ def is_disk_full(error: Exception) -> bool:
 
 
 def explain(error: Exception) -> str:
-    """One of `FILE_ERRORS` as a line for the user. An OSError's own text would hold a full path."""
+    """Word one of `FILE_ERRORS` as a line for the user. An OSError's own text is not used, since it holds a path."""
     if isinstance(error, MemoryError):
         return "there is not enough memory for this volume; close other programs or use a larger machine"
     if not isinstance(error, OSError):

@@ -1,4 +1,4 @@
-"""The one rule for what may be written where, and writing the outputs of one input together.
+"""The rule for when an existing file may be replaced, and the atomic writing of one input's outputs.
 
 A file is replaced unasked only if the record says that coil2coil wrote it with these settings, it is unchanged since,
 and its own source is in this run. Nothing is ever removed because its source has gone.
@@ -11,6 +11,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import BinaryIO
 
@@ -20,23 +21,24 @@ from coil2coil.errors import InputError
 from coil2coil.files import atomic_write
 from coil2coil.formats.names import split_ending
 from coil2coil.study.outcome import PLACE_TAKEN
-from coil2coil.study.record import Origin, Record, Written, content_hash, file_state, short_digest
+from coil2coil.study.record import FileState, Origin, Record, Written, content_hash, file_state, short_digest
 
 TAG_DIGITS = 8
+"""The length of the hash that is added to an output's name if the plain name is taken."""
 
 
 class OutputState(Enum):
-    """What is at an output's place. Where the record allows several readings, the first of them here counts."""
+    """What is found at an output's path. If the record allows several of these, the first in this order counts."""
 
     MISSING = auto()
-    DONE = auto()  # all that would be written, header included
-    SOURCES_LOST = auto()  # made from these sources and more, and so the better image
+    DONE = auto()  # exactly what would be written, header included
+    SOURCES_LOST = auto()  # ours, from these sources and others that this run lacks, and so the better image
     OTHER_HEADER = auto()  # ours, from this source before its header or sidecar changed
     OTHER_PIXELS = auto()  # ours, from this source before it or its series changed
-    OTHER_SETTINGS = auto()
-    OTHER_SOURCE = auto()
-    EDITED = auto()  # we wrote a file of this name, but not this one
-    FOREIGN = auto()
+    OTHER_SETTINGS = auto()  # ours, from other settings or another release
+    OTHER_SOURCE = auto()  # ours, from a source that is not in this job
+    EDITED = auto()  # we wrote a file of this name, but with other content
+    FOREIGN = auto()  # the record knows no file of this name
 
 
 UP_TO_DATE = (OutputState.DONE, OutputState.SOURCES_LOST)
@@ -61,76 +63,94 @@ class Output:
 
 
 @dataclass(frozen=True)
-class Judged:
-    """An output, and what was found at its place."""
+class CheckedOutput:
+    """An output, together with what was found at its path."""
 
     output: Output
     state: OutputState
-    file_state: tuple[int, ...] | None = None
+    file_state: FileState | None = None  # of the file that is there, at the time of the check
     earlier: Origin | None = None  # of the file that is there, if it is ours
 
 
-class Judge:
-    """Applies the rule to the outputs of one job."""
+class OverwritePolicy:
+    """Decides which of one job's outputs must be written, and refuses those that would destroy something."""
 
     def __init__(self, outputs: Sequence[Output], *, overwrite: bool) -> None:
-        self._outputs, self._overwrite = outputs, overwrite
+        """`outputs` are all those of the job, and `overwrite` is the user's leave to replace any file."""
+        self._outputs = outputs
+        self._overwrite = overwrite
         self._sources = {name for output in outputs for name in output.origin.source}
 
-    def look(self, output: Output) -> Judged:
-        path, state = output.path, file_state(output.path)
+    def check(self, outputs: Sequence[Output]) -> list[CheckedOutput]:
+        """Find what is at the path of each of one input's outputs.
+
+        Raises:
+            InputError: If any of those files may not be replaced.
+        """
+        checked = [self._inspect(output) for output in outputs]
+        for one in checked:
+            if one.state in REFUSALS and not self._overwrite:
+                raise InputError(REFUSALS[one.state])
+        return checked
+
+    def check_or_rename(
+        self, outputs: Sequence[Output], tags: Sequence[str], replaceable: Sequence[OutputState]
+    ) -> list[CheckedOutput]:
+        """Do as `check`, but if a name is taken, add one of `tags` to the names of all the input's outputs.
+
+        This is for a watched folder, where unrelated images arrive under one name. A name that the image has had before
+        is preferred to a vacant one.
+
+        Args:
+            outputs: The first is the image, whose stem begins the name of every other.
+            tags: Hashes, in the order in which they are tried.
+            replaceable: The states in which an outdated file is replaced, rather than kept beside the new one.
+        """
+        stem = split_ending(outputs[0].path.name)[0]
+        namings = [outputs, *([_tagged(output, stem, tag) for output in outputs] for tag in tags)]
+        candidates = [[self._inspect(output) for output in naming] for naming in namings]
+        allowed = (OutputState.MISSING, *UP_TO_DATE, *replaceable)
+        usable = [checked for checked in candidates if all(one.state in allowed for one in checked)]
+        if not usable:
+            raise InputError(PLACE_TAKEN)
+        return min(usable, key=lambda checked: checked[0].state is OutputState.MISSING)
+
+    def to_write(self, checked: Sequence[CheckedOutput]) -> list[CheckedOutput]:
+        """Select the outputs that are missing or outdated or, with `overwrite`, all of them."""
+        return [one for one in checked if self._overwrite or one.state not in UP_TO_DATE]
+
+    def _inspect(self, output: Output) -> CheckedOutput:
+        """Hash the file at an output's path, and look that hash up in the record."""
+        path = output.path
+        state = file_state(path)
         if not path.is_file():
-            return Judged(output, OutputState.FOREIGN if state or path.is_symlink() else OutputState.MISSING)
+            return CheckedOutput(output, OutputState.FOREIGN if state or path.is_symlink() else OutputState.MISSING)
         content = content_hash(path)
         if content == output.content:
-            return Judged(output, OutputState.DONE, state)
-        output.record.refresh()  # an identical run may be at work
+            return CheckedOutput(output, OutputState.DONE, state)
+        output.record.refresh()  # An identical run may be at work.
         lines = output.record.written.get(_name_hash(path), [])
         origins = [line.origin for line in lines if line.content == content]
         if not origins:
-            return Judged(output, OutputState.EDITED if lines else OutputState.FOREIGN, state)
-        readings = [Judged(output, self._compare(earlier, output.origin), state, earlier) for earlier in origins]
-        return min(readings, key=lambda reading: reading.state.value)
-
-    def place(self, outputs: Sequence[Output]) -> list[Judged]:
-        """What is at the places of one input's outputs. If one may not be written, InputError says why."""
-        found = [self.look(output) for output in outputs]
-        for one in found:
-            if one.state in REFUSALS and not self._overwrite:
-                raise InputError(REFUSALS[one.state])
-        return found
-
-    def place_or_beside(
-        self, outputs: Sequence[Output], tags: Sequence[str], replaceable: Sequence[OutputState]
-    ) -> list[Judged]:
-        """The same where names are reused: if a place is taken, all the outputs get a tag after their name's stem.
-
-        The first output is the image, and its stem begins the name of every other. A name that the image has had before
-        is preferred to a vacant one.
-        """
-        stem = split_ending(outputs[0].path.name)[0]
-        alternatives = [outputs, *([_tagged(output, stem, tag) for output in outputs] for tag in tags)]
-        found = [[self.look(output) for output in alternative] for alternative in alternatives]
-        allowed = (OutputState.MISSING, *UP_TO_DATE, *replaceable)
-        usable = [places for places in found if all(one.state in allowed for one in places)]
-        if not usable:
-            raise InputError(PLACE_TAKEN)
-        return min(usable, key=lambda places: places[0].state is OutputState.MISSING)
-
-    def to_write(self, places: Sequence[Judged]) -> list[Judged]:
-        return [one for one in places if self._overwrite or one.state not in UP_TO_DATE]
+            return CheckedOutput(output, OutputState.EDITED if lines else OutputState.FOREIGN, state)
+        interpretations = [
+            CheckedOutput(output, self._compare(earlier, output.origin), state, earlier) for earlier in origins
+        ]
+        return min(interpretations, key=lambda one: one.state.value)
 
     @cached_property
-    def _made_from_more(self) -> set[str]:
-        """The `Origin.pixels` of earlier runs that had all that this job's sources hold, each from the same source."""
+    def _made_from_superset(self) -> set[str]:
+        """The `Origin.pixels` of the earlier runs that had all of this job's data, each part from the same source."""
         shares = {share for output in self._outputs for share in _shares_by_source(output.origin)}
+        records = {output.record.path: output.record for output in self._outputs}
         earlier_shares: dict[str, set[tuple[str, ...]]] = defaultdict(set)
-        for record in {output.record.path: output.record for output in self._outputs}.values():
-            for line in (line for lines in record.written.values() for line in lines):
+        for record in records.values():
+            for line in chain.from_iterable(record.written.values()):
                 earlier_shares[line.origin.pixels].update(_shares_by_source(line.origin))
         return {pixels for pixels, earlier in earlier_shares.items() if shares <= earlier}
 
     def _compare(self, earlier: Origin, now: Origin) -> OutputState:
+        """Classify a file of ours by how its origin differs from that of the output that would replace it."""
         if earlier.settings != now.settings:
             return OutputState.OTHER_SETTINGS
         if (earlier.pixels, earlier.header) == (now.pixels, now.header):
@@ -139,24 +159,29 @@ class Judge:
             return OutputState.OTHER_SOURCE
         if earlier.pixels == now.pixels:
             return OutputState.OTHER_HEADER
-        if earlier.header == now.header and earlier.pixels in self._made_from_more:
+        if earlier.header == now.header and earlier.pixels in self._made_from_superset:
             return OutputState.SOURCES_LOST
         return OutputState.OTHER_PIXELS
 
 
 def with_content(output: Output, content: Path | bytes) -> Output:
-    """An output whose content is known beforehand, such as a sidecar or a copy, and which is judged by that."""
+    """Give an output the hash of a content that is known beforehand, as that of a sidecar or a copy is."""
     known = content_hash(content)
-    return replace(output, origin=msgspec.structs.replace(output.origin, header=known), content=known)
+    origin = msgspec.structs.replace(output.origin, header=known)
+    return replace(output, origin=origin, content=known)
 
 
 @contextmanager
-def writing(places: Iterable[Judged]) -> Iterator[dict[Path, BinaryIO]]:
-    """A stream for each. No file appears before all are whole, and if one then cannot, the new ones go again."""
+def writing(outputs: Iterable[CheckedOutput]) -> Iterator[dict[Path, BinaryIO]]:
+    """Yield a stream for each output, by its path.
+
+    No file appears before all have been written. If one of them then cannot be put in place, those that were newly
+    created are removed again.
+    """
     created: list[Path] = []
     try:
         with ExitStack() as stack:
-            streams = {place.output.path: stack.enter_context(_writing(place, created)) for place in places}
+            streams = {one.output.path: stack.enter_context(_writing(one, created)) for one in outputs}
             yield streams
             for stream in streams.values():
                 stream.flush()
@@ -167,17 +192,22 @@ def writing(places: Iterable[Judged]) -> Iterator[dict[Path, BinaryIO]]:
 
 
 @contextmanager
-def _writing(place: Judged, created: list[Path]) -> Iterator[BinaryIO]:
-    """A file that has come or changed since the place was judged stays. If an identical run wrote it, all is well."""
-    path, content = place.output.path, None
-    is_new = place.state is OutputState.MISSING
+def _writing(checked: CheckedOutput, created: list[Path]) -> Iterator[BinaryIO]:
+    """Write one output atomically, and note it in the record before it takes its name.
+
+    A file that has appeared or changed at the path since it was checked is left alone. That raises FileExistsError,
+    unless it has the same content, as it does if an identical run wrote it. A new file's path is added to `created`.
+    """
+    path = checked.output.path
+    content = None
+    is_new = checked.state is OutputState.MISSING
     try:
         with atomic_write(path, overwrite=not is_new) as stream:
             yield stream
             stream.seek(0)
             content = content_hash(stream)
-            place.output.record.append(Written(_name_hash(path), content, place.output.origin))
-            if path.is_file() and file_state(path) != place.file_state:
+            checked.output.record.append(Written(_name_hash(path), content, checked.output.origin))
+            if path.is_file() and file_state(path) != checked.file_state:
                 raise FileExistsError(errno.EEXIST, "File exists")
         if is_new:
             created.append(path)
@@ -187,6 +217,7 @@ def _writing(place: Judged, created: list[Path]) -> Iterator[BinaryIO]:
 
 
 def _shares_by_source(origin: Origin) -> set[tuple[str, ...]]:
+    """Pair each hash of a source's data with the names of that source."""
     return {(*origin.source, share) for share in origin.shares}
 
 
@@ -195,5 +226,6 @@ def _name_hash(path: Path) -> str:
 
 
 def _tagged(output: Output, stem: str, tag: str) -> Output:
+    """Return the output with `tag` inserted into its name after `stem`."""
     name = f"{stem}_{tag[:TAG_DIGITS]}{output.path.name.removeprefix(stem)}"
     return replace(output, path=output.path.with_name(name))

@@ -1,4 +1,4 @@
-"""Which files of a BIDS data set a run takes, and keeping other participants out of a copy."""
+"""Selecting the participants of a BIDS data set, and keeping all the others' data out of a copy."""
 
 import re
 from collections.abc import Collection, Sequence
@@ -16,14 +16,16 @@ SHARED_FILES = re.compile(
 )
 """What the standard lets a data set hold for all its participants. Any other file may be about any one of them."""
 PARTICIPANT_COLUMN = re.compile(r"(?i)(^|\t)\W*(participant|subject|subj|sub)[ _-]?(id)?\W*(\t|$)")
+"""A heading that marks a table as having a row for each participant."""
 
 
 def wanted_folders(options: Options) -> set[str]:
+    """Return the folder names of the participants that the user asked for. The set is empty if all are wanted."""
     return {f"sub-{label.removeprefix('sub-')}" for label in options.participants}
 
 
 def select(entries: Sequence[Entry], root: Path, options: Options) -> list[Entry]:
-    """The entries that the run looks at. Outside a complete copy, sidecars are found through their images."""
+    """Return the entries that the run examines. Outside a complete copy, sidecars are found through their images."""
     wanted = wanted_folders(options)
     if missing := sorted(name for name in wanted if not (root / name).is_dir()):
         raise InputError(f"the data set has no {', '.join(missing)}; check `participant_label`")
@@ -37,6 +39,7 @@ def select(entries: Sequence[Entry], root: Path, options: Options) -> list[Entry
 
 
 def is_table_of_participants(entry: Entry) -> bool:
+    """Return whether a file is a top-level or phenotype table with rows about participants, which must be filtered."""
     name = PurePosixPath(entry.name)
     if name.suffix != ".tsv" or name.parent.name not in ("", "phenotype"):
         return False
@@ -46,14 +49,19 @@ def is_table_of_participants(entry: Entry) -> bool:
 
 
 def rows_of(table: Path, participants: Collection[str]) -> bytes:
-    """A table's heading and the rows of these participants, whose first cell may lack the `sub-`."""
+    """Return a table's heading and the rows of these participants. A row's first cell may lack the `sub-`."""
     names = {name.encode() for name in participants}
     lines = table.read_bytes().splitlines(keepends=True)
-    rows = [(line, [cell.strip().strip(b'"') for cell in line.split(b"\t")]) for line in lines[1:]]
-    return b"".join([*lines[:1], *(line for line, cells in rows if names.intersection([b"sub-" + cells[0], *cells]))])
+    kept = lines[:1]
+    for line in lines[1:]:
+        cells = [cell.strip().strip(b'"') for cell in line.split(b"\t")]
+        if names.intersection([b"sub-" + cells[0], *cells]):
+            kept.append(line)
+    return b"".join(kept)
 
 
 def _is_only_about(entry: Entry, wanted: set[str]) -> bool:
+    """Return whether a file is sure to tell nothing of any participant but the `wanted` ones."""
     top, _, rest = entry.name.partition("/")
     if top.startswith("sub-") and rest:
         return top in wanted

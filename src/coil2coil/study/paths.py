@@ -1,4 +1,4 @@
-"""Which files a run is given, and where the outputs of each would go."""
+"""Listing a run's input files, and choosing the paths of each one's outputs."""
 
 import filecmp
 from collections import Counter
@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cache
 from os.path import normcase, realpath
 from pathlib import Path
+from typing import NamedTuple
 
 from coil2coil.errors import InputError
 from coil2coil.files import file_identity, is_within
@@ -19,6 +20,7 @@ from coil2coil.study.options import Options
 from coil2coil.study.outcome import Entry
 
 INTERCHANGEABLE_ENDINGS = (names.NIFTI_ENDINGS, (".mif", ".mif.gz"))
+"""A single file's output may take any ending of its input's group."""
 
 
 @dataclass(frozen=True)
@@ -30,14 +32,27 @@ class Source:
     only: Collection[Path] | None = None  # the files to take from the folder, if not all
 
     def address(self, file: Path) -> str:
-        """What one of its files is known by from run to run. A file that is a link is known by the link's name."""
+        """Return the name by which one of its files is known from run to run. A link is known by its own name."""
         if self.archive:
             return f"{Source(self.archive).address(self.archive)}/{file.relative_to(self.path).as_posix()}"
         return normcase(Path(realpath(file.parent), file.name))
 
 
+class _Input(NamedTuple):
+    """How one file of a folder, or one of several files, is named."""
+
+    relative: Path  # its path below the output folder, before any change of its ending
+    name: Path  # as the summary gives it
+    address: str
+
+
+def is_one_file(sources: Sequence[Source]) -> bool:
+    """Return whether the run is given a single file, and so writes a file rather than a folder."""
+    return len(sources) == 1 and not sources[0].path.is_dir()
+
+
 def resolved(source: Path) -> Path:
-    """A DICOMDIR stands for its folder, and either file of a pair for the pair."""
+    """Return the path that an argument stands for: a DICOMDIR's folder, or the main file of a header and data pair."""
     if source.name.upper() == "DICOMDIR" and source.is_file():
         return source.parent
     source = names.first_part(readers.data_file(source))
@@ -47,14 +62,19 @@ def resolved(source: Path) -> Path:
 
 
 def output_name(source: Path) -> str:
-    """The name that a file's output takes in a folder."""
+    """Return the name of a file's output in a folder. Formats that coil2coil does not write become NIfTI."""
     stem, ending = names.split_ending(source.name)
     if names.is_bruker_image(source) or (ending.lower() in names.WRITTEN_AS_NIFTI and names.is_volume_file(source)):
         return f"{stem}.nii.gz"
     return f"{source.stem}.nii.gz" if readers.is_raw(source) else source.name
 
 
-def of_one_file(source: Path, output: Path, options: Options) -> Entry:
+def entry_for_file(source: Path, output: Path, options: Options) -> Entry:
+    """Make the entry of a run on a single file. Further products lie beside `output`, as in scan_residual.nii.gz.
+
+    Raises:
+        InputError: If the output's ending or an option does not suit the input's format.
+    """
     is_raw = readers.is_raw(source)
     if not is_raw and (options.layout != Layout() or options.complex or Product.G_FACTOR in options.products):
         raise InputError(
@@ -69,46 +89,79 @@ def of_one_file(source: Path, output: Path, options: Options) -> Entry:
             raise InputError(f"the output of this file must end in {' or '.join(allowed)}, or in / for a folder")
     elif names.is_nifti(output) and source.is_file() and names.is_dicom(source):
         raise InputError("DICOM input gives DICOM output; choose another name, and convert the result with dcm2niix")
-    outputs = {p: output.with_name(f"_{p}".join(names.split_ending(output.name))) for p in options.products}
+    stem, ending = names.split_ending(output.name)
+    outputs = {product: output.with_name(f"{stem}_{product}{ending}") for product in options.products}
     return Entry(source, source.name, outputs | {Product.DENOISED: output}, output, Source(source).address(source))
 
 
-def of_many(sources: Sequence[Source], output: Path, root: Path | None, options: Options) -> list[Entry]:
-    """One folder's content goes straight into the output. Of several inputs, each keeps its own name there."""
+def entries_for_folder(sources: Sequence[Source], output: Path, root: Path | None, options: Options) -> list[Entry]:
+    """Make the entries of a run whose output is a folder.
+
+    The content of a single input folder goes straight into `output`. Of several inputs, each keeps its own name there.
+
+    Args:
+        root: The top folder of the BIDS data set, if the input is one.
+    """
     if output.is_file() or (names.is_nifti(output) and not output.is_dir()):
         raise InputError("the input is a folder or several files, so the output must be a folder")
-    found = {}
+    inputs = {}
     for source in sources:
-        given = source.path
-        top = Path(realpath(given)).name if given.name in ("", "..") else given.name
-        for path in _files(source, output, root, options) if given.is_dir() else [given]:
-            inner = path.relative_to(given)
-            shown = source.archive / inner if source.archive else path
-            relative, name = (top / inner, shown) if len(sources) > 1 else (inner, inner)
-            found[path] = relative, name, source.address(path)
-    renamed = {path: relative.with_name(output_name(path)) for path, (relative, _, _) in found.items()}
-    counts, entries = Counter(renamed.values()), []
-    for path, (relative, name, address) in found.items():
-        target = renamed[path]
-        if target != relative and counts[target] > 1:  # scan.dat beside scan.h5 or scan.nii.gz
+        top = source.path
+        top_name = Path(realpath(top)).name if top.name in ("", "..") else top.name
+        for path in _input_files(source, output, root, options) if top.is_dir() else [top]:
+            inner = path.relative_to(top)
+            if len(sources) == 1:
+                inputs[path] = _Input(inner, inner, source.address(path))
+            else:
+                name = source.archive / inner if source.archive else path
+                inputs[path] = _Input(top_name / inner, name, source.address(path))
+
+    targets = {path: one.relative.with_name(output_name(path)) for path, one in inputs.items()}
+    n_with_target = Counter(targets.values())
+    entries = []
+    for path, one in inputs.items():
+        target = targets[path]
+        if target != one.relative and n_with_target[target] > 1:  # as for scan.dat beside scan.h5 or scan.nii.gz
             target = target.with_name(f"{path.name}.nii.gz")
-        if root and not options.complete:
-            outputs = {p: (output / target).with_name(bids.derived_name(path.name, p)) for p in options.products}
-        else:
-            aside = output / "derivatives" if root else output
-            outputs = {p: (output if p is Product.DENOISED else aside / p) / target for p in options.products}
-        if Product.G_FACTOR in outputs and not readers.is_raw(path):
-            del outputs[Product.G_FACTOR]
-        entries.append(Entry(path, name.as_posix(), outputs, output / relative, address))
+        outputs = _output_paths(path, output, target, options, in_data_set=bool(root))
+        entries.append(Entry(path, one.name.as_posix(), outputs, output / one.relative, one.address))
     return entries
 
 
-def _files(source: Source, output: Path, root: Path | None, options: Options) -> Iterator[Path]:
+def _output_paths(
+    source: Path, output: Path, target: Path, options: Options, *, in_data_set: bool
+) -> dict[Product, Path]:
+    """Return the path of each product of one file, whose denoised image would be `target` below `output`.
+
+    A BIDS derivative tells the products apart by their names. Otherwise each further product has a folder of its own,
+    which in a complete BIDS data set lies under `derivatives`.
+    """
+    paths = {}
+    for product in options.products:
+        if product is Product.G_FACTOR and not readers.is_raw(source):
+            continue
+        if in_data_set and not options.complete:
+            paths[product] = (output / target).with_name(bids.derived_name(source.name, product))
+        elif product is Product.DENOISED:
+            paths[product] = output / target
+        else:
+            paths[product] = (output / "derivatives" if in_data_set else output) / product / target
+    return paths
+
+
+def _input_files(source: Source, output: Path, root: Path | None, options: Options) -> Iterator[Path]:
+    """Yield the files below a source folder, leaving out an output folder that lies within it.
+
+    Raises:
+        InputError: If the output is the input folder, or a folder within it that holds original images.
+    """
     folder = source.path
     if file_identity(output) == file_identity(folder):
         raise InputError("the output is the input folder, and inputs are never changed; choose another output")
     is_output = cache(lambda folder: is_within(folder, output))
-    tops = [top for top in sorted(folder.glob("sub-*")) if top.is_dir()] if root and not options.complete else [folder]
+    tops = [folder]
+    if root and not options.complete:  # A BIDS derivative is made from the participants' folders alone.
+        tops = [top for top in sorted(folder.glob("sub-*")) if top.is_dir()]
     for path in discover.walk(tops) if source.only is None else sorted(source.only):
         if not is_output(path.parent) or is_output(folder):
             yield path
@@ -117,5 +170,8 @@ def _files(source: Source, output: Path, root: Path | None, options: Options) ->
 
 
 def _is_copy(path: Path, output: Path, folder: Path) -> bool:
-    original = folder / Path(*Path(realpath(path.parent)).parts[len(Path(realpath(output)).parts) :], path.name)
+    """Return whether a file below `output` equals the one at the same place below the input `folder`."""
+    depth = len(Path(realpath(output)).parts)
+    subfolders = Path(realpath(path.parent)).parts[depth:]
+    original = folder.joinpath(*subfolders, path.name)
     return original.is_file() and filecmp.cmp(original, path)

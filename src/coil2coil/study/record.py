@@ -1,9 +1,11 @@
-"""The record of what coil2coil wrote from what, in a hidden folder beside the outputs.
+"""The record of which outputs coil2coil wrote from which inputs, kept in a hidden folder beside the outputs.
 
-It holds hashes, and no name, path or source UID. There is one small file for each DICOM series or other image, so a
-job reads only its own, and jobs that run side by side, even on several machines, do not write to the same file. A file
-is only ever appended to, one JSON object to a line. Each line states a fact that stays true, so their order does not
-matter, and a line that is lost can only make coil2coil take one of its own outputs for someone else's.
+It holds hashes, and no name, path or source UID. There is one small file for each DICOM series or other image, so a job
+reads only its own, and jobs that run side by side, even on several machines, do not write to the same file. A file is
+only ever appended to, with one JSON object on each line. Each line states a fact that stays true, so their order does
+not matter, and a lost line can only make coil2coil take one of its own outputs for someone else's.
+
+The fields of the structs here are the stored keys, so they cannot be renamed.
 """
 
 import hashlib
@@ -14,7 +16,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 import msgspec
 
@@ -28,8 +30,16 @@ TIME_RESOLUTION_NS = 2 * 10**9
 """FAT keeps times to two seconds, the coarsest of the file systems in use."""
 
 
+class FileState(NamedTuple):
+    """What the file system says of a file. Any change to the file changes one of these."""
+
+    size: int
+    modified_ns: int
+    changed_ns: int  # Unlike the time of modification, this cannot be set by a program.
+
+
 class Origin(msgspec.Struct, frozen=True):
-    """All that an output is made from, as hashes."""
+    """Everything that an output is made from, as hashes."""
 
     source: tuple[str, ...]  # each name by which its source is known
     settings: str
@@ -39,13 +49,13 @@ class Origin(msgspec.Struct, frozen=True):
 
 
 class Line(msgspec.Struct, frozen=True, tag_field="kind", kw_only=True):
-    """A later release may add kinds and versions, which this one passes over."""
+    """One line of the record. A later release may add kinds and versions, which this one ignores."""
 
     version: int = 1
 
 
 class Written(Line, frozen=True, tag="written"):
-    """A file of this name and content was made from this origin. It is noted before the file gets its name."""
+    """States that a file of this name and content, both hashed, was made from this origin."""
 
     name: str
     content: str
@@ -53,7 +63,7 @@ class Written(Line, frozen=True, tag="written"):
 
 
 class Denoised(Line, frozen=True, tag="denoised"):
-    """What was measured while these pixels were made, which a run that finds them done cannot measure again."""
+    """States what was measured while these pixels were made, since a run that finds them done cannot measure it."""
 
     settings: str
     pixels: str
@@ -61,13 +71,15 @@ class Denoised(Line, frozen=True, tag="denoised"):
 
 
 class FileResult(msgspec.Struct, frozen=True, array_like=True):
+    """What became of one file, without its path. It is stored as a list of these fields."""
+
     status: Status
     reason: str | None
     output_uid: str | None
 
 
 class Finished(Line, frozen=True, tag="finished"):
-    """A job had nothing left to do while its inputs and outputs had the sizes and times that `state` is a hash of."""
+    """States that a job was finished while its inputs and outputs had the sizes and times hashed in `state`."""
 
     state: str
     files: tuple[FileResult, ...]
@@ -79,7 +91,7 @@ _DECODER = msgspec.json.Decoder(Written | Denoised | Finished)
 
 @dataclass
 class Record:
-    """One file of the record."""
+    """One file of the record, with the lines that have been read from it so far."""
 
     path: Path
     written: dict[str, list[Written]] = field(default_factory=lambda: defaultdict(list))  # by name
@@ -98,15 +110,15 @@ class Record:
         self._n_bytes_read += len(whole_lines)
         for text in whole_lines.split(b"\n"):
             with suppress(msgspec.DecodeError, UnicodeError):  # cut off by a full disk, or of a later release
-                self._take(_DECODER.decode(text))
+                self._add(_DECODER.decode(text))
 
     def append(self, line: Line) -> None:
-        """A line starts with a line break too, so that one that was cut off does not spoil the next."""
+        """Add a line to the file. It also starts with a line break, in case the line before it was cut off."""
         self.path.parent.mkdir(parents=True, exist_ok=True)
         with self.path.open("ab") as stream:
             stream.write(b"\n%b\n" % msgspec.json.encode(line))
 
-    def _take(self, line: Written | Denoised | Finished) -> None:
+    def _add(self, line: Written | Denoised | Finished) -> None:
         match line:
             case Written(version=1):
                 self.written[line.name].append(line)
@@ -123,21 +135,24 @@ class Records:
         self._opened: dict[tuple[Path, str], Record] = {}
 
     def of(self, output: Path, key: str) -> Record:
-        """The record in the folder of `output` of the series or image that `key` is a hash of.
+        """Return the record of the series or image whose hash is `key`, in the folder of `output`.
 
-        Its own name is hidden too, for programs that search folders and pass over only hidden files.
+        The file's own name is hidden too, for programs that search all folders and skip only hidden files.
         """
         if (output.parent, key) not in self._opened:
-            self._opened[output.parent, key] = record = Record(output.parent / RECORD_FOLDER / f".{key}")
+            record = Record(output.parent / RECORD_FOLDER / f".{key}")
+            self._opened[output.parent, key] = record
             record.refresh()
         return self._opened[output.parent, key]
 
 
 def short_digest(**fields: object) -> str:
+    """Return the first `HASH_DIGITS` digits of the hash of named plain values."""
     return digest(**fields)[:HASH_DIGITS]
 
 
 def content_hash(content: Path | bytes | BinaryIO) -> str:
+    """Return the first `HASH_DIGITS` digits of the SHA-256 of a file, of bytes, or of the rest of a stream."""
     if isinstance(content, Path):
         with content.open("rb") as stream:
             return content_hash(stream)
@@ -147,20 +162,22 @@ def content_hash(content: Path | bytes | BinaryIO) -> str:
     return found.hexdigest()[:HASH_DIGITS]
 
 
-def file_state(path: Path) -> tuple[int, int, int] | None:
-    """Its size and the times of its last modification and change, of which no program can set the last."""
+def file_state(path: Path) -> FileState | None:
+    """Return a file's size and times, or None if it cannot be found."""
     try:
         status = path.stat()
     except OSError:
         return None
-    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
+    return FileState(status.st_size, status.st_mtime_ns, status.st_ctime_ns)
 
 
 def input_stamp(paths: Iterable[Path]) -> str | None:
-    """A hash that changes whenever one of these files does. It must be taken before they are read.
+    """Return a hash that changes whenever one of these files does. It must be taken before they are read.
 
-    None if a file changed so lately that it could change again and keep its times, which git calls "racily clean".
+    Returns:
+        None if a file changed so recently that it could change again and keep its times, which git calls "racily
+        clean".
     """
     states = {str(path.absolute()): file_state(path) for path in paths}
-    latest = max((max(state[1:]) for state in states.values() if state), default=0)
+    latest = max((max(state.modified_ns, state.changed_ns) for state in states.values() if state), default=0)
     return short_digest(states=states) if time.time_ns() - latest > TIME_RESOLUTION_NS else None

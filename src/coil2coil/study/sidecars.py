@@ -1,4 +1,7 @@
-"""The small files that go beside an image's output: its JSON sidecar, its gradient table and the like."""
+"""Planning the small files that go beside an image's output, such as its JSON sidecar and its gradient table.
+
+Each function returns their contents by path, for one kind of output.
+"""
 
 import re
 from collections.abc import Callable, Mapping
@@ -11,13 +14,14 @@ from coil2coil.formats import bids
 from coil2coil.series.series import Product, Provenance
 from coil2coil.study.jobs.image_source import ImageSource
 
-JSON, ASL_CONTEXT = ".json", "context.tsv"
+JSON = ".json"
+ASL_CONTEXT = "context.tsv"
 GRADIENT_TABLES = (".bval", ".bvec")
 
 
 @dataclass(frozen=True)
-class Carried:
-    """What an image brings along."""
+class InputSidecars:
+    """The sidecars of an input image, and those that can be made from its header."""
 
     files: Mapping[str, Path]  # its sidecars, by their ending in lower case
     contents: Mapping[str, bytes]  # of those files
@@ -25,40 +29,48 @@ class Carried:
     from_header: Mapping[Product, Mapping[str, bytes]]  # `VolumeFile.sidecars` for each product
 
 
-def as_they_are(image: ImageSource, carried: Carried) -> dict[Path, bytes]:
-    """Each sidecar under the output's name. One that the user made counts before one made from the header."""
+def for_plain_output(image: ImageSource, inputs: InputSidecars) -> dict[Path, bytes]:
+    """Copy each sidecar unchanged under the output's name. One made from the header is used only if there is none."""
     sidecars = {
         bids.beside(output, ending): content
         for product, output in image.outputs.items()
-        for ending, content in carried.from_header[product].items()
-        if ending.lower() not in carried.files
+        for ending, content in inputs.from_header[product].items()
+        if ending.lower() not in inputs.files
     }
-    for ending, file in carried.files.items():
+    for ending, file in inputs.files.items():
         path = bids.beside(image.entry.target, file.name[-len(ending) :])
         if file_identity(path) != file_identity(file):  # scan.nii and its output scan.nii.gz share theirs
-            sidecars[path] = carried.contents[ending]
+            sidecars[path] = inputs.contents[ending]
     return sidecars
 
 
-def of_complete_copy(image: ImageSource, carried: Carried, provenance: Provenance) -> dict[Path, bytes]:
-    """In a whole data set, inherited sidecars are copied in their own places."""
-    tables = {path: text for path, text in as_they_are(image, carried).items() if path.suffix.lower() != JSON}
-    return tables | {bids.beside(image.entry.target, JSON): bids.marked(dict(carried.own_fields), provenance)}
+def for_complete_copy(image: ImageSource, inputs: InputSidecars, provenance: Provenance) -> dict[Path, bytes]:
+    """Copy the image's own sidecars, and mark its JSON as denoised. Inherited ones are copied in their own places."""
+    tables = {path: text for path, text in for_plain_output(image, inputs).items() if path.suffix.lower() != JSON}
+    return tables | {bids.beside(image.entry.target, JSON): bids.marked(dict(inputs.own_fields), provenance)}
 
 
-def of_derivative(
-    image: ImageSource, carried: Carried, root: Path, output_of: Callable[[Path], Path | None], provenance: Provenance
+def for_derivative(
+    image: ImageSource,
+    inputs: InputSidecars,
+    root: Path,
+    output_of: Callable[[Path], Path | None],
+    provenance: Provenance,
 ) -> dict[Path, bytes]:
-    """One merged JSON file for each output, and the tables.
+    """Give each output of a BIDS derivative one JSON file with all that it inherits, and copy the tables.
 
-    The standard gives tables no desc entity, but tools that know no inheritance look for the image's own name, so a
-    gradient table is written under both.
+    The standard gives tables no `desc` entity, but tools that ignore inheritance look for the image's own name. A
+    gradient table is therefore written under both names.
+
+    Args:
+        root: The top folder of the input data set.
+        output_of: Gives another input's output, if it has one, for fields such as `IntendedFor`.
     """
     merged = bids.derived_sidecar(dict(image.fields), image.entry.source, root, output_of, provenance)
     sidecars = {bids.beside(output, JSON): merged for output in image.outputs.values()}
-    for ending in carried.contents.keys() - {JSON}:
+    for ending in inputs.contents.keys() - {JSON}:
         path = bids.beside(image.entry.target, ending)
-        sidecars[path.with_name(re.sub("_desc-[^_]*", "", path.name))] = carried.contents[ending]
+        sidecars[path.with_name(re.sub("_desc-[^_]*", "", path.name))] = inputs.contents[ending]
         if ending in GRADIENT_TABLES:
-            sidecars[path] = carried.contents[ending]
+            sidecars[path] = inputs.contents[ending]
     return dict(sorted(sidecars.items()))

@@ -1,1 +1,1 @@
-"""Jobs: the units of a study's work, each a whole value that any process can carry out."""
+"""Jobs are the units of a run's work. Each is an immutable value that can be sent to any process and run there."""

@@ -1,4 +1,4 @@
-"""What all jobs share: running, keeping count of what became of each file, and knowing that nothing has changed."""
+"""What all jobs share: running, tracking what became of each file, and recognising that nothing has changed."""
 
 from abc import ABC, abstractmethod
 from collections import defaultdict
@@ -14,36 +14,45 @@ from coil2coil.series.series import Planes, Result
 from coil2coil.study.measures import Comparison, Measures, measure, typical
 from coil2coil.study.options import Options
 from coil2coil.study.outcome import FILE_ERRORS, Entry, FileOutcome, Note, Outcome, SeriesOutcome, Status, is_disk_full
-from coil2coil.study.outputs import Judged, OutputState
+from coil2coil.study.outputs import CheckedOutput, OutputState
 from coil2coil.study.record import Denoised, FileResult, Finished, Record, Records, file_state, short_digest
 from coil2coil.study.workers import Cost
 
 SECONDS_PER_VOXEL = 0.7e-6
 """The network's time on one core, for a job's `Cost`."""
 BYTES_PER_VOXEL = 24
-MOST_VOXELS_HELD = 2**26
+"""The peak memory of denoising, which is that of six float32 copies."""
+MAX_VOXELS_HELD = 2**26
 """A longer series is denoised in parts, so its `Cost` counts the memory for only this many."""
 
 Draw = Callable[[Iterable[Comparison], int], Any]
-"""Makes the pictures of one series from its input beside its output, on so many threads. Both can be pickled."""
+"""Makes the report's pictures of one series, on so many threads. The function and its result can be pickled."""
 
 
 @dataclass(frozen=True)
 class Observer:
-    """Who is told of a run while it goes on."""
+    """Callbacks that follow a run while it goes on.
 
-    settled: Callable[[FileOutcome], None] = lambda file: None
-    # The noise map is stored nowhere, so where this is set, a job denoises even a series that is done.
+    Attributes:
+        on_file: Is called with each file's outcome.
+        draw: Makes the pictures of a series. They need its noise map, which is stored nowhere, so if this is set a job
+            denoises even a series that is done.
+        on_drawing: Is called with a series' id and what `draw` made of it.
+    """
+
+    on_file: Callable[[FileOutcome], None] = lambda file: None
     draw: Draw | None = None
-    drawn: Callable[[int, Any], None] = lambda series, drawing: None  # takes a series' id and what `draw` made of it
+    on_drawing: Callable[[int, Any], None] = lambda series_id, drawing: None
 
-    def compare(self, series: int, comparisons: Iterable[Comparison], threads: int) -> None:
+    def show(self, series_id: int, comparisons: Iterable[Comparison], threads: int) -> None:
+        """Draw one series, and pass the drawing on."""
         assert self.draw
-        self.drawn(series, self.draw(comparisons, threads))
+        self.on_drawing(series_id, self.draw(comparisons, threads))
 
 
 def cost_of_denoising(n_voxels: int, in_one_volume: int) -> Cost:
-    held = max(in_one_volume, min(n_voxels, MOST_VOXELS_HELD))
+    """Forecast the time and memory for a series of `n_voxels`, of which a single volume has `in_one_volume`."""
+    held = max(in_one_volume, min(n_voxels, MAX_VOXELS_HELD))
     return Cost(SECONDS_PER_VOXEL * n_voxels, BYTES_PER_VOXEL * held)
 
 
@@ -56,9 +65,10 @@ class SeriesTally:
     output_uid: str | None = None
     shape: tuple[int, ...] = ()
     volume_measures: list[Measures | None] = field(default_factory=list)
-    place: Judged | None = None  # of one of its denoised images
+    image: CheckedOutput | None = None  # one of its denoised files, which leads to its record
 
     def add(self, result: Result) -> None:
+        """Measure one denoised volume, and note how it was made."""
         self.volume_measures.append(measure(result))
         if result.is_joint:
             self.notes.add(Note.TOGETHER)
@@ -66,10 +76,11 @@ class SeriesTally:
             self.notes.add(Note.NOT_THOROUGH)
 
     def outcome(self) -> SeriesOutcome:
-        """For a series that was found done, the record tells what was measured when it was denoised."""
-        notes, measures = set(self.notes), typical(self.volume_measures)
-        if not self.volume_measures and self.place and (origin := self.place.earlier):
-            earlier = self.place.output.record.denoised.get((origin.settings, origin.pixels), SeriesOutcome())
+        """Sum up the series. If it was found done, the record tells what was measured when it was denoised."""
+        notes = set(self.notes)
+        measures = typical(self.volume_measures)
+        if not self.volume_measures and self.image and (origin := self.image.earlier):
+            earlier = self.image.output.record.denoised.get((origin.settings, origin.pixels), SeriesOutcome())
             notes.update({Note.TOGETHER, Note.NOT_THOROUGH}.intersection(earlier.notes))
             measures = earlier.measures
         if measures and measures.is_below_noise:
@@ -78,10 +89,11 @@ class SeriesTally:
 
 
 class Tally:
-    """The state of one run of a job, which is why the job itself needs none."""
+    """What has become of each file and series while a job runs. Keeping that here lets the job itself be immutable."""
 
     def __init__(self, entries: Sequence[Entry], observer: Observer) -> None:
-        self.observer, self.records = observer, Records()
+        self.observer = observer
+        self.records = Records()
         self.files: dict[Entry, FileOutcome] = {}
         self._entries = entries
         self._series: dict[int | None, SeriesTally] = defaultdict(SeriesTally)
@@ -93,12 +105,13 @@ class Tally:
         return entry not in self.files
 
     def settle(self, file: FileOutcome) -> None:
+        """Fix a file's outcome, and tell the observer."""
         self.files[file.entry] = file
-        self.observer.settled(file)
+        self.observer.on_file(file)
 
     @contextmanager
     def guard(self, entry: Entry) -> Iterator[None]:
-        """Let what goes wrong in the block settle this file and no other. A full disk ends the whole job."""
+        """Make an error within the block skip or fail this file alone. Only a full disk ends the whole job."""
         try:
             yield
         except FILE_ERRORS as error:
@@ -106,10 +119,10 @@ class Tally:
                 raise
             self.settle(FileOutcome.from_error(entry, error))
 
-    def placed(self, entry: Entry, image: Judged, *, is_rewritten: bool) -> None:
-        """Take note of what is at the place of the entry's denoised image."""
+    def note_output(self, entry: Entry, image: CheckedOutput, *, is_rewritten: bool) -> None:
+        """Note what was found at the path of the entry's denoised image."""
         series = self.series(entry)
-        series.place = image
+        series.image = image
         if image.state is OutputState.SOURCES_LOST and not is_rewritten:
             series.notes.add(Note.SOURCES_LOST)
         if image.output.path != entry.target:
@@ -120,14 +133,17 @@ class Tally:
         return Outcome(tuple(self.files[entry] for entry in self._entries), series)
 
     def record_measures(self) -> None:
+        """Add the measures of each series that was denoised to its record, for later runs that find it done."""
         for series in self._series.values():
-            if series.place and series.volume_measures:
-                record, origin = series.place.output.record, series.place.output.origin
+            if series.image and series.volume_measures:
+                record = series.image.output.record
+                origin = series.image.output.origin
                 if (origin.settings, origin.pixels) not in record.denoised and record.path.exists():
                     record.append(Denoised(origin.settings, origin.pixels, series.outcome()))
 
     @property
     def wrote_beside(self) -> bool:
+        """Whether any output was written under a tagged name, because its own was taken."""
         return any(Note.WRITTEN_BESIDE in series.notes for series in self._series.values())
 
 
@@ -140,7 +156,7 @@ class Job(ABC):
     @property
     @abstractmethod
     def entries(self) -> Sequence[Entry]:
-        """The files that it settles."""
+        """The input files whose outcomes it decides."""
 
     @property
     @abstractmethod
@@ -149,7 +165,7 @@ class Job(ABC):
 
     @property
     def sidecar_paths(self) -> Sequence[Path]:
-        """Those of its outputs that are no images."""
+        """Those of its outputs that are not images."""
         return []
 
     @property
@@ -160,23 +176,27 @@ class Job(ABC):
     @property
     @abstractmethod
     def stamps(self) -> Sequence[str | None]:
-        """The `input_stamp` of all that it reads, taken before the headers were."""
+        """The `input_stamp` of everything that it reads, taken before the headers were read."""
 
     @property
     @abstractmethod
     def record_key(self) -> str:
-        """That of its first entry."""
+        """The hash that names its file of the record, which is that of its first entry."""
 
     @property
     @abstractmethod
-    def cost(self) -> Cost: ...
+    def cost(self) -> Cost:
+        """A forecast of its time and memory."""
 
     @abstractmethod
     def work(self, denoiser: Denoiser, tally: Tally) -> None:
-        """Settle every entry. One of `FILE_ERRORS` settles those that are left."""
+        """Denoise and write what is not done, and settle every entry in `tally`.
 
-    def as_before(self, denoiser: Denoiser) -> Outcome | None:
-        """The outcome, if no size or time has changed since the job last finished. No pixel is read."""
+        If it raises one of `FILE_ERRORS`, that becomes the outcome of all the entries that are still pending.
+        """
+
+    def recorded_outcome(self, denoiser: Denoiser) -> Outcome | None:
+        """Return the outcome from the record, if no size or time has changed since the job last finished, or None."""
         if self.options.overwrite:
             return None
         try:
@@ -190,14 +210,14 @@ class Job(ABC):
         return Outcome(files, dict(zip(self._series_ids, finished.series, strict=True)))
 
     def run(self, denoiser: Denoiser, observer: Observer | None = None) -> Outcome:
-        """Denoise what is not done."""
+        """Do the work, note in the record that it is finished, and return what became of each file."""
         tally = Tally(self.entries, observer or Observer())
         try:
             record = tally.records.of(self.entries[0].target, self.record_key)
             with single_threaded_blas:  # its rounding depends on its threads, and a worker must give the same bytes
                 self.work(denoiser, tally)
             with suppress(OSError):  # these lines only save time, and a finished output may be read-only
-                self._record(record, denoiser, tally)
+                self._record_finished(record, denoiser, tally)
         except FILE_ERRORS as error:
             if not (pending := list(filter(tally.is_pending, self.entries))):
                 raise  # from the observer
@@ -206,13 +226,15 @@ class Job(ABC):
         return tally.outcome()
 
     def _state(self, denoiser: Denoiser) -> str:
+        """Return a hash of the options, and of the sizes and times of all the job's inputs and outputs."""
         return short_digest(
             options=self.options.digest(denoiser.provenance),
             inputs=self.stamps,
             outputs={str(path.absolute()): file_state(path) for path in self.outputs},
         )
 
-    def _record(self, record: Record, denoiser: Denoiser, tally: Tally) -> None:
+    def _record_finished(self, record: Record, denoiser: Denoiser, tally: Tally) -> None:
+        """Record the measures and, if the next run could trust it, that the job is finished."""
         if self.options.dry_run:
             return
         tally.record_measures()

@@ -1,4 +1,4 @@
-"""A NIfTI file, or one of its kin, with what its header and its sidecars say."""
+"""A volume file, such as a NIfTI image, as the source of a job, with what its header and its sidecars say."""
 
 import hashlib
 from collections.abc import Iterator, Mapping, Sequence
@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 from math import prod
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,21 +23,37 @@ from coil2coil.study.jobs.base import cost_of_denoising
 from coil2coil.study.jobs.volume_source import OpenVolumes, VolumeSource
 from coil2coil.study.workers import Cost
 
-MOST_LISTED_VOLUMES = 8
+MAX_LISTED_VOLUMES = 8
+"""A note lists at most this many of the volumes that were passed through."""
+MILLISECONDS_PER_SECOND = 1000
+
+
+class _Inspection(NamedTuple):
+    """What a first pass over a file's voxels finds."""
+
+    digest: str  # a hash of the voxels and of all that decides what they mean
+    n_not_finite: int
+    left_out: dict[int, str]  # by index, why a volume is not a magnitude image
 
 
 @dataclass(frozen=True, eq=False)
 class ImageSource(VolumeSource):
-    shape: tuple[int, ...]
+    """An image file that holds whole volumes, as its header and its sidecars describe it."""
+
+    shape: tuple[int, ...]  # (x, y, z), followed by any axes that count volumes
     affine: np.ndarray | None
     is_complex: bool
     fields: Mapping[str, Any]  # of its JSON sidecars
     assume_magnitude: bool = False
-    asl_context: Path | None = None
-    b_values: Path | None = None
+    asl_context: Path | None = None  # the table that says what each volume of an ASL series is
+    b_values: Path | None = None  # its .bval file
     noise_scan: Path | None = None  # of its run
     phase_reason: str | None = None  # for a phase image, why it is skipped unless it is denoised with its magnitude
-    sidecars: Mapping[Path, bytes] = field(default_factory=dict)
+    sidecars: Mapping[Path, bytes] = field(default_factory=dict)  # the files to write beside its outputs
+
+    @property
+    def volume_shape(self) -> tuple[int, ...]:
+        return self.shape[:3]
 
     @property
     def n_volumes(self) -> int:
@@ -49,7 +65,7 @@ class ImageSource(VolumeSource):
 
     @property
     def outputs(self) -> Mapping[Product, Path]:
-        """A phase shares its magnitude's noise map."""
+        """The path of each product. A phase image has no noise map, since it shares that of its magnitude."""
         products = [one for one in self.entry.outputs if not (self.phase_reason and one is Product.NOISE)]
         return {product: self.entry.outputs[product] for product in products}
 
@@ -60,61 +76,80 @@ class ImageSource(VolumeSource):
     @property
     def cost(self) -> Cost:
         n_parts = 2 if self.is_complex else 1
-        return cost_of_denoising(n_parts * prod(self.shape), n_parts * prod(self.shape[:3]))
+        return cost_of_denoising(n_parts * prod(self.shape), n_parts * prod(self.volume_shape))
 
     @contextmanager
     def open(self, denoiser: Denoiser) -> Iterator[OpenVolumes]:
         file = open_file(self.entry.source)
         with file.open() as stored:
-            series = _kept(stored)
-            voxels, n_not_finite, left_out = self._look_over(file, series)
+            series = _cached(stored)
+            found = self._inspect(file, series)
             labels = zip(series.volumes, self._echo_times(series), self._b_values(series), strict=True)
             volumes = [
-                replace(volume, left_out=left_out.get(index), echo_time=echo_time, b_value=b_value)
+                replace(volume, left_out=found.left_out.get(index), echo_time=echo_time, b_value=b_value)
                 for index, (volume, echo_time, b_value) in enumerate(labels)
             ]
-            labelled, notes = replace(series, volumes=volumes), _passed_through(left_out)
-            yield OpenVolumes(file, labelled, [voxels], file.content(), self.sidecars, notes, n_not_finite)
+            yield OpenVolumes(
+                file,
+                replace(series, volumes=volumes),
+                shares=[found.digest],
+                header=file.content(),
+                sidecars=self.sidecars,
+                notes=_passed_through_notes(found.left_out),
+                n_not_finite=found.n_not_finite,
+            )
 
-    def _look_over(self, file: VolumeFile, series: Series) -> tuple[str, int, dict[int, str]]:
-        """A hash of the voxels, the number that are not finite, and the reason for each volume that is no magnitude."""
-        count, left_out = len(series.volumes), {}
-        is_judged = not (self.assume_magnitude or self.phase_reason)
-        if is_judged:
+    def _inspect(self, file: VolumeFile, series: Series) -> _Inspection:
+        """Read every volume once, to hash it and to see whether it is a magnitude image.
+
+        Raises:
+            Skip: If no volume is one.
+        """
+        count = len(series.volumes)
+        left_out = {}
+        is_classified = not (self.assume_magnitude or self.phase_reason)
+        if is_classified:
             in_table = asl_findings(self.asl_context, count) if self.asl_context else {}
             left_out = {index: str(reason) for index, reason in {**file.left_out, **in_table}.items()}
-        values, n_not_finite = hashlib.sha256(), 0
+        values = hashlib.sha256()
+        n_not_finite = 0
         for index, volume in enumerate(map(series.read, range(count))):
             for plane in volume:
                 values.update(np.ascontiguousarray(plane).data)
             n_not_finite += volume.size - int(np.count_nonzero(np.isfinite(volume)))
-            if is_judged and index not in left_out and (finding := finding_from_values(volume)):
+            if is_classified and index not in left_out and (finding := finding_from_values(volume)):
                 left_out[index] = str(finding)
         if len(left_out) == count:
             raise Skip(left_out[0])
         place = [None if part is None else part.tolist() for part in (series.steps, series.origin)]
         facts = {"shape": series.shape, "place": place, "left_out": sorted(left_out), "radians": self.is_in_radians}
-        return digest(values=values.hexdigest(), **facts), n_not_finite, left_out
+        return _Inspection(digest(values=values.hexdigest(), **facts), n_not_finite, left_out)
 
     def _echo_times(self, series: Series) -> list[float | None]:
-        """In ms. A sidecar gives them in seconds, for the whole file or for each volume."""
+        """Return each volume's echo time in ms. A sidecar gives it in seconds, for the file or for each volume."""
         stated = self.fields.get("EchoTime")
         seconds = _one_for_each(stated if isinstance(stated, list) else [stated] * len(series.volumes), series)
-        return [1000 * time for time in seconds] if seconds else [volume.echo_time for volume in series.volumes]
+        return (
+            [MILLISECONDS_PER_SECOND * time for time in seconds]
+            if seconds
+            else [volume.echo_time for volume in series.volumes]
+        )
 
     def _b_values(self, series: Series) -> list[float | None]:
+        """Return each volume's b-value in s/mm², from the .bval file or else from the header."""
         words = self.b_values.read_bytes().decode("utf-8-sig", "replace").split() if self.b_values else []
         return list(_one_for_each(words, series) or (volume.b_value for volume in series.volumes))
 
 
-def _kept(series: Series) -> Series:
-    """The series is looked over, denoised and drawn, and one that fits in memory is read only once for all that."""
-    n_bytes = len(series.volumes) * prod(series.shape) * (8 if series.is_complex else 4)
+def _cached(series: Series) -> Series:
+    """Keep each volume once it is read, if all fit in `KEPT_BYTES`, so that the file is read only once."""
+    voxel_bytes = np.dtype(np.complex64 if series.is_complex else np.float32).itemsize
+    n_bytes = len(series.volumes) * prod(series.shape) * voxel_bytes
     return replace(series, read=cache(series.read)) if n_bytes <= KEPT_BYTES else series
 
 
 def _one_for_each(values: Sequence[Any], series: Series) -> list[float]:
-    """The values as numbers. They only label a plot, so none is given unless each volume has a finite one."""
+    """Return the values as numbers if there is a finite one for each volume, and otherwise an empty list."""
     try:
         numbers = [float(value) for value in values]
     except (TypeError, ValueError, OverflowError):
@@ -122,10 +157,11 @@ def _one_for_each(values: Sequence[Any], series: Series) -> list[float]:
     return numbers if len(numbers) == len(series.volumes) and np.isfinite(numbers).all() else []
 
 
-def _passed_through(left_out: Mapping[int, str]) -> list[str]:
+def _passed_through_notes(left_out: Mapping[int, str]) -> list[str]:
+    """Write one note for each reason why volumes were passed through unchanged."""
     notes = []
     for reason in set(left_out.values()):
         indices = [str(index) for index in sorted(left_out) if left_out[index] == reason]
-        listed = [*indices[:MOST_LISTED_VOLUMES], "..."] if len(indices) > MOST_LISTED_VOLUMES else indices
+        listed = [*indices[:MAX_LISTED_VOLUMES], "..."] if len(indices) > MAX_LISTED_VOLUMES else indices
         notes.append(f"passed through unchanged, volume {', '.join(listed)} (from 0): {reason}")
     return notes

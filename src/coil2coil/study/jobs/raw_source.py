@@ -1,4 +1,4 @@
-"""A multi-coil raw file, which is reconstructed and written as NIfTI or cfl."""
+"""A multi-coil raw file as the source of a job. It is reconstructed, denoised, and written as NIfTI or cfl."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -18,15 +18,18 @@ from coil2coil.study.record import file_state
 from coil2coil.study.workers import Cost
 
 SECONDS_PER_BYTE = 1e-7
+"""The time on one core for each byte of a raw file, for a job's `Cost`."""
 MEMORY_PER_BYTE = 5
-"""For each byte of a raw file. A 3D scan is held whole, with zeros for the lines that it skips."""
+"""The peak memory for each byte of a raw file. A 3D scan is held whole, with zeros for the lines that it skips."""
 
 
 @dataclass(frozen=True, eq=False)
 class RawSource(VolumeSource):
+    """A raw file, or a set of per-coil images, of which nothing is known until it is opened."""
+
     layout: Layout
-    keeps_phase: bool
-    was_named: bool  # one that was named on its own must hold raw data; in a folder, its ending has many other uses
+    keeps_phase: bool  # whether the output is complex
+    was_named: bool  # If so, a file without raw data fails. In a folder it is skipped, as its ending has other uses.
     coil_images: ScanSource | None = None  # where the scan is a set of per-coil images, and not the entry's own file
 
     @property
@@ -36,7 +39,7 @@ class RawSource(VolumeSource):
     @property
     def cost(self) -> Cost:
         files = self.coil_images.files if self.coil_images else [self.entry.source]
-        n_bytes = sum(size for size, _, _ in filter(None, map(file_state, files)))
+        n_bytes = sum(state.size for state in filter(None, map(file_state, files)))
         return Cost(SECONDS_PER_BYTE * n_bytes, MEMORY_PER_BYTE * n_bytes)
 
     @contextmanager

@@ -1,4 +1,4 @@
-"""What a job needs of a file that holds whole volumes, be it an image or raw data."""
+"""The interface between a job and a file that holds whole volumes, whether that is an image or raw data."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
@@ -17,7 +17,7 @@ from coil2coil.study.workers import Cost
 
 @dataclass(frozen=True)
 class OpenVolumes:
-    """A source that has been opened, and whose volumes have been looked over."""
+    """A source that has been opened and hashed, and whose volumes can be read."""
 
     file: VolumeFile
     series: Series
@@ -26,13 +26,15 @@ class OpenVolumes:
     sidecars: Mapping[Path, bytes]  # the small files that go beside its outputs
     notes: Sequence[str] = ()
     n_not_finite: int = 0
-    sidecars_describe_result: bool = False  # and so stay or go with the image, unlike those carried from the source
+    sidecars_describe_result: bool = False  # If so, they are renewed with the image and not by their own content.
 
 
 @dataclass(frozen=True, eq=False)
 class VolumeSource(ABC):
+    """One input of a `VolumeJob`. It holds no open file, so it can be pickled."""
+
     entry: Entry
-    stamp: str | None
+    stamp: str | None  # the `input_stamp` of all the files that are read for it
 
     @property
     def outputs(self) -> Mapping[Product, Path]:
@@ -45,10 +47,12 @@ class VolumeSource(ABC):
 
     @property
     @abstractmethod
-    def cost(self) -> Cost: ...
+    def cost(self) -> Cost:
+        """A forecast of the time and memory that denoising it takes."""
 
     @abstractmethod
-    def open(self, denoiser: Denoiser) -> AbstractContextManager[OpenVolumes]: ...
+    def open(self, denoiser: Denoiser) -> AbstractContextManager[OpenVolumes]:
+        """Open the file for the length of a `with` block, or raise one of `FILE_ERRORS`."""
 
     @property
     def files(self) -> list[Path]:
@@ -57,4 +61,5 @@ class VolumeSource(ABC):
 
     @property
     def record_key(self) -> str:
+        """The hash that names its file of the record."""
         return short_digest(output=self.entry.target.name)

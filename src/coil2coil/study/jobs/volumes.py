@@ -1,11 +1,15 @@
-"""Files that hold whole volumes. Several may be one series, such as echoes, and each may have a file with its phase."""
+"""The job that denoises files of whole volumes.
+
+Several files may form one series, such as the echoes of a scan, and each may have a second file with its phase.
+"""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import BinaryIO, Generic, TypeVar
+from typing import BinaryIO, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -21,18 +25,19 @@ from coil2coil.study.jobs.image_source import ImageSource
 from coil2coil.study.jobs.volume_source import OpenVolumes, VolumeSource
 from coil2coil.study.measures import Comparison, shown_volumes
 from coil2coil.study.outcome import FILE_ERRORS, Entry, FileOutcome, Note, Status, explain
-from coil2coil.study.outputs import Judge, Judged, Output, OutputState, with_content, writing
+from coil2coil.study.outputs import CheckedOutput, Output, OutputState, OverwritePolicy, with_content, writing
 from coil2coil.study.record import Origin, content_hash, short_digest
 from coil2coil.study.workers import Cost
 
 MARK_DIGITS = 20
+"""The length of the hash by which an output's header names its result."""
 
 Source = TypeVar("Source", bound=VolumeSource, covariant=True)
 
 
 @dataclass(frozen=True)
 class Member(Generic[Source]):
-    """One file of a job's series."""
+    """One file of a job's series, with the file that holds its phase if there is one."""
 
     source: Source
     phase: ImageSource | None = None
@@ -40,11 +45,14 @@ class Member(Generic[Source]):
 
     @property
     def written(self) -> list[VolumeSource]:
+        """The sources that get outputs."""
         return [self.source, self.phase] if self.phase and self.writes_phase else [self.source]
 
 
 @dataclass(frozen=True)
 class VolumeJob(Job):
+    """Volume files that are denoised as one series, or one raw scan."""
+
     members: tuple[Member[VolumeSource], ...]  # in the order of their volumes
     noise_scan: Path | None = None  # of its run, to be used where the user gives no noise level
 
@@ -70,7 +78,7 @@ class VolumeJob(Job):
 
     @property
     def stamps(self) -> Sequence[str | None]:
-        """A derivative's sidecar also depends on which other images have outputs."""
+        """The sources' stamps and their sidecars' hashes, since a BIDS sidecar depends on which images have outputs."""
         images = [source for source in self.sources if isinstance(source, ImageSource)]
         sidecars = [content_hash(content) for image in images for content in image.sidecars.values()]
         return [*(source.stamp for source in self.sources), *sidecars]
@@ -88,16 +96,23 @@ class VolumeJob(Job):
         with ExitStack() as stack:
             run = _Run(self, denoiser, tally, stack)
             if run.targets:
-                run.judge()
+                run.check_outputs()
                 run.write()
         for phase in (member.phase for member in self.members if member.phase):
             if tally.is_pending(phase.entry):
                 tally.settle(FileOutcome(phase.entry, Status.SKIPPED, phase.phase_reason))
 
 
+class _OpenPhase(NamedTuple):
+    """A phase file that fits its magnitude, and whose scale is known."""
+
+    opened: OpenVolumes
+    angles: Phase
+
+
 @dataclass
 class _Target:
-    """One file's outputs, and the volumes of the series that are its own."""
+    """One file's outputs, and the volumes of the joined series that belong to it."""
 
     source: VolumeSource
     opened: OpenVolumes
@@ -105,30 +120,34 @@ class _Target:
     shares: list[str]  # hashes of what it adds to the series
     phase: Phase | None = None  # if the file holds the phase
     magnitude: Series | None = None  # if it holds the magnitude of a series that was made complex
-    places: dict[Path, Judged] = field(default_factory=dict)  # by the name that was planned
-    needed: list[Judged] = field(default_factory=list)
+    checked: dict[Path, CheckedOutput] = field(default_factory=dict)  # all its outputs, by their planned paths
+    to_write: list[CheckedOutput] = field(default_factory=list)  # those that are missing or outdated
     writers: dict[Product, Append] = field(default_factory=dict)
-    maps: dict[Product, NoiseMap] = field(default_factory=dict)
+    maps: dict[Product, NoiseMap] = field(default_factory=dict)  # averaged over its volumes
     noise: np.ndarray | None = None  # if it has one volume, whose map needs no averaging
 
     def path(self, planned: Path) -> Path:
-        return self.places[planned].output.path
+        """Return where an output really goes, which in a watched folder may be a tagged name."""
+        return self.checked[planned].output.path
 
-    def with_pairs(self, needed: list[Judged]) -> list[Judged]:
-        """A header and its data file are written together, even where only one of them is missing."""
-        paths = {place.output.path for place in needed}
+    def with_pairs(self, to_write: list[CheckedOutput]) -> list[CheckedOutput]:
+        """Add the other half of any header and data pair, since the two are always written together."""
+        paths = {one.output.path for one in to_write}
         for planned in self.source.outputs.values():
-            if paths.intersection(pair := [self.path(part) for part in names.parts(planned)]):
+            pair = [self.path(part) for part in names.parts(planned)]
+            if paths.intersection(pair):
                 paths.update(pair)
-        return [place for place in self.places.values() if place.output.path in paths]
+        return [one for one in self.checked.values() if one.output.path in paths]
 
-    def own(self, index: int, result: Result) -> Result:
-        """The file's part of a result, which is complex where magnitude and phase were denoised as one."""
+    def own_part(self, index: int, result: Result) -> Result:
+        """Return this file's part of a volume's result: its magnitude or its phase, if the two were denoised as one."""
+        own_index = index - self.volumes.start
         if self.phase:
-            return self.phase.result(index - self.volumes.start, result)
-        return as_magnitude(self.magnitude.read(index - self.volumes.start), result) if self.magnitude else result
+            return self.phase.result(own_index, result)
+        return as_magnitude(self.magnitude.read(own_index), result) if self.magnitude else result
 
-    def take(self, index: int, result: Result) -> None:
+    def append(self, index: int, result: Result) -> None:
+        """Write one volume of each product. A map is an average, and is written after the file's last volume."""
         if len(self.volumes) == 1:
             self.noise = result.noise
         for noise_map in self.maps.values():
@@ -141,16 +160,24 @@ class _Target:
 
 
 class _Run:
-    """One run of a job. A file that cannot be opened fails alone, and the others are denoised without it."""
+    """The state of a volume job while it runs: it opens the files, checks their outputs, and denoises and writes.
+
+    A file that cannot be opened fails alone, and the others are denoised without it.
+    """
 
     def __init__(self, job: VolumeJob, denoiser: Denoiser, tally: Tally, stack: ExitStack) -> None:
-        self.job, self.denoiser, self.tally, self.stack = job, denoiser, tally, stack
+        """Open the job's files. They stay open until `stack` is closed."""
+        self.job = job
+        self.denoiser = denoiser
+        self.tally = tally
+        self.stack = stack
         self.settings = job.options.settings(denoiser.provenance)
         self.targets: list[_Target] = []
         magnitudes = {index: opened for index, one in enumerate(job.members) if (opened := self._open(one.source))}
         phases = {index: self._open_phase(job.members[index], opened) for index, opened in magnitudes.items()}
-        is_complex, start = all(phases.values()), 0
-        self.parts: list[Series] = []
+        is_complex = all(phases.values())  # The phase is used only if every member has one.
+        self.parts: list[Series] = []  # each member's volumes, which are joined into one series
+        start = 0
         for index, opened in magnitudes.items():
             volumes = range(start, start + len(opened.series.volumes))
             self._add(job.members[index], opened, phases[index] if is_complex else None, volumes)
@@ -158,61 +185,68 @@ class _Run:
         if job.noise_scan and self.targets:
             self._use_noise_scan(job.noise_scan)
 
-    def judge(self) -> None:
+    def check_outputs(self) -> None:
+        """Find which outputs of each file must be written. A file whose outputs are refused fails, and is dropped."""
         options = self.job.options
         pixels = short_digest(shares=[target.shares for target in self.targets if not target.phase])
-        outputs = [self._outputs(target, pixels) for target in self.targets]
-        judge = Judge([output for own in outputs for output in own], overwrite=options.overwrite)
-        for target, own in zip(self.targets, outputs, strict=True):
-            with self.tally.guard(target.source.entry):
+        all_outputs = [self._outputs(target, pixels) for target in self.targets]
+        policy = OverwritePolicy([one for outputs in all_outputs for one in outputs], overwrite=options.overwrite)
+        for target, outputs in zip(self.targets, all_outputs, strict=True):
+            entry = target.source.entry
+            with self.tally.guard(entry):
                 if options.names_are_reused:
                     tags = [short_digest(of=of, settings=self.settings) for of in (target.opened.shares, pixels)]
-                    places = judge.place_or_beside(own, tags, [OutputState.OTHER_HEADER])
+                    checked = policy.check_or_rename(outputs, tags, [OutputState.OTHER_HEADER])
                 else:
-                    places = judge.place(own)
-                target.places = {output.path: place for output, place in zip(own, places, strict=True)}
-                target.needed = target.with_pairs(judge.to_write(places))
-                self.tally.placed(target.source.entry, places[0], is_rewritten=options.overwrite)
-        self.targets = [target for target in self.targets if target.places]
+                    checked = policy.check(outputs)
+                target.checked = {output.path: one for output, one in zip(outputs, checked, strict=True)}
+                target.to_write = target.with_pairs(policy.to_write(checked))
+                self.tally.note_output(entry, target.checked[entry.target], is_rewritten=options.overwrite)
+        self.targets = [target for target in self.targets if target.checked]
 
     def write(self) -> None:
+        """Denoise the series, write all its outputs together, settle the files, and draw them for any report."""
         is_drawn = bool(self.tally.observer.draw)
         if not self.job.options.dry_run:
             # Two images of one name and different formats share their sidecars.
-            needed = {place.output.path: place for target in self.targets for place in target.needed}
+            to_write = {one.output.path: one for target in self.targets for one in target.to_write}
             sidecars = {one.path(path): text for one in self.targets for path, text in one.opened.sidecars.items()}
-            with writing(needed.values()) as streams, ExitStack() as writers:
+            with writing(to_write.values()) as streams, ExitStack() as writers:
                 for path in sidecars.keys() & streams.keys():
                     streams[path].write(sidecars[path])
                 for target in self.targets:
                     self._start_writing(target, streams, writers)
                 if any(target.writers or is_drawn for target in self.targets):
                     self._denoise()
-        made = Status.WOULD_DENOISE if self.job.options.dry_run else Status.DENOISED
+        status_if_written = Status.WOULD_DENOISE if self.job.options.dry_run else Status.DENOISED
         for target in self.targets:
-            self.tally.settle(FileOutcome(target.source.entry, made if target.needed else Status.ALREADY_DONE))
+            self.tally.settle(
+                FileOutcome(target.source.entry, status_if_written if target.to_write else Status.ALREADY_DONE)
+            )
         if is_drawn:
             for target in self.targets:
-                self._compare(target)
+                self._show(target)
 
     def _open(self, source: VolumeSource) -> OpenVolumes | None:
+        """Open a source, or settle it as skipped or failed and return None."""
         with self.tally.guard(source.entry):
             opened = self.stack.enter_context(source.open(self.denoiser))
             series = self.tally.series(source.entry)
             series.notes.update(opened.notes)
-            series.n_not_finite, series.shape = opened.n_not_finite, tuple(map(int, opened.file.shape))
+            series.n_not_finite = opened.n_not_finite
+            series.shape = tuple(map(int, opened.file.shape))
             return opened
         return None
 
-    def _open_phase(self, member: Member, magnitude: OpenVolumes) -> tuple[OpenVolumes, Phase] | None:
+    def _open_phase(self, member: Member, magnitude: OpenVolumes) -> _OpenPhase | None:
+        """Open a member's phase file, or return None if it has none that can be used with certainty."""
         if not (member.phase and (opened := self._open(member.phase))):
             return None
         phase = Phase.scaled(opened.series, in_radians=member.phase.is_in_radians)
-        return (opened, phase) if phase and phase.fits(magnitude.series) else None
+        return _OpenPhase(opened, phase) if phase and phase.fits(magnitude.series) else None
 
-    def _add(
-        self, member: Member, opened: OpenVolumes, phase: tuple[OpenVolumes, Phase] | None, volumes: range
-    ) -> None:
+    def _add(self, member: Member, opened: OpenVolumes, phase: _OpenPhase | None, volumes: range) -> None:
+        """Append a member's volumes to the series, as complex data if it has a `phase`, and add its targets."""
         target = _Target(member.source, opened, volumes, [short_digest(share=share) for share in opened.shares])
         self.targets.append(target)
         notes = self.tally.series(member.source.entry).notes
@@ -225,15 +259,14 @@ class _Run:
         if not (member.phase and phase):
             self.parts.append(opened.series)
             return
-        opened_phase, angles = phase
         target.magnitude = remembering(opened.series)
-        target.shares.append(short_digest(phase=opened_phase.shares))
-        self.parts.append(with_phase(target.magnitude, angles))
+        target.shares.append(short_digest(phase=phase.opened.shares))
+        self.parts.append(with_phase(target.magnitude, phase.angles))
         if member.writes_phase:
-            self.targets.append(_Target(member.phase, opened_phase, volumes, target.shares, angles))
+            self.targets.append(_Target(member.phase, phase.opened, volumes, target.shares, phase.angles))
 
     def _use_noise_scan(self, path: Path) -> None:
-        """No one asked for this scan, so one that cannot be used is left out and fails nothing."""
+        """Take the noise level from a BIDS run's noRF scan. The user did not ask for it, so a bad one gets a note."""
         notes = self.tally.series(self.targets[0].source.entry).notes
         try:
             with open_file(path).open() as scan:
@@ -247,50 +280,78 @@ class _Run:
             self.targets[0].shares.append(short_digest(noise_level=level.digest))
 
     def _outputs(self, target: _Target, pixels: str) -> list[Output]:
-        """The denoised image comes first."""
-        source, records = target.source, self.tally.records
-        known_as, header = short_digest(address=source.entry.address), short_digest(header=target.opened.header)
-        origin = Origin((known_as,), self.settings, pixels, tuple(target.shares), header)
+        """Describe a target's outputs, with the denoised image first. `pixels` is the hash of the series' data."""
+        source = target.source
+        records = self.tally.records
+        origin = Origin(
+            source=(short_digest(address=source.entry.address),),
+            settings=self.settings,
+            pixels=pixels,
+            shares=tuple(target.shares),
+            header=short_digest(header=target.opened.header),
+        )
         carried = {} if target.opened.sidecars_describe_result else target.opened.sidecars
         outputs = [Output(path, records.of(path, source.record_key), origin) for path in source.files]
         return [with_content(one, carried[one.path]) if one.path in carried else one for one in outputs]
 
     def _start_writing(self, target: _Target, streams: Mapping[Path, BinaryIO], writers: ExitStack) -> None:
+        """Give a target a writer for each product that has a stream, and the maps that it has to average."""
         for product, planned in target.source.outputs.items():
             parts = [target.path(part) for part in names.parts(planned)]
             if parts[0] in streams:
                 own = [streams[part] for part in parts]
-                writer = target.opened.file.writer(parts[0], own, self._form(target, product))
+                writer = target.opened.file.writer(parts[0], own, self._write_options(target, product))
                 target.writers[product] = writers.enter_context(writer)
         target.maps = {product: NoiseMap(product) for product in target.writers if product.is_map}
         if self.tally.observer.draw and "noise" in self.denoiser.model.outputs and len(target.volumes) > 1:
             target.maps.setdefault(Product.NOISE, NoiseMap())
 
-    def _form(self, target: _Target, product: Product) -> Form:
-        origin = target.places[target.source.entry.target].output.origin
+    def _write_options(self, target: _Target, product: Product) -> Form:
+        """Return how one product is written, with a mark for its header that names the release, model and result."""
+        origin = target.checked[target.source.entry.target].output.origin
         name = digest(settings=origin.settings, pixels=origin.pixels, own=target.opened.shares, product=product)
-        mark, is_image = f"{self.denoiser.provenance.mark} {name[:MARK_DIGITS]}", product is Product.DENOISED
+        mark = f"{self.denoiser.provenance.mark} {name[:MARK_DIGITS]}"
+        is_image = product is Product.DENOISED
         return Form(mark, self.job.options.keep_dtype and is_image, product.is_map, is_image)
 
     def _denoise(self) -> None:
+        """Denoise the joined series, and hand each volume to the targets that it belongs to.
+
+        With several threads, a volume is measured, compressed and written while the next is being denoised. Only one
+        volume waits to be written at any time.
+        """
         owners: dict[int, list[_Target]] = defaultdict(list)
         for target in self.targets:
             for index in target.volumes:
                 owners[index].append(target)
         series = joined(self.parts)
+        n_volumes = len(series.volumes)
         results = self.denoiser(series, noise_map="noise" in self.denoiser.model.outputs)
-        for index in range(len(series.volumes)):
-            result = next(results)
-            for target in owners[index]:
-                own = target.own(index, result)
-                if not target.phase:
-                    self.tally.series(target.source.entry).add(own)
-                target.take(index, own)
-                del own
-            del result  # or it would stay in memory while the next is made
+        with ThreadPoolExecutor(1) as writer:
+            pending: Future[None] | None = None
+            for index in range(n_volumes):
+                result = next(results)
+                # This may read the inputs again, so it stays on the thread that reads them.
+                parts = [(target, target.own_part(index, result)) for target in owners[index]]
+                if pending:
+                    pending.result()
+                if self.denoiser.model.threads > 1 and index < n_volumes - 1:
+                    pending = writer.submit(self._store, index, parts)
+                else:
+                    self._store(index, parts)
+                del result, parts  # They would otherwise stay in memory while the next volume is made.
 
-    def _compare(self, target: _Target) -> None:
-        entry, before = target.source.entry, target.opened.series
+    def _store(self, index: int, parts: list[tuple[_Target, Result]]) -> None:
+        """Measure and write each target's part of one volume."""
+        for target, result in parts:
+            if not target.phase:
+                self.tally.series(target.source.entry).add(result)
+            target.append(index, result)
+
+    def _show(self, target: _Target) -> None:
+        """Hand the observer a target's input beside its output, which is read back from the file that was written."""
+        entry = target.source.entry
+        before = target.opened.series
         path = target.path(entry.target)
         if names.is_cfl(path):
             after = replace(before, read=cfl.volume_reader(path))
@@ -300,4 +361,4 @@ class _Run:
         maps = {} if noise is None else dict.fromkeys(shown_volumes(before), noise)
         assert entry.series is not None
         comparison = Comparison(before, after, maps, is_phase=bool(target.phase))
-        self.tally.observer.compare(entry.series, [comparison], self.denoiser.model.threads)
+        self.tally.observer.show(entry.series, [comparison], self.denoiser.model.threads)

@@ -1,4 +1,7 @@
-"""Reading the header of each file of a run. Each reader is imported only when needed, which is much of a short run."""
+"""Taking stock of a run's files: reading each one's header, to learn what it holds and which series it belongs to.
+
+Each format's reader is imported only when it is needed, because importing takes much of a short run.
+"""
 
 from collections.abc import Callable, Collection, Generator, Hashable, Iterable, Sequence
 from contextlib import closing, suppress
@@ -16,8 +19,8 @@ from coil2coil.series.kinds import OURS, Kind
 from coil2coil.study import discover
 from coil2coil.study.options import Options
 from coil2coil.study.outcome import FILE_ERRORS, Entry, FileOutcome, SeriesInfo, Status
-from coil2coil.study.recall import NOTHING_RECALLED, Recalled
 from coil2coil.study.record import FileResult, input_stamp
+from coil2coil.study.run_index import NOTHING_RECALLED, Recalled
 from coil2coil.study.workers import Workers
 
 if TYPE_CHECKING:
@@ -27,36 +30,52 @@ if TYPE_CHECKING:
     from coil2coil.study.jobs.dicom import DicomSource
     from coil2coil.study.jobs.image_source import ImageSource
     from coil2coil.study.jobs.raw_source import RawSource
-    from coil2coil.study.sidecars import Carried
+    from coil2coil.study.sidecars import InputSidecars
 
 MRD_ENDINGS = (".h5", ".hdf5", ".mrd", ".ismrmrd")
 
 
-class Survey:
-    """What the files of a run are. It is what a plan is made from, and is thrown away then."""
+class Inventory:
+    """What the files of a run hold. `read` fills it in, and it is discarded once the plan has been made from it."""
 
-    def __init__(self, options: Options, root: Path | None, given: Collection[Path], *, one_file: bool) -> None:
-        """`given` are the files that the user has named as a mask, a noise map or a noise scan."""
-        self.options, self.root, self.one_file = options, root, one_file
+    def __init__(
+        self, options: Options, root: Path | None, denoiser_files: Collection[Path], *, one_file: bool
+    ) -> None:
+        """Start with no files.
+
+        Args:
+            root: The top folder of the BIDS data set, if the input is one.
+            denoiser_files: The files of the run's mask, noise map or noise scan, which are never denoised.
+            one_file: Whether the run is given a single file.
+        """
+        self.options = options
+        self.root = root
+        self.one_file = one_file
         self.entries: dict[Path, Entry] = {}
-        self.series: list[SeriesInfo] = []
-        self.settled: dict[Path, FileOutcome] = {}
+        self.series: list[SeriesInfo] = []  # in the order of their ids, which count from 1
+        self.settled: dict[Path, FileOutcome] = {}  # the files that need no job
         self.left_out: dict[int, str] = {}  # the series that the user has not picked, each with the reason
         self.images: list[ImageSource] = []
         self.raws: list[RawSource] = []
         self.dicoms: list[DicomSource] = []
-        self.carried: dict[Path, Carried] = {}
+        self.sidecars: dict[Path, InputSidecars] = {}  # of each of `images`
         self.data_files: dict[Path, list[Path]] = {}  # of each image whose header is a file of its own
         self.inputs: set[Path] = set()  # every file that a reader opens
-        self.identifiers: set[str] = set()
-        self.exemplars: dict[Path, Path] = {}  # of each DICOM file, the first that says the same of series and patient
-        self._first_to_say: dict[Hashable, Path] = {}
-        self._given = {path.resolve() for path in given}
+        self.identifiers: set[str] = set()  # the patients' names, IDs and dates
+        # For each DICOM file, the first file whose header says the same of the series and the patient.
+        self.representatives: dict[Path, Path] = {}
+        self._first_with_facts: dict[Hashable, Path] = {}
+        self._denoiser_files = {path.resolve() for path in denoiser_files}
         self._neighbours = bids.Neighbours(root)
         self._sidecar = cache(read_sidecar)
-        self._mrd_files = cache(_stamp_of_mrd_files)
-        self._dicom_series: dict[tuple[str, ...], int] = {}
+        self._mrd_stamp = cache(_stamp_of_mrd_files)
+        self._dicom_series_ids: dict[tuple[str, ...], int] = {}
         self._time_points: dict[tuple[str, ...], TimePoint | None] = {}
+
+    @property
+    def has_phase(self) -> bool:
+        """Whether any file holds a phase image."""
+        return any(series.is_phase for series in self.series) or any(one.instance.phases for one in self.dicoms)
 
     def read(
         self,
@@ -67,25 +86,37 @@ class Survey:
         *,
         with_uids: bool = True,
     ) -> None:
-        """Of the `recalled` files only the exemplars are read, and the others' UIDs if those are wanted."""
+        """Read the header of each file. One that cannot be denoised is settled as skipped or failed.
+
+        Args:
+            track: Wraps the loop over the files, for a progress bar.
+            workers: The workers that read the DICOM headers.
+            recalled: The DICOM files that an earlier run finished. Only their representatives' headers are read.
+            with_uids: Also read the UID of each recalled file.
+        """
         self.inputs.update(entry.source for entry in entries)
-        followers = self._find_data_files([entry for entry in entries if entry.source not in recalled.results])
-        entries = [entry for entry in entries if entry.source not in followers]
-        paths = [] if self.root else [entry.source for entry in entries]
-        dicoms = {
-            path: recalled.exemplars.get(path, path) for path in paths if path in recalled.results or _is_dicom(path)
+        data_files = self._find_data_files([entry for entry in entries if entry.source not in recalled.results])
+        entries = [entry for entry in entries if entry.source not in data_files]
+        paths = [] if self.root else [entry.source for entry in entries]  # DICOM in a BIDS data set is not denoised.
+        header_source = {  # for each DICOM file, the file whose header is read for it
+            path: recalled.representatives.get(path, path)
+            for path in paths
+            if path in recalled.results or _is_dicom(path)
         }
         headers: dict[Path, Header] = {}
-        with closing(self._headers([path for path, exemplar in dicoms.items() if path == exemplar], workers)) as unread:
+        to_read = [path for path, representative in header_source.items() if path == representative]
+        with closing(self._headers(to_read, workers)) as unread:
             for entry in track(entries):
-                self.entries[path := entry.source] = entry
-                if (exemplar := dicoms.get(path)) == path:
+                path = entry.source
+                self.entries[path] = entry
+                representative = header_source.get(path)
+                if representative == path:
                     headers[path] = next(unread)
                 try:
-                    if not exemplar:
+                    if not representative:
                         self._identify(entry)
                     elif result := recalled.results.get(path):
-                        self._recall_dicom(entry, headers[exemplar], result, with_uids)
+                        self._recall_dicom(entry, headers[representative], result, with_uids)
                     else:
                         self._add_dicom(entry, headers.pop(path))
                 except FILE_ERRORS as error:
@@ -95,27 +126,30 @@ class Survey:
                     self.settled[path] = FileOutcome(entry, Status.SKIPPED, self.left_out[entry.series])
 
     def is_picked(self, entry: Entry) -> bool:
+        """Return whether the entry's series passes `include` and `exclude`."""
         return entry.series not in self.left_out
 
     def _find_data_files(self, entries: Sequence[Entry]) -> set[Path]:
-        """The files that only hold another's data, and so are no entries of their own."""
+        """Find the files that only hold the voxels of another file's header. They are not entries themselves."""
         for path in (entry.source for entry in entries):
             with suppress(OSError):
                 if names.is_volume_file(path):
-                    self.inputs.update(files := source_files(path)[1:])
+                    _header, *files = source_files(path)
+                    self.inputs.update(files)
                     self.data_files[path] = [file for file in files if _only_holds_data(file, path)]
                 elif names.is_cfl(path):
                     self.data_files[path] = fingerprint.parts(path)[1:]
         return {file for files in self.data_files.values() for file in files}
 
     def _identify(self, entry: Entry) -> None:
+        """Add a file that is not DICOM as a volume file or as raw data, or raise the reason why it is neither."""
         path = entry.source
         if self.root:
             if not (entry.name.startswith("sub-") and "/" in entry.name and names.is_nifti(path)):
                 raise Skip("not a participant's NIfTI image")
             if path.parent.name not in bids.MR_DATATYPES:
                 raise Skip(Kind.NOT_MR)
-        if reason := discover.reason_to_pass_over(path):
+        if reason := discover.reason_not_to_open(path):
             raise Skip(reason)
         if names.is_volume_file(path):
             self._read_image(entry)
@@ -126,10 +160,12 @@ class Survey:
         else:
             if path.suffix.lower() == ".json":
                 self.identifiers |= self._sidecar(path).identifiers
-            raise Skip(discover.reason_for_other(path))
+            raise Skip(discover.reason_for_unknown_format(path))
 
     def _add_series(self, name: str, number: int | None, description: str, source_uid: str | None = None) -> int:
-        self.series.append(info := SeriesInfo(len(self.series) + 1, name, number, description, source_uid))
+        """Add a series, note whether the user has left it out, and return its id."""
+        info = SeriesInfo(len(self.series) + 1, name, number, description, source_uid)
+        self.series.append(info)
         if reason := self.options.reason_to_leave_out(number, description):
             self.left_out[info.id] = reason
         return info.id
@@ -138,20 +174,25 @@ class Survey:
         self.series[series - 1] = replace(self.series[series - 1], **changes)
 
     def _assign(self, entry: Entry, series: int, source_uid: str | None = None) -> Entry:
+        """Replace an entry by one that belongs to a series, and return that."""
         self.entries[entry.source] = replace(entry, series=series, source_uid=source_uid)
         return self.entries[entry.source]
 
-    def _refuse_given(self, path: Path) -> None:
-        if self._given and path.resolve() in self._given:
+    def _skip_if_denoiser_file(self, path: Path) -> None:
+        if self._denoiser_files and path.resolve() in self._denoiser_files:
             raise Skip("it is this run's mask, noise map or noise scan")
 
     def _read_image(self, entry: Entry) -> None:
+        """Add a volume file with its sidecars, or raise `Skip` if they or its header show that it is no input."""
         from coil2coil.formats.classify.sidecars import finding_from_words, reason_from_vendor
         from coil2coil.formats.volume_file import open_file
         from coil2coil.study.jobs.image_source import ImageSource
-        from coil2coil.study.sidecars import ASL_CONTEXT, GRADIENT_TABLES, JSON, Carried
+        from coil2coil.study.sidecars import ASL_CONTEXT, GRADIENT_TABLES, JSON, InputSidecars
 
-        path, options, neighbours = entry.source, self.options, self._neighbours
+        path = entry.source
+        options = self.options
+        neighbours = self._neighbours
+        # Of each kind, a BIDS image may inherit several sidecars. The nearest comes last.
         found = {ending: neighbours.sidecars(path, ending) for ending in (JSON, *GRADIENT_TABLES)}
         found[ASL_CONTEXT] = neighbours.asl_context(path)
         noise_scan = neighbours.noise_scan(path)
@@ -163,15 +204,16 @@ class Survey:
         self.inputs.update(inputs)
         stamp = input_stamp(inputs)
 
+        # The series and the identifiers are noted first, since the summary needs them even if the file is skipped.
         parsed = {file: self._sidecar(file) for file in found[JSON]}
         self.identifiers.update(*(one.identifiers for one in parsed.values()))
-        self.identifiers.update(discover.named_in(path), readers.identifiers(path))
+        self.identifiers.update(discover.identifiers_in_text_header(path), readers.identifiers(path))
         fields = {key: value for one in parsed.values() for key, value in one.parsed.items()}
         description = names.split_ending(path.name)[0]
         series = self._add_series(self._image_name(path, fields), _series_number(fields), description)
         entry = self._assign(entry, series)
 
-        self._refuse_given(path)
+        self._skip_if_denoiser_file(path)
         file = open_file(path)
         sidecars = [(sidecar, one.fields()) for sidecar, one in parsed.items()]
         finding = None if options.assume_magnitude or file.is_complex else finding_from_words(path, sidecars)
@@ -186,7 +228,7 @@ class Survey:
         nearest = {ending: files[-1] for ending, files in found.items() if files}
         own = {ending: file for ending, file in nearest.items() if file == neighbours.own(path, ending)}
         files = own if options.complete else nearest
-        self.carried[path] = Carried(
+        self.sidecars[path] = InputSidecars(
             files,
             contents={ending: file.read_bytes() for ending, file in files.items()},
             own_fields=parsed[own[JSON]].fields() if JSON in own else {},
@@ -208,34 +250,38 @@ class Survey:
         self.images.append(source)
 
     def _image_name(self, path: Path, fields: dict[str, Any]) -> str:
-        """A BIDS name holds pseudonyms only. Any other may be a patient's, so the sidecar must speak for it."""
+        """Return a name for the report. Only a BIDS file's own name is used, since any other may be a patient's."""
         if self.root:
             return names.split_ending(path.name)[0].replace("_", " ")
         suffix = bids.entities(path.name)["suffix"]
         return str(fields.get("SeriesDescription") or f"{suffix if suffix in bids.COMMON_SUFFIXES else 'Volume'} image")
 
     def _headers(self, paths: Sequence[Path], workers: Workers) -> Generator["Header"]:
+        """Yield the DICOM headers in order. As a generator, it imports pydicom only if one is asked for."""
         from coil2coil.study.dicom_headers import read_headers
 
         yield from read_headers(paths, self.options, workers)
 
     def _add_dicom(self, entry: Entry, header: "Header") -> None:
+        """Add a DICOM file to its series, and then raise any reason why it is skipped or has failed."""
         from coil2coil.study.jobs.dicom import DicomSource
 
-        path, instance = entry.source, self._take_in(header)
+        path = entry.source
+        instance = self._register_header(header)
         if instance.series:
-            entry = self._assign(entry, self._dicom_series[instance.series], instance.uid or None)
-            said = (instance.series, header.identifiers, instance.has_burned_in_text, _is_phase(instance))
-            self.exemplars[path] = self._first_to_say.setdefault(said, path)
-        self._refuse_given(path)
+            entry = self._assign(entry, self._dicom_series_ids[instance.series], instance.uid or None)
+            facts = (instance.series, header.identifiers, instance.has_burned_in_text, _is_phase(instance))
+            self.representatives[path] = self._first_with_facts.setdefault(facts, path)
+        self._skip_if_denoiser_file(path)
         if instance.slices or instance.phases:
             point = self._time_points.setdefault(instance.series, header.time_point)
             self.dicoms.append(DicomSource(entry, instance, header.stamp, point))
         if instance.objection:
             raise instance.objection
 
-    def _recall_dicom(self, entry: Entry, exemplar: "Header", result: FileResult, with_uid: bool) -> None:
-        series = self._dicom_series[self._take_in(exemplar).series]
+    def _recall_dicom(self, entry: Entry, representative: "Header", result: FileResult, with_uid: bool) -> None:
+        """Settle a DICOM file as an earlier run left it, in the series that its representative's header names."""
+        series = self._dicom_series_ids[self._register_header(representative).series]
         if with_uid:
             from coil2coil.formats.dicom.reading import instance_uid
 
@@ -244,16 +290,21 @@ class Survey:
             entry = self._assign(entry, series)
         self.settled[entry.source] = FileOutcome(entry, result.status, result.reason, result.output_uid)
 
-    def _take_in(self, header: "Header") -> "Instance":
-        """Note what a DICOM header says of its patient and its series."""
+    def _register_header(self, header: "Header") -> "Instance":
+        """Note what a DICOM header says of its patient and its series, and return its instance or raise its error."""
         self.identifiers |= header.identifiers
-        if isinstance(instance := header.instance, Exception):
+        instance = header.instance
+        if isinstance(instance, Exception):
             raise instance
         if instance.series:
-            if is_first := instance.series not in self._dicom_series:
-                name, uid = instance.description or "DICOM series", instance.series_uid or None
-                self._dicom_series[instance.series] = self._add_series(name, instance.number, instance.description, uid)
-            info = self.series[self._dicom_series[instance.series] - 1]
+            is_first = instance.series not in self._dicom_series_ids
+            if is_first:
+                name = instance.description or "DICOM series"
+                uid = instance.series_uid or None
+                self._dicom_series_ids[instance.series] = self._add_series(
+                    name, instance.number, instance.description, uid
+                )
+            info = self.series[self._dicom_series_ids[instance.series] - 1]
             is_phase = _is_phase(instance) and (is_first or info.is_phase)
             may_be_shown = info.may_be_shown and not instance.has_burned_in_text
             if (is_phase, may_be_shown) != (info.is_phase, info.may_be_shown):
@@ -261,13 +312,14 @@ class Survey:
         return instance
 
     def _read_raw(self, entry: Entry) -> None:
+        """Add a raw file. Only its identifiers are read now, and all else when its job runs."""
         from coil2coil.study.jobs.raw_source import RawSource
 
         path, options = entry.source, self.options
         self.inputs.update(inputs := fingerprint.parts(path))
         stamp = input_stamp([*inputs, *options.layout.files])
         if path.suffix.lower() in MRD_ENDINGS:  # its noise scan may be any such file beside it
-            others = self._mrd_files(path.parent)
+            others = self._mrd_stamp(path.parent)
             stamp = stamp and others and stamp + others
         self.identifiers |= readers.identifiers(path)
         entry = self._assign(entry, self._add_series("Raw scan", None, path.stem))
@@ -275,28 +327,31 @@ class Survey:
 
 
 def _is_dicom(path: Path) -> bool:
-    """A file that cannot be opened is none, and `Survey._identify` then says why."""
+    """Return whether a file is DICOM. One that cannot be opened is not, and `Inventory._identify` then says why."""
     try:
-        return not (discover.reason_to_pass_over(path) or names.is_volume_file(path)) and names.is_dicom(path)
+        return not (discover.reason_not_to_open(path) or names.is_volume_file(path)) and names.is_dicom(path)
     except FILE_ERRORS:
         return False
 
 
 def _is_phase(instance: "Instance") -> bool:
+    """Return whether an instance holds phase frames and no magnitude frames."""
     return bool(instance.phases and not instance.slices)
 
 
 def _only_holds_data(file: Path, header: Path) -> bool:
-    """A header may name any file, even an image in its own right or a file outside the study."""
+    """Return whether a file that a header names is mere data, and neither an image itself nor outside the folder."""
     is_within = file.is_relative_to(header.parent) and ".." not in file.relative_to(header.parent).parts
     return is_within and file.is_file() and not (names.is_volume_file(file) or names.is_dicom(file))
 
 
 def _stamp_of_mrd_files(folder: Path) -> str | None:
+    """Return the `input_stamp` of all the MRD files in a folder."""
     return input_stamp(path for path in folder.iterdir() if path.suffix.lower() in MRD_ENDINGS)
 
 
 def _series_number(fields: dict[str, Any]) -> int | None:
+    """Return the series number in a JSON sidecar's fields, or None if they have no usable one."""
     try:
         return int(float(fields["SeriesNumber"]))
     except (KeyError, TypeError, ValueError, OverflowError):
