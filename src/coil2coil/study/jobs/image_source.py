@@ -13,6 +13,7 @@ import numpy as np
 
 from coil2coil.denoising.denoiser import Denoiser
 from coil2coil.errors import Skip
+from coil2coil.formats.acquisition_matrix import with_sidecar_matrix
 from coil2coil.formats.classify.sidecars import asl_findings
 from coil2coil.formats.classify.values import finding_from_values
 from coil2coil.formats.volume_file import VolumeFile, open_file
@@ -82,7 +83,7 @@ class ImageSource(VolumeSource):
     def open(self, denoiser: Denoiser) -> Iterator[OpenVolumes]:
         file = open_file(self.entry.source)
         with file.open() as stored:
-            series = _cached(stored)
+            series = _cached(with_sidecar_matrix(stored, self.fields))
             found = self._inspect(file, series)
             labels = zip(series.volumes, self._echo_times(series), self._b_values(series), strict=True)
             volumes = [
@@ -123,6 +124,10 @@ class ImageSource(VolumeSource):
             raise Skip(left_out[0])
         place = [None if part is None else part.tolist() for part in (series.steps, series.origin)]
         facts = {"shape": series.shape, "place": place, "left_out": sorted(left_out), "radians": self.is_in_radians}
+        counts = zip(series.acquisition_matrix, series.shape, strict=True)
+        acquired_shape = tuple(stated or size for stated, size in counts)
+        if acquired_shape != series.shape:  # An interpolated image is denoised on the grid that it was acquired on.
+            facts["acquired_shape"] = acquired_shape
         return _Inspection(digest(values=values.hexdigest(), **facts), n_not_finite, left_out)
 
     def _echo_times(self, series: Series) -> list[float | None]:
