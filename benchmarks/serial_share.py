@@ -40,12 +40,18 @@ def write_dicom(folder: Path, n_scans: int) -> None:
 
 @contextmanager
 def dask(program: str, *words: str) -> Iterator[subprocess.Popen]:
+    """Run Dask's "scheduler" or "worker" on the loopback address for the length of a `with` block."""
     command = [sys.executable, "-m", f"distributed.cli.dask_{program}", *words, *LOCAL]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         try:
             yield process
         finally:
             process.kill()
+
+
+def cpu_seconds(process: subprocess.Popen) -> float:
+    times = psutil.Process(process.pid).cpu_times()
+    return times.user + times.system
 
 
 def main() -> None:
@@ -64,13 +70,14 @@ def main() -> None:
                 for n_scans in (few, many):
                     with tempfile.TemporaryDirectory() as folder:
                         write(Path(folder, "in"), n_scans)
-                        before = sum(psutil.Process(scheduler.pid).cpu_times()[:2])
+                        before = cpu_seconds(scheduler)
                         command = [PROGRAM, "denoise", "in", "-o", "out", "--scheduler", address]
                         usage = time_command(command, Path(folder), threads=1)
-                        scheduling = sum(psutil.Process(scheduler.pid).cpu_times()[:2]) - before
+                        scheduling = cpu_seconds(scheduler) - before
                     costs.append([usage.cpu_seconds, scheduling, usage.megabytes])
-                each = 1000 * np.subtract(costs[1], costs[0]) / (many - few)
-                print(f"| {name} | {each[0]:.1f} | {each[1]:.1f} | {each[2]:.0f} |", flush=True)
+                of_few, of_many = costs
+                command_ms, scheduler_ms, kilobytes = 1000 * np.subtract(of_many, of_few) / (many - few)
+                print(f"| {name} | {command_ms:.1f} | {scheduler_ms:.1f} | {kilobytes:.0f} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -32,13 +32,13 @@ class Inputs:
         return min((self.data / "formats/prostate_series").iterdir())
 
     def study(self, n_files: int, side: int = 64) -> Path:
-        return self._made(f"study-{n_files}-{side}", lambda path: write_study(path, n_files, side))
+        return self._generated(f"study-{n_files}-{side}", lambda path: write_study(path, n_files, side))
 
     def long_colin(self) -> Path:
         def write(path: Path) -> None:
             _save(np.tile(nibabel.load(self.colin).dataobj, (1, 1, 10)), (1, 1, 1.1), path)
 
-        return self._made("long-colin.nii.gz", write)
+        return self._generated("long-colin.nii.gz", write)
 
     def diffusion(self, n_volumes: int) -> Path:
         """A real slab of 12 slices and 33 volumes, four times over. Further volumes repeat these, with noise added."""
@@ -50,7 +50,7 @@ class Inputs:
                 series = _with_noise(series, slab.mean() / 5)
             _save(series, (2, 2, 2), path)
 
-        return self._made(f"diffusion-{n_volumes}.nii.gz", write)
+        return self._generated(f"diffusion-{n_volumes}.nii.gz", write)
 
     def fmri(self, n_volumes: int) -> Path:
         """The mean of a real EPI scan at 64 × 64 × 36, with simulated noise in each volume."""
@@ -60,7 +60,7 @@ class Inputs:
             series = np.repeat((1000 * mean / mean.max()).astype(np.float32)[..., None], n_volumes, -1)
             _save(_with_noise(series, 20).astype(np.int16), (3, 3, 3), path)
 
-        return self._made(f"fmri-{n_volumes}.nii.gz", write)
+        return self._generated(f"fmri-{n_volumes}.nii.gz", write)
 
     def raw_2d(self) -> Path:
         """Sixteen slices of Colin27 under 16 simulated coils."""
@@ -69,14 +69,14 @@ class Inputs:
             command = [PROGRAM, "simulate", self.colin, "-o", path, "--coils", "16", "--snr", "10", "--copies", "1"]
             subprocess.run(command, check=True, capture_output=True)
 
-        return next(self._made("raw-2d", write).glob("*.h5"))
+        return next(self._generated("raw-2d", write).glob("*.h5"))
 
     def raw_3d(self) -> Path:
         def write(path: Path) -> None:
             path.mkdir()
             write_head(self.data, path)
 
-        return self._made("raw-3d", write) / "head.cfl"
+        return self._generated("raw-3d", write) / "head.cfl"
 
     def mrd_request(self) -> Path:
         """ISMRMRD's Shepp-Logan scan as a client would stream it: 256 × 256, eight coils, four repetitions."""
@@ -90,9 +90,10 @@ class Inputs:
                 for readout in file["dataset"].acquisitions:
                     sink.serialize(readout)
 
-        return self._made("request.mrd", write)
+        return self._generated("request.mrd", write)
 
-    def _made(self, name: str, write: Callable[[Path], None]) -> Path:
+    def _generated(self, name: str, write: Callable[[Path], None]) -> Path:
+        """Return the path of a generated input, after calling `write` on it if it is not there yet."""
         if not (path := self.folder / name).exists():
             write(path)
             time.sleep(TIME_RESOLUTION_NS / 1e9)  # a rerun does not trust the times of files that are any newer
@@ -100,6 +101,7 @@ class Inputs:
 
 
 def _with_noise(image: np.ndarray, sigma: float) -> np.ndarray:
+    """Add seeded Rician noise, with the standard deviation `sigma` in each of the real and imaginary parts."""
     real, imaginary = np.float32(sigma) * np.random.default_rng(0).standard_normal((2, *image.shape), np.float32)
     return np.hypot(image + real, imaginary)
 

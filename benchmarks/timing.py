@@ -1,4 +1,4 @@
-"""The time, processor use and memory of a whole command, with all the processes that it starts. Linux only."""
+"""Measuring the time, processor use and memory of a whole command, with all the processes it starts. Linux only."""
 
 import os
 import re
@@ -21,17 +21,23 @@ SAMPLES_PER_SEARCH = 10
 
 @dataclass(frozen=True, order=True)
 class Usage:
-    seconds: float
+    """What one run of a command took."""
+
+    seconds: float  # by the wall clock
     cpu_seconds: float
     megabytes: float  # the sum of each process's own peak, so shared libraries count more than once
 
+    def busy_fraction(self, n_cores: int) -> float:
+        return self.cpu_seconds / self.seconds / n_cores
+
 
 def time_command(command: Sequence[object], folder: Path, threads: int, more: Mapping[str, str] = {}) -> Usage:
-    """Run it in `folder`, with `more` variables in its environment."""
+    """Run a command in `folder`, with `more` variables in its environment, and exit with its output if it fails."""
     limits = dict.fromkeys(THREAD_VARIABLES, str(threads))
     environment = os.environ | limits | dict(more)
     peaks: dict[int, int] = {}
-    ended, start = threading.Event(), time.perf_counter()
+    ended = threading.Event()
+    start = time.perf_counter()
     with (log := folder / "log.txt").open("w") as stream:
         child = subprocess.Popen(list(map(str, command)), cwd=folder, env=environment, stdout=stream, stderr=stream)
         watcher = threading.Thread(target=_watch_memory, args=(psutil.Process(child.pid), peaks, ended), daemon=True)
@@ -47,8 +53,12 @@ def time_command(command: Sequence[object], folder: Path, threads: int, more: Ma
 
 
 def _watch_memory(top: psutil.Process, peaks: dict[int, int], ended: threading.Event) -> None:
-    """The system's own figure for a child starts from its parent's peak, and knows only the largest process."""
-    family, n_samples = [top], 0
+    """Keep the peak memory of a process and its descendants in `peaks`, in KiB by process ID, until `ended` is set.
+
+    The figure that `wait4` gives will not do: it starts from the parent's peak, and covers only the largest process.
+    """
+    family = [top]
+    n_samples = 0
     while not ended.wait(SAMPLE_SECONDS):
         n_samples += 1
         with suppress(psutil.NoSuchProcess):
