@@ -19,7 +19,7 @@ MAX_SAMPLES_RECONSTRUCTED = 2**25
 
 
 class ScanFacts(TypedDict, total=False):
-    """The output of `inspect --json`. It has no text from the header, and leaves out what could not be measured."""
+    """What `inspect` prints as JSON. It has no text from the header, and leaves out what could not be measured."""
 
     format: str
     n_coils: int
