@@ -7,13 +7,13 @@ Random patterns, 2.5 to 12 pixels apart, lie over Colin27 with Rician noise: hal
 
 import nibabel
 import numpy as np
-from coil2coil.training.drills import add_pattern
 
 from benchmarks.data_folder import DATA
 from benchmarks.scoring import gain_db, mse
 from coil2coil.coils.white_noise import complex_noise
 from coil2coil.denoising.model import load_model
 from coil2coil.denoising.stack import denoise_stack
+from coil2coil.simulation.lesions import add_pattern
 
 N_CASES, SNRS = 40, (5, 10, 20, 40)
 

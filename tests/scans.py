@@ -146,7 +146,7 @@ def blur_as_the_model(monkeypatch):
         return Result(stack, stack + strength * (ndimage.gaussian_filter(stack, (0, 0.6, 0.6)) - stack))
 
     monkeypatch.setattr("coil2coil.denoising.denoiser.estimate", estimate)
-    monkeypatch.setattr("coil2coil.denoising.denoiser.Denoiser._is_joint", lambda *_: False)
+    monkeypatch.setattr("coil2coil.denoising.denoiser.Denoiser._needs_joint_denoiser", lambda *_: False)
 
 
 def write_cfl(stem, array):
