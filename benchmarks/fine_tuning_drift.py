@@ -62,7 +62,7 @@ def main() -> None:
         with ExitStack() as patches:
             patches.enter_context(mock.patch("coil2coil.training.loop.time", monotonic=time.process_time))
             patches.enter_context(
-                mock.patch("coil2coil.training.run.RepeatValidation.gain", side_effect=itertools.count())
+                mock.patch("coil2coil.training.validation.Validation.gain", side_effect=itertools.count())
             )
             if name == "unaligned":
                 target = "coil2coil.evaluation.repeats.matching.estimate_motion"
