@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
+from typing import NamedTuple
 
 from coil2coil.errors import InputError, Skip
 from coil2coil.series.series import Product
@@ -115,8 +116,7 @@ class SeriesOutcome:
     shape: tuple[int, ...] = ()  # of a volume file
 
 
-@dataclass(frozen=True)
-class FileCaution:
+class FileCaution(NamedTuple):
     """A warning about one input file."""
 
     entry: Entry
