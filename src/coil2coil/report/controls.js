@@ -1,6 +1,12 @@
-// The menus, sliders and buttons, and the list of places to look at.
+// The menus, sliders and buttons, and the list of hotspots.
 
-/** @param {View} view */
+const HOTSPOT_ZOOM = 3; // the least zoom at which a hotspot is shown
+const HOTSPOT_WIPE = 0.3; // the wipe moves aside, so that it does not cross the hotspot
+
+/**
+ * Show a stack from its middle voxel, and fit the controls to it.
+ * @param {View} view
+ */
 function openView(view) {
   const planes = view.is3d ? [0, 1, 2] : [view.plane];
   const names = view.oriented ? ["Axial", "Coronal", "Sagittal"] : ["Plane 1", "Plane 2", "Plane 3"];
@@ -17,7 +23,10 @@ function openView(view) {
   show();
 }
 
-/** Each place is named by its slice in the current plane. @param {View} view */
+/**
+ * List the residual's hotspots as buttons that jump to them. Each is named by its slice in the current plane.
+ * @param {View} view
+ */
 function listPlaces(view) {
   element("look").hidden = !view.places.length;
   element("places").replaceChildren(...view.places.map((place) => {
@@ -26,8 +35,8 @@ function listPlaces(view) {
     const volume = view.count > 1 ? `, vol. ${view.volumes[place.volume].index + 1}` : "";
     button.textContent = `${Math.abs(place.score).toFixed(1)} ${place.score > 0 ? "bright" : "dark"}, slice ${slice}${volume}`;
     button.onclick = () => {
-      Object.assign(state, { voxel: [...place.voxel], hovered: null, volume: place.volume, isChosen: true, wipe: 0.3 });
-      centreOnVoxel(view, Math.max(3, state.camera.zoom));
+      Object.assign(state, { voxel: [...place.voxel], hovered: null, volume: place.volume, isChosen: true, wipe: HOTSPOT_WIPE });
+      centreOnVoxel(view, Math.max(HOTSPOT_ZOOM, state.camera.zoom));
       canvasOf("main").focus();
       show();
     };
@@ -37,7 +46,10 @@ function listPlaces(view) {
   }));
 }
 
-/** @param {View} view */
+/**
+ * Set the menus and sliders to the current state.
+ * @param {View} view
+ */
 function updateControls(view) {
   const { across } = currentPlane(view);
   element("mode").value = state.mode;
@@ -50,7 +62,12 @@ function updateControls(view) {
   element("strength-value").textContent = String(state.strength);
 }
 
-/** @param {string} id @param {"input" | "click"} type @param {(view: View, control: HTMLInputElement) => void} change */
+/**
+ * Make a control change the state, and then redraw the page.
+ * @param {string} id
+ * @param {"input" | "click"} type
+ * @param {(view: View, control: HTMLInputElement) => void} change
+ */
 function onControl(id, type, change) {
   element(id).addEventListener(type, () => {
     if (state.view) change(state.view, element(id));

@@ -1,17 +1,17 @@
-// The data of a series, as views.py writes them, and their values.
+// Loading and decoding the data of a series, which views.py writes.
 
 /** @typedef {{data: string, bytes?: Uint8Array, loading?: Promise<void>}} Packed A volume, as volume_encoding.py writes it. */
 /**
  * @typedef {object} Volume
- * @property {number} index Its place in the series.
+ * @property {number} index Its position in the series.
  * @property {number | null} echoTime In ms.
  * @property {number | null} bValue In s/mm².
  * @property {number[]} instances DICOM's number of each slice.
  * @property {number[]} window The values that are drawn black and white.
- * @property {number} reach Half the residual's window.
+ * @property {number} reach Half the width of the residual's display window.
  * @property {Packed} before
  * @property {Packed} after
- * @property {number | null} noise Its place in the view's `noiseMaps`.
+ * @property {number | null} noise Its index in the view's `noiseMaps`.
  */
 /**
  * @typedef {object} View A stack. Triples run over the stored axes: column, row, slice.
@@ -19,13 +19,13 @@
  * @property {number[]} spacing
  * @property {number[]} order The axes that run towards the feet, the back and the patient's left.
  * @property {boolean[]} flips Which axes run the other way.
- * @property {number} plane The place in `order` of the axis across the slices.
+ * @property {number} plane The index in `order` of the axis across the slices.
  * @property {boolean} is3d
  * @property {boolean} oriented
  * @property {number} count Volumes in the series, of which `volumes` may be only some.
  * @property {Volume[]} volumes
  * @property {(Packed & {window: number[]})[]} noiseMaps
- * @property {{score: number, volume: number, voxel: number[]}[]} places
+ * @property {{score: number, volume: number, voxel: number[]}[]} places The residual's hotspots, strongest first.
  */
 /** @typedef {{views: View[], count: number}} Views The stacks of a series, which has `count` in all. */
 
@@ -37,7 +37,12 @@ Object.assign(window, {
   receiveViews: (/** @type {number} */ id, /** @type {Views} */ views) => awaited.get(id)?.(views),
 });
 
-/** @param {number} id @param {string | undefined} file Its script beside the page. @returns {Promise<Views>} */
+/**
+ * Load the stacks of a series, from the page itself or from its script in the data folder.
+ * @param {number} id
+ * @param {string | undefined} file Its script beside the page.
+ * @returns {Promise<Views>}
+ */
 function loadViews(id, file) {
   const embedded = document.getElementById(`views-${id}`);
   if (embedded) return Promise.resolve(JSON.parse(embedded.textContent ?? ""));
@@ -51,7 +56,10 @@ function loadViews(id, file) {
   });
 }
 
-/** @param {Packed} packed */
+/**
+ * Decode and inflate a volume's bytes, once. The promise resolves when `packed.bytes` is set.
+ * @param {Packed} packed
+ */
 function unpack(packed) {
   packed.loading ??= (async () => {
     const text = atob(packed.data);
@@ -64,7 +72,11 @@ function unpack(packed) {
   return packed.loading;
 }
 
-/** The values of a volume that has been unpacked. @param {Packed} packed @param {number[]} size */
+/**
+ * Return a function that gives the value at a voxel of an unpacked volume, by joining its three bytes to a float32.
+ * @param {Packed} packed
+ * @param {number[]} size
+ */
 function reader({ bytes = new Uint8Array() }, [columns, rows, slices]) {
   const count = columns * rows * slices;
   const bits = new Uint32Array(1);

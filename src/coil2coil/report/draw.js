@@ -2,7 +2,10 @@
 
 const ACCENT = "#7cc0ff";
 
-/** @param {View} view */
+/**
+ * Draw the current slice in every panel, and set the panels' captions.
+ * @param {View} view
+ */
 function drawPanels(view) {
   const volume = view.volumes[state.volume];
   const plane = currentPlane(view);
@@ -35,7 +38,10 @@ function drawPanels(view) {
   for (const id of PANELS) drawPlane(canvasOf(id), view, plane, state.camera, pictures[id], state.wipe, state.isChosen ? state.voxel : null);
 }
 
-/** @param {HTMLCanvasElement} canvas */
+/**
+ * Clear a canvas to black at the screen's resolution, and return its context in CSS pixels.
+ * @param {HTMLCanvasElement} canvas
+ */
 function cleared(canvas) {
   canvas.width = canvas.clientWidth * devicePixelRatio;
   canvas.height = canvas.clientHeight * devicePixelRatio;
@@ -48,7 +54,14 @@ function cleared(canvas) {
   return context;
 }
 
-/** @param {View} view @param {Plane} plane @param {number[]} through @param {(voxel: number[]) => number} value @param {number[]} window */
+/**
+ * Render the slice through a voxel in grey, with one pixel for each voxel.
+ * @param {View} view
+ * @param {Plane} plane
+ * @param {number[]} through
+ * @param {(voxel: number[]) => number} value
+ * @param {number[]} window
+ */
 function picture(view, plane, through, value, [black, white]) {
   const image = new ImageData(view.size[plane.right], view.size[plane.down]);
   const voxel = [...through];
@@ -66,9 +79,14 @@ function picture(view, plane, through, value, [black, white]) {
 }
 
 /**
- * One picture, or two with the second to the right of the wipe.
- * @param {HTMLCanvasElement} canvas @param {View} view @param {Plane} plane @param {Camera} camera
- * @param {HTMLCanvasElement[]} pictures @param {number} wipe @param {number[] | null} marked
+ * Draw one picture, or two with the second to the right of the wipe, with the marked voxel and the anatomical sides.
+ * @param {HTMLCanvasElement} canvas
+ * @param {View} view
+ * @param {Plane} plane
+ * @param {Camera} camera
+ * @param {HTMLCanvasElement[]} pictures
+ * @param {number} wipe
+ * @param {number[] | null} marked
  */
 function drawPlane(canvas, view, plane, camera, pictures, wipe, marked) {
   const context = cleared(canvas);

@@ -1,8 +1,9 @@
-// The table of all that the run met: sorting it, and opening a series from it.
+// The table of the run's series: sorting it, and opening a series from it.
 
 const rows = [...document.querySelectorAll("tbody tr")].map((row) => /** @type {HTMLTableRowElement} */ (row));
 const rowsWithPictures = () => rows.filter((row) => row.dataset.id);
 
+/** Open the series that the page's address names, or else the first that has pictures. */
 async function openSeries() {
   const shown = rowsWithPictures();
   const row = shown.find((one) => location.hash === `#series-${one.dataset.id}`) ?? shown[0];
@@ -32,7 +33,11 @@ async function openSeries() {
   openView(found.views[0]);
 }
 
-/** Empty cells stay last either way. @param {number} column @param {number} sign */
+/**
+ * Sort the table by a column, upwards for a sign of 1 and downwards for -1. Empty cells stay last either way.
+ * @param {number} column
+ * @param {number} sign
+ */
 function sortRows(column, sign) {
   const key = (/** @type {HTMLTableRowElement} */ row) => row.cells[column].dataset.sort ?? row.cells[column].textContent ?? "";
   const compare = (/** @type {string} */ one, /** @type {string} */ other) => Number(one) - Number(other) || one.localeCompare(other, "en", { numeric: true });

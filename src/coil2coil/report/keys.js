@@ -2,6 +2,9 @@
 
 const ZOOM_STEP = 1.25;
 const PAN_PIXELS = 40;
+const WIPE_STEP = 0.05; // of the canvas' width
+const LEVEL_STEP = 0.05; // of the display window's width
+const WIDTH_STEP = 1.1; // a factor
 
 /** @type {Record<string, ((view: View) => void) | undefined>} */
 const KEYS = {
@@ -16,12 +19,12 @@ const KEYS = {
   "+": (view) => zoomAboutVoxel(view, ZOOM_STEP),
   "=": (view) => zoomAboutVoxel(view, ZOOM_STEP),
   "-": (view) => zoomAboutVoxel(view, 1 / ZOOM_STEP),
-  ",": () => moveWipe(state.wipe - 0.05),
-  ".": () => moveWipe(state.wipe + 0.05),
-  w: (view) => changeWindow(view, -0.05, 1),
-  s: (view) => changeWindow(view, 0.05, 1),
-  a: (view) => changeWindow(view, 0, 1 / 1.1),
-  d: (view) => changeWindow(view, 0, 1.1),
+  ",": () => moveWipe(state.wipe - WIPE_STEP),
+  ".": () => moveWipe(state.wipe + WIPE_STEP),
+  w: (view) => changeWindow(view, -LEVEL_STEP, 1),
+  s: (view) => changeWindow(view, LEVEL_STEP, 1),
+  a: (view) => changeWindow(view, 0, 1 / WIDTH_STEP),
+  d: (view) => changeWindow(view, 0, WIDTH_STEP),
   f: () => {
     setMode("flicker", false);
     state.showsBefore = !state.showsBefore;

@@ -1,4 +1,4 @@
-// One voxel over the volumes of its series.
+// Plotting one voxel's values over the volumes of its series.
 
 /** @type {Record<string, {title: string, of: (volume: Volume) => number | null}>} */
 const PLOT_AXES = {
@@ -7,9 +7,14 @@ const PLOT_AXES = {
   volume: { title: "Volume", of: (volume) => volume.index + 1 },
 };
 const PLOT = { left: 46, right: 228, top: 8, bottom: 112 }; // within the viewBox in page.html
-const MOST_DOTS = 40; // more would hide the line through them
+const MAX_DOTS = 40; // more would hide the line through them
+const MAX_TICK_STEPS = 5;
+const MAX_TICK_CHARACTERS = 6;
 
-/** Offer each quantity that varies, and choose the first that tells all the volumes apart. @param {View} view */
+/**
+ * Offer each quantity that varies as the plot's axis, and choose the first that tells all the volumes apart.
+ * @param {View} view
+ */
 function offerPlotAxes(view) {
   const axes = Object.entries(PLOT_AXES)
     .map(([name, { title, of }]) => ({ option: new Option(title, name), distinct: new Set(view.volumes.map(of)) }))
@@ -21,7 +26,10 @@ function offerPlotAxes(view) {
   element("plot").replaceChildren();
 }
 
-/** @param {View} view */
+/**
+ * Plot the chosen voxel over the volumes, before and after denoising.
+ * @param {View} view
+ */
 function drawPlot(view) {
   const axis = PLOT_AXES[element("axis").value];
   const points = view.volumes.map((volume) => {
@@ -43,7 +51,7 @@ function drawPlot(view) {
     const known = points.filter((point) => Number.isFinite(point[side])).sort((one, other) => one.x - other.x);
     const places = known.map((point) => [x.place(point.x), y.place(point[side])]);
     if (isCurve) shapes.push(shape("polyline", { class: side, points: places.join(" ") }));
-    if (!isCurve || points.length <= MOST_DOTS) shapes.push(...places.map(([cx, cy]) => shape("circle", { class: side, cx, cy, r: 1.8 })));
+    if (!isCurve || points.length <= MAX_DOTS) shapes.push(...places.map(([cx, cy]) => shape("circle", { class: side, cx, cy, r: 1.8 })));
   }
   element("plot").replaceChildren(...shapes);
   element("plotted").textContent = `Voxel [${state.voxel.join(", ")}]`;
@@ -52,15 +60,18 @@ function drawPlot(view) {
 }
 
 /**
- * Lays the finite values out between two places, with a few ticks at multiples of 1, 2 or 5.
- * @param {number[]} numbers @param {number} start @param {number} end @param {number} leastStep
+ * Map the range of the finite values linearly from `start` to `end`, with ticks at multiples of 1, 2 or 5.
+ * @param {number[]} numbers
+ * @param {number} start
+ * @param {number} end
+ * @param {number} leastStep
  */
 function linearScale(numbers, start, end, leastStep) {
   const finite = numbers.filter(Number.isFinite).sort((one, other) => one - other);
   const low = finite[0] ?? 0;
   const high = finite.at(-1) ?? 0;
   if (low === high) return { place: () => (start + end) / 2, ticks: finite.slice(0, 1) };
-  const rough = Math.max((high - low) / 5, leastStep);
+  const rough = Math.max((high - low) / MAX_TICK_STEPS, leastStep);
   const decade = 10 ** Math.floor(Math.log10(rough));
   const step = decade * ([1, 2, 5].find((multiple) => multiple * decade >= rough) ?? 10);
   const first = Math.ceil(low / step);
@@ -70,14 +81,22 @@ function linearScale(numbers, start, end, leastStep) {
   };
 }
 
-/** All the ticks of an axis get an exponent if one is too long without. @param {number} value @param {number[]} ticks */
+/**
+ * Write a tick's value. All the ticks of an axis get an exponent if any would be too long without one.
+ * @param {number} value
+ * @param {number[]} ticks
+ */
 function tickLabel(value, ticks) {
   const plain = rounded(value, DIGITS);
-  const isLong = ticks.some((tick) => rounded(tick, DIGITS).length > 6);
+  const isLong = ticks.some((tick) => rounded(tick, DIGITS).length > MAX_TICK_CHARACTERS);
   return isLong ? Number(plain).toExponential().replace("e+", "e") : plain;
 }
 
-/** @param {string} name @param {Record<string, string | number>} attributes */
+/**
+ * Make an element of the plot's SVG.
+ * @param {string} name
+ * @param {Record<string, string | number>} attributes
+ */
 function shape(name, attributes, text = "") {
   const made = document.createElementNS(element("plot").namespaceURI, name);
   for (const [key, value] of Object.entries(attributes)) made.setAttribute(key, String(value));

@@ -7,8 +7,17 @@ const WIPE_PIXELS = 20; // this near to the wipe, a drag takes hold of it
 const DRAG_PIXELS_PER_SLICE = 12;
 const WHEEL_PIXELS_PER_SLICE = 40;
 const WHEEL_PAUSE_MS = 300;
+const DRAG_PIXELS_PER_WINDOW = 400; // a vertical drag this long moves the level by the window's width
+const DRAG_PIXELS_PER_WIDENING = 250; // a horizontal drag this long widens the window by a factor of e
+const WHEEL_PIXELS_PER_ZOOM = 200; // scrolling this far zooms by a factor of e
+const MAX_ZOOM_PIXELS = 50; // one event counts for at most this much
 
-/** @param {HTMLCanvasElement} canvas @param {View} view @param {ScreenPoint} point */
+/**
+ * Return the voxel of the current slice under a point of the screen, or null outside the image.
+ * @param {HTMLCanvasElement} canvas
+ * @param {View} view
+ * @param {ScreenPoint} point
+ */
 function voxelAt(canvas, view, point) {
   const plane = currentPlane(view);
   const box = canvas.getBoundingClientRect();
@@ -19,7 +28,13 @@ function voxelAt(canvas, view, point) {
   return voxel.every((n, axis) => n >= 0 && n < view.size[axis]) ? voxel : null;
 }
 
-/** @param {HTMLCanvasElement} canvas @param {View} view @param {ScreenPoint} point @param {number} factor */
+/**
+ * Zoom so that what lies under the pointer stays in place.
+ * @param {HTMLCanvasElement} canvas
+ * @param {View} view
+ * @param {ScreenPoint} point
+ * @param {number} factor
+ */
 function zoomAboutPointer(canvas, view, point, factor) {
   const box = canvas.getBoundingClientRect();
   const { scale } = frame(canvas, view, currentPlane(view), state.camera);
@@ -31,7 +46,11 @@ function zoomAboutPointer(canvas, view, point, factor) {
 /** @param {HTMLCanvasElement} canvas @param {ScreenPoint} point */
 const shareOfWidth = (canvas, point) => (point.clientX - canvas.getBoundingClientRect().left) / canvas.clientWidth;
 
-/** Unless the reader has chosen a tool, a finger leaves the window alone, since it scrolls the page. @param {HTMLCanvasElement} canvas @param {PointerEvent} event */
+/**
+ * Decide what a drag does. Unless the reader has chosen a tool, a finger scrolls the page and a mouse sets the window.
+ * @param {HTMLCanvasElement} canvas
+ * @param {PointerEvent} event
+ */
 function toolFor(canvas, event) {
   const hasWipe = canvas === canvasOf("main") && state.mode === "wipe";
   if (event.shiftKey || event.button) return "pan";
@@ -39,13 +58,21 @@ function toolFor(canvas, event) {
   return element("tool").value || (event.pointerType === "touch" ? "scroll" : "window");
 }
 
-/** @param {HTMLCanvasElement} canvas */
+/**
+ * Handle clicks, drags, pinches and hovering on a canvas.
+ * @param {HTMLCanvasElement} canvas
+ */
 function listenToPointers(canvas) {
   /** @type {Map<number, PointerEvent>} */
   const pointers = new Map();
   let drag = { tool: "", startY: 0, travelled: 0, slices: 0 };
 
-  /** @param {View} view @param {PointerEvent} last @param {PointerEvent} event */
+  /**
+   * Apply the drag's tool to one movement of a pointer.
+   * @param {View} view
+   * @param {PointerEvent} last
+   * @param {PointerEvent} event
+   */
   function dragged(view, last, event) {
     const dx = event.clientX - last.clientX;
     const dy = event.clientY - last.clientY;
@@ -63,7 +90,7 @@ function listenToPointers(canvas) {
     }
     if (drag.travelled <= CLICK_PIXELS) return;
     if (drag.tool === "wipe") moveWipe(shareOfWidth(canvas, event));
-    if (drag.tool === "window") changeWindow(view, dy / 400, Math.exp(dx / 250));
+    if (drag.tool === "window") changeWindow(view, dy / DRAG_PIXELS_PER_WINDOW, Math.exp(dx / DRAG_PIXELS_PER_WIDENING));
     if (drag.tool === "slice") {
       const slices = Math.trunc((event.clientY - drag.startY) / DRAG_PIXELS_PER_SLICE);
       stepSlice(view, slices - drag.slices);
@@ -106,7 +133,10 @@ function listenToPointers(canvas) {
   }, { passive: false });
 }
 
-/** While a volume is loading, `show` is about to describe it. @param {View} view */
+/**
+ * Update the readout for the voxel under the pointer, unless a volume is loading, after which `show` does so.
+ * @param {View} view
+ */
 function showHovered(view) {
   if (element("viewer").ariaBusy !== "true") describe(view);
 }
@@ -124,7 +154,7 @@ function listenToWheel(canvas) {
     const pixels = event.deltaY * (event.deltaMode === WheelEvent.DOM_DELTA_PIXEL ? 1 : WHEEL_PIXELS_PER_SLICE);
     if (!view || Math.abs(event.deltaY) <= Math.abs(event.deltaX)) return;
     event.preventDefault();
-    if (event.ctrlKey) zoomAboutPointer(canvas, view, event, Math.exp(-clamp(pixels, -50, 50) / 200));
+    if (event.ctrlKey) zoomAboutPointer(canvas, view, event, Math.exp(-clamp(pixels, -MAX_ZOOM_PIXELS, MAX_ZOOM_PIXELS) / WHEEL_PIXELS_PER_ZOOM));
     else {
       scrolled = (scrolled * pixels > 0 ? scrolled : 0) + pixels;
       const isFirst = event.timeStamp - lastTime > WHEEL_PAUSE_MS;

@@ -1,9 +1,12 @@
-// The text that says where the reader is, and the values there.
+// The readout: the text that gives the current position, and the values there.
 
 const DIGITS = 5;
 const NOISE_DIGITS = 3;
 
-/** @param {View} view */
+/**
+ * Write out the current position, and the values at the hovered or chosen voxel.
+ * @param {View} view
+ */
 function describe(view) {
   const volume = view.volumes[state.volume];
   const voxel = state.hovered ?? state.voxel;
@@ -31,13 +34,21 @@ function describe(view) {
   element("previewed").textContent = String(state.strength);
 }
 
-/** A difference has no more decimal places than the values that it is taken of. @param {number} difference @param {number} value */
+/**
+ * Round a difference to the decimal places of the values that it was taken from.
+ * @param {number} difference
+ * @param {number} value
+ */
 function roundedLike(difference, value) {
   const unit = 10 ** (Math.floor(Math.log10(value)) + 1 - DIGITS);
   return rounded(unit ? Math.round(difference / unit) * unit : difference, DIGITS + 1);
 }
 
-/** A line may break between its parts, but not within one. @param {string} id @param {(string | false | null)[]} parts */
+/**
+ * Fill an element with parts of text, between which the line may break. Parts that are false or null are left out.
+ * @param {string} id
+ * @param {(string | false | null)[]} parts
+ */
 function fill(id, parts) {
   const spans = parts.filter(Boolean).map((textContent) => Object.assign(document.createElement("span"), { textContent }));
   element(id).replaceChildren(...spans.flatMap((span, n) => (n ? [" · ", span] : [span])));

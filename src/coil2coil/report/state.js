@@ -35,7 +35,12 @@ const currentWindow = (view) => state.window ?? view.volumes[state.volume].windo
 const mainScale = (view) => frame(canvasOf("main"), view, currentPlane(view), state.camera).scale;
 const isPreview = () => state.strength !== WRITTEN_STRENGTH;
 
-/** One volume's values. A preview scales the written residual, which grows linearly with the strength. @param {View} view @param {Volume} volume */
+/**
+ * Return functions that give a volume's values at a voxel. A preview scales the written residual, which is linear in
+ * the strength.
+ * @param {View} view
+ * @param {Volume} volume
+ */
 function values(view, volume) {
   const [before, written] = [volume.before, volume.after].map((packed) => reader(packed, view.size));
   const share = isPreview() ? state.strength / WRITTEN_STRENGTH : 1;
@@ -67,6 +72,7 @@ async function show() {
   element("viewer").ariaBusy = "false";
 }
 
+/** Undo the reader's window, zoom, wipe and preview. */
 function reset() {
   Object.assign(state, { window: null, camera: { zoom: 1, x: 0, y: 0 }, wipe: 0.5, isChosen: false, strength: WRITTEN_STRENGTH });
 }
@@ -83,7 +89,12 @@ function stepVolume(view, by) {
   state.volume = clamp(state.volume + by, 0, view.volumes.length - 1);
 }
 
-/** @param {View} view @param {number} level The move of the middle, in widths. @param {number} factor The width's. */
+/**
+ * Move the display window's level, and scale its width.
+ * @param {View} view
+ * @param {number} level The shift, in widths of the window.
+ * @param {number} factor For the width.
+ */
 function changeWindow(view, level, factor) {
   const [black, white] = currentWindow(view);
   const middle = (black + white) / 2 + level * (white - black);
@@ -91,12 +102,20 @@ function changeWindow(view, level, factor) {
   state.window = [middle - half, middle + half];
 }
 
-/** @param {number} right @param {number} down Both in millimetres. */
+/**
+ * Move the picture.
+ * @param {number} right
+ * @param {number} down Both in millimetres.
+ */
 function pan(right, down) {
   state.camera = { ...state.camera, x: state.camera.x + right, y: state.camera.y + down };
 }
 
-/** About the chosen voxel if it is in sight, or else the one under the pointer, or else the middle. @param {View} view @param {number} factor */
+/**
+ * Zoom about the chosen voxel if it is in sight, or else about the one under the pointer, or else about the middle.
+ * @param {View} view
+ * @param {number} factor
+ */
 function zoomAboutVoxel(view, factor) {
   const { clientWidth, clientHeight } = canvasOf("main");
   const scale = mainScale(view);
@@ -107,13 +126,21 @@ function zoomAboutVoxel(view, factor) {
   state.camera = zoomed(state.camera, factor, inSight ?? { x: 0, y: 0 });
 }
 
-/** @param {View} view @param {number} zoom */
+/**
+ * Set the zoom and, if the picture is then magnified, bring the chosen voxel to the middle.
+ * @param {View} view
+ * @param {number} zoom
+ */
 function centreOnVoxel(view, zoom) {
   const { x, y } = pointOf(view, currentPlane(view), state.voxel);
   state.camera = zoom > 1 ? { zoom, x: -x, y: -y } : { zoom, x: 0, y: 0 };
 }
 
-/** @param {string} mode @param {boolean} flickersByItself */
+/**
+ * Choose how before and after are compared: by a wipe, side by side, or by flickering.
+ * @param {string} mode
+ * @param {boolean} flickersByItself
+ */
 function setMode(mode, flickersByItself) {
   clearInterval(state.flickerTimer);
   const flicker = () => {

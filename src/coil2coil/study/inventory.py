@@ -183,7 +183,7 @@ class Inventory:
             raise Skip("it is this run's mask, noise map or noise scan")
 
     def _read_image(self, entry: Entry) -> None:
-        """Add a volume file with its sidecars, or raise `Skip` if they or its header show that it is no input."""
+        """Add a volume file with its sidecars, or raise `Skip` if it is not to be denoised."""
         from coil2coil.formats.classify.sidecars import finding_from_words, reason_from_vendor
         from coil2coil.formats.volume_file import open_file
         from coil2coil.study.jobs.image_source import ImageSource
@@ -217,12 +217,15 @@ class Inventory:
         file = open_file(path)
         sidecars = [(sidecar, one.fields()) for sidecar, one in parsed.items()]
         finding = None if options.assume_magnitude or file.is_complex else finding_from_words(path, sidecars)
+        # A phase image is kept for now, since it may be denoised together with its magnitude.
         is_phase = finding is not None and finding.kind is Kind.PHASE
         self._amend_series(series, is_phase=is_phase)
         if file.objection or (finding and not is_phase):
             raise Skip(str(file.objection or finding))
-        if not (is_phase or options.force) and (reason := OURS if file.is_ours else reason_from_vendor(path, sidecars)):
-            raise Skip(reason)
+        if not (is_phase or options.force):
+            already_denoised = OURS if file.is_ours else reason_from_vendor(path, sidecars)
+            if already_denoised:
+                raise Skip(already_denoised)
 
         # A complete copy keeps each inherited file in its place, and a derivative gives the image the nearest one.
         nearest = {ending: files[-1] for ending, files in found.items() if files}

@@ -44,7 +44,7 @@ class Origin(msgspec.Struct, frozen=True):
     source: tuple[str, ...]  # each name by which its source is known
     settings: str
     pixels: str  # of all that decides its pixels, which includes the other files of its series
-    shares: tuple[str, ...]  # what its own source adds to that: its voxels, its phase and its noise scan
+    shares: tuple[str, ...]  # one for each part that its own source adds to that: voxels, phase and noise scan
     header: str  # of all else that it takes from its source
 
 
