@@ -1,16 +1,9 @@
-import os
 import subprocess
 import sys
 
 import pytest
 
 from coil2coil.files import atomic_write, remove_partials
-
-
-@pytest.fixture(params=["nameless", "hidden"], autouse=True)
-def both_kinds_of_file_system(request, monkeypatch):
-    if request.param == "hidden":
-        monkeypatch.delattr(os, "O_TMPFILE", raising=False)
 
 
 def test_a_file_appears_only_when_whole(tmp_path):
@@ -41,12 +34,12 @@ def test_a_file_that_arrives_meanwhile_is_kept(tmp_path):
 
 def test_what_a_kill_leaves_is_hidden_and_removed(tmp_path):
     script = (
-        f"import os, sys, pathlib; from coil2coil.files import atomic_write\n"
-        f"if {not hasattr(os, 'O_TMPFILE')}: vars(os).pop('O_TMPFILE', None)\n"
+        "import os, sys, pathlib; from coil2coil.files import atomic_write\n"
         "with atomic_write(pathlib.Path(sys.argv[1])) as stream: stream.write(b'half'); stream.flush(); os._exit(9)"
     )
     assert subprocess.run([sys.executable, "-c", script, tmp_path / "file"]).returncode == 9
-    assert all(path.name.endswith(".partial") for path in tmp_path.iterdir())
+    (left,) = tmp_path.iterdir()
+    assert left.match(".file.*.partial") and left.read_bytes() == b"half"
     other = tmp_path / ".other.1.partial"
     other.touch()
     remove_partials([tmp_path / "file"])

@@ -18,33 +18,28 @@ PRIVATE_PREFIX = "coil2coil-private-"
 
 @contextmanager
 def atomic_write(path: Path, *, overwrite: bool = True, durable: bool = False) -> Iterator[BinaryIO]:
-    """Open a file that takes the name `path` only once it is whole.
+    """Open a file for writing that takes the name `path` only once the block has ended without an error.
 
-    On Linux's local file systems it has no name until then, so not even a kill leaves anything. Elsewhere it is a
-    hidden file, which `remove_partials` clears. Without `overwrite`, a file at `path` raises FileExistsError.
-    A `durable` file outlasts a power cut.
+    Until then it is a hidden file beside `path`. If the process is killed, `remove_partials` clears that away.
+
+    Args:
+        overwrite: Without it, a file that is at `path` by then stays, and FileExistsError is raised.
+        durable: Wait until the file and its name are on the disk, so that they outlast a power cut.
     """
     if not path.parent.exists():  # a file there should give "Not a directory", not "File exists"
         path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.{secrets.token_hex(4)}.partial")
-    nameless = _open_nameless(path.parent)
     try:
-        with nameless or partial.open("w+b") as stream:
+        with partial.open("w+b") as stream:
             yield stream
-            stream.flush()
             if durable:
+                stream.flush()
                 os.fsync(stream.fileno())
-            if nameless:
-                try:
-                    _link(stream, path)
-                    sync([path.parent] * durable)
-                    return
-                except FileExistsError:
-                    _link(stream, partial)
         if not overwrite and path.exists():
             raise FileExistsError(errno.EEXIST, "File exists", str(path))
         partial.replace(path)
-        sync([path.parent] * durable)
+        if durable:
+            sync([path.parent])
     finally:
         partial.unlink(missing_ok=True)
 
@@ -161,15 +156,3 @@ def _locked_then_removed(folder: Path) -> Iterator[None]:
             shutil.rmtree(folder, ignore_errors=True)
             with suppress(OSError):  # Windows cannot remove an open file, and filelock does so there on release
                 lock.unlink()
-
-
-def _open_nameless(folder: Path) -> BinaryIO | None:
-    try:
-        return os.fdopen(os.open(folder, os.O_TMPFILE | os.O_RDWR, 0o666), "w+b")
-    except (AttributeError, OSError):
-        return None
-
-
-def _link(stream: BinaryIO, path: Path) -> None:
-    # Naming a descriptor, though an absolute path ignores it, makes Python call linkat(), which follows the /proc link.
-    os.link(f"/proc/self/fd/{stream.fileno()}", path, src_dir_fd=stream.fileno())
