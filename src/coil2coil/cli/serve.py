@@ -15,6 +15,13 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option, Typer
 
+from coil2coil.cli.denoiser_options import (
+    KEEP_FLOOR_HELP,
+    NOISE_SCAN_HELP,
+    STRENGTH_HELP,
+    ModelOption,
+    NoiseLevelOption,
+)
 from coil2coil.cli.wording import respell, with_flags
 from coil2coil.errors import InputError
 from coil2coil.serve import defaults
@@ -25,11 +32,9 @@ if TYPE_CHECKING:
     from coil2coil.serve.spool import Spool
 
 serve = Typer(no_args_is_help=True, rich_markup_mode=None, help="Run unattended: a DICOM node, a folder or MRD.")
-Model = Annotated[str | None, Option(metavar="FILE", help="A model file, in place of the bundled one.")]
-Strength = Annotated[float | None, Option(help="From 0 to 1, the default.")]
-NoiseLevel = Annotated[str | None, Option(metavar="NUMBER|FILE", help="The noise's standard deviation, or its map.")]
-NoiseScan = Annotated[str | None, Option(metavar="FILE", help="Measure the noise level in this scan without RF.")]
-KeepFloor = Annotated[bool | None, Option("--keep-floor", help="Leave the Rician noise floor in the images.")]
+Strength = Annotated[float | None, Option(help=f"{STRENGTH_HELP}  [default: {defaults.STRENGTH}]")]
+NoiseScan = Annotated[str | None, Option(metavar="FILE", help=NOISE_SCAN_HELP)]
+KeepFloor = Annotated[bool | None, Option("--keep-floor", help=KEEP_FLOOR_HELP)]
 Threads = Annotated[int | None, Option(min=1, help="Processor threads for the network.")]
 SpoolFolder = Annotated[Path, Option("--spool", metavar="DIR", help="The node's spool.")]
 STOP_SIGNALS = ("SIGINT", "SIGTERM", "SIGBREAK")  # the last exists on Windows, whose service wrappers send it
@@ -70,9 +75,9 @@ def dicom(
     tls_cert: Annotated[str | None, Option(metavar="FILE", help="The node's certificate.")] = None,
     tls_key: Annotated[str | None, Option(metavar="FILE", help="Its key.")] = None,
     tls_ca: Annotated[str | None, Option(metavar="FILE", help="The authority of the peers' certificates.")] = None,
-    model: Model = None,
+    model: ModelOption = None,
     strength: Strength = None,
-    noise_level: NoiseLevel = None,
+    noise_level: NoiseLevelOption = None,
     noise_scan: NoiseScan = None,
     keep_floor: KeepFloor = None,
     threads: Threads = None,
@@ -96,9 +101,9 @@ def folder(
     ] = defaults.SETTLE_SECONDS,
     include: Annotated[list[str] | None, Option(metavar="SERIES", help="As for denoise.")] = None,
     exclude: Annotated[list[str] | None, Option(metavar="SERIES", help="As for denoise.")] = None,
-    model: Model = None,
+    model: ModelOption = None,
     strength: Strength = None,
-    noise_level: NoiseLevel = None,
+    noise_level: NoiseLevelOption = None,
     noise_scan: NoiseScan = None,
     keep_floor: KeepFloor = None,
     threads: Threads = None,
@@ -118,9 +123,9 @@ def mrd(
     port: Annotated[int, Option(min=0, max=65535)] = defaults.MRD_PORT,
     bind: Annotated[str, Option(metavar="ADDRESS")] = defaults.BIND_ADDRESS,
     max_session: Annotated[float, Option(min=0, help="MiB that one client may send.")] = defaults.MAX_SESSION_MIB,
-    model: Model = None,
+    model: ModelOption = None,
     strength: Strength = None,
-    noise_level: NoiseLevel = None,
+    noise_level: NoiseLevelOption = None,
     noise_scan: NoiseScan = None,
     keep_floor: KeepFloor = None,
     threads: Threads = None,

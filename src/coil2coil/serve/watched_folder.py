@@ -19,7 +19,7 @@ from coil2coil.study.options import Options
 from coil2coil.study.outcome import FILE_ERRORS, Status, explain
 from coil2coil.study.paths import Source
 from coil2coil.study.plan import make_plan
-from coil2coil.study.record import file_state
+from coil2coil.study.record import FileState, file_state
 from coil2coil.study.run import run
 
 RETRY_SECONDS = 60
@@ -31,9 +31,6 @@ LISTINGS_PER_SETTLE = 4
 MAX_LISTING_FRACTION = 0.1
 """The most of its time that the watch spends on listing a large folder."""
 log = logging.getLogger("coil2coil")
-
-FileState = tuple[int, int, int]
-"""What `file_state` returns. It is only compared, to tell whether a file has changed."""
 
 
 def watch(

@@ -24,7 +24,6 @@ from coil2coil.series.joining import Phase, with_phase
 from coil2coil.series.limits import KEPT_BYTES, check_size
 from coil2coil.series.series import AcquisitionMatrix, Product, Provenance, Result, Series, Volume
 
-COPY = "a copy of another file of its series"
 HEADER_BYTES, FRAME_HEADER_BYTES = 200_000, 50_000
 """About what a parsed header takes in memory, and what each frame's functional groups add."""
 
@@ -102,7 +101,7 @@ class DicomSeries:
             if instance.objection:
                 continue
             if originals.setdefault(instance.digest, instance) is not instance:
-                instance.objection = DuplicateInstance(COPY)
+                instance.objection = DuplicateInstance("a copy of another file of its series")
 
         # Sorting by digest makes the result independent of the files' names.
         volumes = list(_volumes_by_series([originals[name] for name in sorted(originals)]))
