@@ -130,7 +130,7 @@ class WatchedFolder:
         except Exception as error:  # one folder must not stop the others
             log.error("folder %s: %s", name, explain(error) if isinstance(error, FILE_ERRORS) else type(error).__name__)
             return not isinstance(error, OSError)
-        for caution, count in Counter(caution for _, caution in outcome.cautions).items():
+        for caution, count in Counter(one.caution for one in outcome.cautions).items():
             log.warning("folder %s, %d of its files: %s", name, count, caution)
         for reason in {str(file.reason) for file in outcome.files if file.status is Status.FAILED}:
             log.error("folder %s: %s", name, scrub_quotes(reason, lambda _: "file"))
