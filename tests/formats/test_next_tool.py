@@ -103,7 +103,7 @@ def state_lengths(dataset):
 def check_read_alike(source, scratch):
     """Gives the names of the tools that could read some source."""
     with network(unchanged):
-        denoise(source, scratch / "out")
+        denoise(source, scratch / "out", "--strength", 0)  # or noise beyond an acquired band would be removed
     readers = set()
     for before, after in series_pairs(source, scratch / "out", scratch):
         found = differences(before, after)

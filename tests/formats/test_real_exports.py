@@ -95,11 +95,11 @@ def test_dciodvfy_finds_no_new_error(exported, name):
 
 
 def convert(paths, folder):
-    """dcm2niix's images of these files."""
+    """dcm2niix's images of these files, beside the sidecars that carry their acquisition matrix."""
     (folder / "dicom").mkdir(parents=True)
     for index, path in enumerate(paths):
         (folder / f"dicom/{index}.dcm").write_bytes(path.read_bytes())
-    command = [tool("dcm2niix"), "-g", "i", "-b", "n", "-f", "image_%e", "-o", folder, folder / "dicom"]
+    command = [tool("dcm2niix"), "-g", "i", "-b", "y", "-f", "image_%e", "-o", folder, folder / "dicom"]
     subprocess.run(command, capture_output=True)
     return sorted(folder.glob("*.nii"))
 
