@@ -1,82 +1,65 @@
-"""pSNR, SSIM and bias inside the brain, slice by slice."""
+"""Scoring a model on volumes with simulated noise, slice by slice inside the brain."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 from scipy import ndimage
-from skimage.metrics import structural_similarity
 
 from coil2coil.coils.pairs import paper_pair
 from coil2coil.denoising.model import load_model
 from coil2coil.denoising.stack import denoise_stack
+from experiments.paper import metrics
 from experiments.paper.design import Test
-from experiments.paper.volumes import Volume
+from experiments.paper.metrics import Metric
+from experiments.paper.results import Scores
+from experiments.paper.volume_store import Volume
 
-FEWEST_PIXELS = 200
+MIN_BRAIN_PIXELS = 200
 """Slices with less brain are not scored."""
 
-Denoiser = Callable[[np.ndarray], np.ndarray]
+DenoiseStack = Callable[[np.ndarray], np.ndarray]
 NOISY = "noisy"
-UNTRAINED: dict[str, Denoiser] = {NOISY: np.asarray, "3×3 mean": partial(ndimage.uniform_filter, size=(1, 3, 3))}
-"""Scored like runs. The reduced networks start from that mean."""
+UNTRAINED: dict[str, DenoiseStack] = {NOISY: np.asarray, "3×3 mean": partial(ndimage.uniform_filter, size=(1, 3, 3))}
+"""These are scored like runs. The reduced networks start from that mean."""
 
 
-def denoiser(model: Path) -> Denoiser:
-    """The network alone, so that a method answers for all that it erases."""
+def load_network_alone(model: Path) -> DenoiseStack:
+    """Open a model as its network alone, with none of the `Denoiser`'s stages, so that a method answers for it all."""
     return partial(denoise_stack, model=load_model(model))
 
 
-def psnr(image: np.ndarray, clean: np.ndarray, mask: np.ndarray, peak: float) -> float:
-    return float(10 * np.log10(peak**2 / np.mean((image - clean)[mask].astype(float) ** 2)))
-
-
-def ssim(image: np.ndarray, clean: np.ndarray, mask: np.ndarray, peak: float) -> float:
-    """With the Gaussian window of Wang et al. (2004)."""
-    options = {"data_range": 1, "gaussian_weights": True, "use_sample_covariance": False, "full": True}
-    return float(structural_similarity(image / peak, clean / peak, **options)[1][mask].mean())
-
-
-def bias(image: np.ndarray, clean: np.ndarray, mask: np.ndarray, _: float) -> float:
-    """The mean's error, in percent."""
-    return float(100 * (image[mask].mean() / clean[mask].mean() - 1))
-
-
-def padded_psnr(image: np.ndarray, clean: np.ndarray, mask: np.ndarray, peak: float) -> float:
-    """Averaged over the zeroed background too, as the paper's may be."""
-    return psnr(image, clean, mask, peak) - 10 * float(np.log10(mask.mean()))
-
-
-METRICS = {"pSNR": (psnr, 2), "SSIM": (ssim, 3), "bias": (bias, 1), "padded pSNR": (padded_psnr, 2)}
-"""Each with the decimals that a report shows."""
-
-
-def clean_stack(volume: Volume) -> np.ndarray:
-    return np.stack([volume.scan.clean(index) for index in range(volume.n_slices)])
-
-
-def denoised(volume: Volume, denoise: Denoiser, test: Test) -> np.ndarray:
-    """(n_slices, rows, cols)"""
+def denoise_volume(volume: Volume, denoise: DenoiseStack, test: Test) -> np.ndarray:
+    """Combine a volume's coils as the test says, and return the denoised magnitude, (n_slices, rows, columns)."""
     slices = [volume.scan.slice(index) for index in range(volume.n_slices)]
-    if test.halves:  # their sensitivities add up to 1, so their sum is their average weighted by sensitivity
-        pairs = [paper_pair(coils, np.random.default_rng(0), decorrelate=False) for coils in slices]
-        stacks = [np.stack([pair.input for pair in pairs]), np.stack([pair.label for pair in pairs])]
-    else:
-        stacks = [np.stack([np.abs(coils.combined(optimal=test.optimal)) for coils in slices])]
-    return sum(map(denoise, stacks))
+    if not test.halves:
+        return denoise(np.stack([np.abs(coils.combined(optimal=test.optimal)) for coils in slices]))
+    # The halves' sensitivities add up to 1, so their sum is their average weighted by sensitivity.
+    pairs = [paper_pair(coils, np.random.default_rng(0), decorrelate=False) for coils in slices]
+    return denoise(np.stack([pair.input for pair in pairs])) + denoise(np.stack([pair.label for pair in pairs]))
 
 
-def score(volumes: list[Volume], denoise: Denoiser, test: Test) -> dict[str, dict[str, list[float]]]:
-    """Metric -> volume's number -> each slice's value. The peak is the volume's brightest brain."""
-    scores: dict[str, dict[str, list[float]]] = {name: {} for name in METRICS}
+def score(volumes: list[Volume], denoise: DenoiseStack, test: Test) -> Scores:
+    """Score every slice of the volumes that the test covers. The peak of a volume is its brightest clean brain."""
+    scores: Scores = defaultdict(lambda: defaultdict(list))
     for volume in volumes:
         brain = volume.brain()
-        if len(scored := np.flatnonzero(brain.sum((1, 2)) >= FEWEST_PIXELS)):
-            clean, output = clean_stack(volume), denoised(volume, denoise, test)
-            peak = float(clean[brain].max())
-            for name, (metric, digits) in METRICS.items():
-                scores[name][str(volume.number)] = [
-                    round(metric(output[i], clean[i], brain[i], peak), digits + 1) for i in scored
-                ]
-    return scores
+        scored = np.flatnonzero(brain.sum((1, 2)) >= MIN_BRAIN_PIXELS)
+        if not len(scored) or test.contrast not in (None, volume.contrast):
+            continue
+        clean = volume.clean()
+        output = denoise_volume(volume, denoise, test)
+        peak = float(clean[brain].max())
+        for index in scored:
+            planes = output[index], clean[index], brain[index]
+            values = {
+                Metric.PSNR: metrics.psnr(*planes, peak),
+                Metric.SSIM: metrics.ssim(*planes, peak),
+                Metric.BIAS: metrics.bias(*planes),
+                Metric.PADDED_PSNR: metrics.padded_psnr(*planes, peak),
+            }
+            for metric, value in values.items():
+                scores[metric][str(volume.number)].append(round(value, metric.decimals + 1))
+    return {metric: dict(by_volume) for metric, by_volume in scores.items()}
