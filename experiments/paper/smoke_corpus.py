@@ -10,7 +10,8 @@ import pydicom
 
 from coil2coil.files import atomic_write
 from coil2coil.simulation.head_phantom import head_phantom
-from coil2coil.simulation.raw_files import Simulation, simulate
+from coil2coil.simulation.raw_file_settings import Simulation
+from coil2coil.simulation.raw_files import simulate
 from experiments.paper.corpus import Corpus, fastmri_corpus, millimetre_image, save_nifti
 
 CONTRASTS = {"multicoil_train": ("T1", "T1", "T2"), "multicoil_val": ("T1", "T2", "FLAIR")}

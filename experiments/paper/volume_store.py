@@ -20,7 +20,8 @@ from coil2coil.files import atomic_write
 from coil2coil.formats.nifti import voxel_steps
 from coil2coil.raw.fingerprint import truth_files
 from coil2coil.raw.readers import is_raw, read_scan
-from coil2coil.simulation.raw_files import Simulated, Simulation, simulate
+from coil2coil.simulation.raw_file_settings import Simulation
+from coil2coil.simulation.raw_files import Simulated, simulate
 from coil2coil.training.cache import prepare
 from coil2coil.training.data.cache_entry import (
     CachedScan,

@@ -235,6 +235,7 @@ def test_the_papers_preset_takes_whole_slices(name, prepared):
     options = TrainingOptions(name, "paper", batch_size=1)
     start = starting_point(options, has_neighbours=False)
     batch = Batches([Part(prepared[0], (2,))], method(name), start.batching(options), 0)(0)
+    assert all(np.greater_equal(batch.input.shape[2:], prepared[0].shape[2:]))
     with torch.no_grad():
         assert method(name).loss(start.network, {key: torch.tensor(a) for key, a in batch.arrays().items()}).isfinite()
     # The paper's count for SSDN is that of the blind-spot network, without the one that estimates the noise.

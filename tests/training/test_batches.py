@@ -46,6 +46,7 @@ def test_held_out_data_is_never_trained_on(prepared):
     rng = np.random.default_rng(0)
     echoes = [*prepared, *(replace(scan, volume=1) for scan in prepared)]
     by_scan = split(echoes, rng)
+    assert (len(by_scan.training), len(by_scan.held_out)) == (4, 1)
     assert {part.scan.source for part in by_scan.training}.isdisjoint(part.scan.source for part in by_scan.held_out)
 
     by_slice = split(prepared[:1], rng)
