@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from coil2coil.denoising.denoiser import Denoiser
-from coil2coil.denoising.phase import ramp
+from coil2coil.denoising.joint.phase import linear_phase
 from coil2coil.errors import InputError
 from coil2coil.evaluation.score import RECORRUPTION, Score, Trial, n_draws
 from coil2coil.raw.calibration import usable_tissue
@@ -60,7 +60,7 @@ class ScanTrial:
         usable = maps.get("mask", np.zeros(1, bool))  # a volume without data has none, and `Trial` refuses it
         self.noise = np.sqrt((1 + RECORRUPTION**2) * variance / 2).astype(np.float32)
         self.series = reconstruction.series()
-        unwinding = ramp(maps["image"]).conj()
+        unwinding = linear_phase(maps["image"]).conj()
         image = maps["image"] * unwinding
         noises = [maps[f"noise{draw}"] * unwinding for draw in draws if usable.any()]
         if calibrator.sampling.acceleration > 1 and noises:
