@@ -17,6 +17,7 @@ from experiments.paper.budgets import BUDGETS, PAPER, SMOKE, Budget
 from experiments.paper.charts import draw_charts
 from experiments.paper.corpus import Corpus, fastmri_corpus, public_corpus
 from experiments.paper.design import METHODS, ON_REAL_REPEATS, STANDARD, UNSEEN_CONTRAST, Role, Run, Test
+from experiments.paper.prepared_volumes import PreparedVolumes, Volume
 from experiments.paper.real_repeats import RealRepeats
 from experiments.paper.report import report
 from experiments.paper.results import CorpusRecord, Results, RunRecord, TestVolume, name_since_format_2
@@ -24,7 +25,6 @@ from experiments.paper.scan_figures import draw_figure_2, draw_figure_5, read_di
 from experiments.paper.scoring import UNTRAINED, score
 from experiments.paper.smoke_corpus import generated_corpus
 from experiments.paper.trainer import checkpoint_file, model_file, train_and_score
-from experiments.paper.volume_store import Volume, VolumeStore
 
 REPORT_ONLY = "report"
 
@@ -49,7 +49,7 @@ class Experiment:
         self.models = output / "models"
         self.jobs = jobs
         self.commit = _describe_commit()
-        self.store = VolumeStore(corpus, output / "data", jobs)
+        self.store = PreparedVolumes(corpus, output / "data", jobs)
         self.real_repeats = RealRepeats(corpus.repeats)
         self.results = self._open_results(budget)
 

@@ -10,9 +10,9 @@ from coil2coil.formats.dicom.reading import read
 from coil2coil.raw.readers import naming
 from experiments.paper.charts import save_figure
 from experiments.paper.design import METHODS, Design, Test
+from experiments.paper.prepared_volumes import Volume
 from experiments.paper.scoring import NOISY, UNTRAINED, denoise_volume, load_network_alone
 from experiments.paper.trainer import model_file
-from experiments.paper.volume_store import Volume
 
 MAGNIFICATION = 5
 """The factor on the differences that are shown."""

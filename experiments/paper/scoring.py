@@ -14,8 +14,8 @@ from coil2coil.denoising.stack import denoise_stack
 from experiments.paper import metrics
 from experiments.paper.design import Test
 from experiments.paper.metrics import Metric
+from experiments.paper.prepared_volumes import Volume
 from experiments.paper.results import Scores
-from experiments.paper.volume_store import Volume
 
 MIN_BRAIN_PIXELS = 200
 """Slices with less brain are not scored."""

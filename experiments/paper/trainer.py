@@ -22,9 +22,9 @@ from coil2coil.training.starting_point import starting_point
 from experiments.paper.ablation_ladder import LadderMethod, Rung
 from experiments.paper.budgets import Budget
 from experiments.paper.design import UNSEEN_CONTRAST, Run, Subset, Test, Variant
+from experiments.paper.prepared_volumes import Volume
 from experiments.paper.results import RunRecord
 from experiments.paper.scoring import load_network_alone, score
-from experiments.paper.volume_store import Volume
 
 VOLUMES_PER_FEW = 20
 """Transfer learning is given one in this many of the unseen contrast's training volumes, and at least one."""

@@ -18,13 +18,13 @@ from experiments.paper.convergence import Status
 from experiments.paper.corpus import public_corpus
 from experiments.paper.design import Design, Role
 from experiments.paper.metrics import Metric
+from experiments.paper.prepared_volumes import PreparedVolumes
 from experiments.paper.report import report
 from experiments.paper.results import CorpusRecord, Results, RunRecord
 from experiments.paper.scan_figures import read_dicom
 from experiments.paper.smoke_corpus import generated_corpus
 from experiments.paper.trainer import train_and_score
 from experiments.paper.verdicts import Comparison, Term, Verdict, overall, people_needed, t_interval
-from experiments.paper.volume_store import VolumeStore
 
 ROOT = Path(__file__).resolve().parents[2]
 COMMITTED = ROOT / "experiments" / "paper" / "results_cpu.json"
@@ -88,7 +88,7 @@ def test_the_smoke_budget_resumes_makes_everything_and_rebuilds_it(tmp_path, mon
 
     # One epoch of the paper's own settings, on the same files.
     budget = replace(PAPER, epochs=1, batch_size=1)
-    volumes = VolumeStore(corpus, output / "data", 1).volumes(design.STANDARD, Role.TRAIN)
+    volumes = PreparedVolumes(corpus, output / "data", 1).volumes(design.STANDARD, Role.TRAIN)
     _, record = train_and_score(Design(budget).run("c2c"), budget, 1e-4, volumes, {}, tmp_path)
     assert (record.steps, round(record.parameters, -4)) == (2, 1_640_000)
 
@@ -264,7 +264,7 @@ def test_fig_5_trains_at_full_length_only_where_there_are_many_real_scans():
 
 
 def test_input_and_label_share_their_signal_on_each_rung(tmp_path):
-    store = VolumeStore(generated_corpus(tmp_path / "generated"), tmp_path / "data", 1)
+    store = PreparedVolumes(generated_corpus(tmp_path / "generated"), tmp_path / "data", 1)
     scan = store.volumes(design.Noise(0.1, exact=True), Role.VALIDATION)[0].scan
     for rung in Rung:
         pair = LadderMethod(rung).example(scan, 0, np.random.default_rng(0))

@@ -92,7 +92,7 @@ class Volume:
         return np.stack([self.scan.label(LabelImage.CLEAN, index) for index in range(self.n_slices)])
 
 
-class VolumeStore:
+class PreparedVolumes:
     """A folder in which each set of volumes is made on first use, by `jobs` processes."""
 
     def __init__(self, corpus: Corpus, folder: Path, jobs: int) -> None:
