@@ -42,7 +42,7 @@ class Truth:
         return correlation * (self.snr(correlation) / snr) ** 2
 
     def paper_covariance(self, correlation: np.ndarray, sigma: float) -> np.ndarray:
-        """The paper's section II-E: each channel's complex standard deviation is σ times its own mean signal in the mask."""
+        """The paper's section II-E: each channel's complex noise has σ times its own mean signal in the mask."""
         sums = [np.abs(m * i)[:, t].sum(1, float) for m, i, t in zip(self.maps, self.images, self.tissue, strict=True)]
         deviation = sigma * np.sum(sums, axis=0) / self.tissue.sum()
         return correlation * np.outer(deviation, deviation)

@@ -34,7 +34,7 @@ def add_spots(image: np.ndarray, norms: np.ndarray, density: float, rng: np.rand
         density: Spots per voxel.
     """
     image, shapes, count = image.copy(), spot_shapes(), rng.poisson(density * image.size)
-    heights = rng.choice([-1, 1], count) * np.exp(rng.uniform(*np.log(norms), count))
+    heights = rng.choice([-1, 1], count) * np.exp(rng.uniform(np.log(norms[0]), np.log(norms[1]), count))
     starts = rng.integers(0, image.shape, (count, 3))
     for number, height, (k, i, j) in zip(
         rng.choice(len(shapes), count), heights.tolist(), starts.tolist(), strict=True
