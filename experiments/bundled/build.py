@@ -45,6 +45,8 @@ STEPS_PER_REAL_PATCH = 8
 VALIDATION_BATCHES = 40
 FIRST_SMOOTHING = 0.55
 """The first stage has no model to estimate the anatomy's own noise, and uses a Gaussian of this width in pixels."""
+FADE_AT = 30.0
+"""The finished model leaves alone what has fine detail of well over this many σ."""
 CREDITS = (
     "Lesjak et al. 2016 MS lesion database (CC BY); TCIA Vestibular-Schwannoma-SEG, Shapey et al. 2021 (CC BY 4.0); "
     "TCIA PROSTATEx, Litjens et al. 2017 (CC BY 3.0); studyforrest (PDDL); Sunnybrook Cardiac Data, MIAL UNIL-CHUV "
@@ -136,7 +138,7 @@ class Build:
             network, info = load_network(previous)
 
         if self.fabric.is_global_zero:
-            whole = build_network("unet", config | {"lines": line_finder.DEPTH})
+            whole = build_network("unet", config | {"lines": line_finder.DEPTH, "fade_at": FADE_AT})
             whole.load_state_dict(network.state_dict(), strict=False)
             whole.lines = line_finder.trained(self.folder / "line_finder.safetensors", finder_steps, SEED)
             network = whole

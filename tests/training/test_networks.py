@@ -15,7 +15,7 @@ from coil2coil.training.soap import Soap
 SMALL = [
     ("dncnn", {"kernel": 3, "layers": 4, "features": 8}),
     ("unet", {"neighbours": 1, "widths": [8, 8, 8]}),
-    ("unet", {"widths": [8, 8, 8], "lines": 3}),
+    ("unet", {"widths": [8, 8, 8], "lines": 3, "fade_at": 30.0}),
     ("unet", {"widths": [8, 8, 8], "filters": [8, 16, 4], "ranks": [0, 4, 2]}),
     ("unet", {"complex": True, "widths": [8, 8, 8]}),
 ]

@@ -55,7 +55,7 @@ def _draw_anatomy(
     parts: Sequence[Part], shape: tuple[int, int, int], snr: float, large_voxels: bool, rng: np.random.Generator
 ) -> Slab:
     is_own = rng.random() < SITE_SHARE
-    image = _site_anatomy(parts[rng.integers(len(parts))], shape, rng) if is_own else draw_tissue(shape, rng)
+    image = _site_anatomy(parts[int(rng.integers(len(parts)))], shape, rng) if is_own else draw_tissue(shape, rng)
     return Slab(image, snr, thin=rng.random() < 0.5)
 
 

@@ -29,6 +29,16 @@ def darkness(snr: torch.Tensor) -> torch.Tensor:
     return 2 / (1 + snr / HALF_DARK_SNR)
 
 
+def fade_in_strong_detail(snr: torch.Tensor, half_at: float) -> torch.Tensor:
+    """The share of a change that is kept, 1 / (1 + (d / half_at)⁴), for the local mean d of |y − mean(y)| in σ.
+
+    Where every pixel differs from the next by many σ, as in the bars of a resolution phantom, no neighbour can tell
+    its noise, and the layers' own errors outgrow anything that they remove.
+    """
+    detail = box((snr - box(snr, 3)).abs(), 3) / half_at
+    return 1 / (1 + detail.square().square())
+
+
 def local_means(image: torch.Tensor, inside: torch.Tensor) -> list[torch.Tensor]:
     """The means over 3 × 3 and 9 × 9 pixels, counting only those where `inside` is 1."""
     return [box(image, size) / (box(inside, size) + 1e-6) for size in (3, 9)]

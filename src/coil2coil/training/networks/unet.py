@@ -10,7 +10,15 @@ from torch.nn import functional
 
 from coil2coil.training.networks.adjacent_slices import SIDES, AdjacentSlices, Guide
 from coil2coil.training.networks.base import Network
-from coil2coil.training.networks.blocks import GatedBlock, Head, bounded, compress_edges, darkness, local_means
+from coil2coil.training.networks.blocks import (
+    GatedBlock,
+    Head,
+    bounded,
+    compress_edges,
+    darkness,
+    fade_in_strong_detail,
+    local_means,
+)
 from coil2coil.training.networks.lines import LineFinder
 from coil2coil.training.networks.noise_level import CELL, WINDOW, NoiseLevel
 
@@ -50,6 +58,7 @@ class UNet(Network):
         ranks: The rank of each level's gates, where 0 is full.
         lines: The depth of a `LineFinder`, or 0 for none. It needs magnitudes.
         adjacent: Whether it has the branch `AdjacentSlices`, which needs magnitudes and neighbours.
+        fade_at: If not 0, changes fade out where the fine detail of a magnitude exceeds this many σ.
         gives_noise: Whether its estimate of σ was trained against the truth, and so may be shown to users.
     """
 
@@ -68,13 +77,14 @@ class UNet(Network):
         ranks: Sequence[int] = (),
         lines: int = 0,
         adjacent: bool = False,
+        fade_at: float = 0,
         gives_noise: bool = False,
     ) -> None:
         shape = {"widths": widths, "down_blocks": down_blocks, "up_blocks": up_blocks, "lines": lines}
-        optional = {"filters": filters, "ranks": ranks, "adjacent": adjacent}
+        optional = {"filters": filters, "ranks": ranks, "adjacent": adjacent, "fade_at": fade_at}
         shape |= {name: value for name, value in optional.items() if value}
         super().__init__(neighbours=neighbours, complex=complex, gives_noise=gives_noise, **shape)
-        self.gives_noise = gives_noise
+        self.gives_noise, self.fade_at = gives_noise, fade_at
         self.slices_per_pass = 3 if adjacent else 1
         n_details = (2 * neighbours + 2) * self.components
         self.noise = NoiseLevel(n_details, 2 * neighbours + 1, N_CONTEXT)
@@ -113,8 +123,9 @@ class UNet(Network):
             prediction, _ = self._predict(slices, noise_level, batch, n_adjacent or 0)
             return prediction.centre if n_adjacent is None else prediction
         prediction, noise = self._predict(slices, noise_level, batch * (n_slices > 0), batch * (n_slices > 1))
+        count: Any = n_slices  # The tracer takes a tensor as a size.
         planes = torch.cat([*prediction.adjacent[:1], prediction.centre, *prediction.adjacent[1:]])
-        by_slice = planes.reshape(n_slices, batch, self.components, *slices.shape[2:]).transpose(0, 1)
+        by_slice = planes.reshape(count, batch, self.components, *slices.shape[2:]).transpose(0, 1)
         output = by_slice.reshape(batch, -1, *slices.shape[2:])
         return (output, noise) if self.gives_noise else output
 
@@ -152,8 +163,11 @@ class UNet(Network):
         self, noisy: torch.Tensor, change: torch.Tensor, sigma: torch.Tensor, inside: torch.Tensor
     ) -> torch.Tensor:
         """A slice after its change, less any thin lines that the change would remove."""
+        snr = noisy / sigma
         if self.lines is not None:
-            change = change + self.lines((-change - rician_bias(noisy / sigma + change)) * inside)
+            change = change + self.lines((-change - rician_bias(snr + change)) * inside)
+        if self.fade_at:
+            change = change * fade_in_strong_detail(snr, self.fade_at)
         return noisy + sigma * inside * bounded(change)
 
     def _magnitude(self, image: torch.Tensor) -> torch.Tensor:
