@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from coil2coil.coils.null import MEDIAN_OF_HALF_NORMAL
 from coil2coil.denoising.joint import overlapping_windows
 from coil2coil.denoising.joint.parameters import Parameters
 
@@ -18,8 +19,6 @@ EVENT_SCALE_VOLUMES = 8
 """The noise of those squares' means is measured in at most this many volumes."""
 MIN_PATCH_WEIGHT = 0.12
 """The squared taper in the middle of a patch's side. Where the patches weigh less in all, their signal fades out."""
-MEDIAN_OF_HALF_NORMAL = 0.6745
-"""The median of |z| for a standard normal z."""
 MIN_EXPONENT = -3
 """Adding a negative change leaves at least e⁻³, or 5%, of a positive value."""
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from coil2coil.denoising.joint.residual import MEDIAN_OF_HALF_NORMAL
+from coil2coil.coils.null import MEDIAN_OF_HALF_NORMAL
 from coil2coil.training.examples import Example
 from coil2coil.training.loop import Batch, Forward
 from coil2coil.training.methods.base import masked_mean
