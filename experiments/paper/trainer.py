@@ -26,6 +26,8 @@ from experiments.paper.prepared_volumes import Volume
 from experiments.paper.results import RunRecord
 from experiments.paper.scoring import load_network_alone, score
 
+NETWORK_OF_RUN_NAME = {"unet": "unet-small"}
+"""The experiments' U-Net has no noise output, so that it is trained on the same loss as the other networks."""
 VOLUMES_PER_FEW = 20
 """Transfer learning is given one in this many of the unseen contrast's training volumes, and at least one."""
 
@@ -85,7 +87,7 @@ def train_and_score(
     options = TrainingOptions(
         method=run.method,
         preset=budget.preset,
-        network=run.network,
+        network=NETWORK_OF_RUN_NAME.get(run.network, run.network),
         seed=run.seed,
         learning_rate=rate,
         batch_size=budget.batch_size,

@@ -131,5 +131,5 @@ def test_a_run_resumes_after_the_bundled_model_has_changed(site, cache, tmp_path
     monkeypatch.setattr(run, "with_replay", lambda *args: teachers.append(args[1]) or with_replay(*args))
     result = coil2coil.train(site, tmp_path / "m.onnx", **options)
     (teacher,) = teachers
-    torch.testing.assert_close(teacher.state_dict(), load_network(BUNDLED_MODEL)[0].state_dict())
+    torch.testing.assert_close(teacher.state_dict(), load_network(BUNDLED_MODEL, for_training=True)[0].state_dict())
     assert began_from in coil2coil.load_model(result.model).info.card["started_from"]

@@ -1,5 +1,6 @@
 import itertools
 import sys
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -8,15 +9,21 @@ import torch
 from scans import phantom, run
 
 import coil2coil
+from coil2coil.coils.pairs import paper_pair
+from coil2coil.denoising.denoiser import Denoiser
 from coil2coil.denoising.model import BUNDLED_MODEL
 from coil2coil.denoising.stack import denoise_stack
 from coil2coil.errors import InputError
+from coil2coil.series.series import Series, Volume
+from coil2coil.simulation.head_phantom import head_phantom
 from coil2coil.training import optimisation, replay
 from coil2coil.training import run as runs
 from coil2coil.training.export import load_network
 from coil2coil.training.loop import Course
+from coil2coil.training.methods import build_method
 from coil2coil.training.methods.c2c_null import C2CNull
 from coil2coil.training.networks.choices import NETWORK_CHOICES, NetworkChoice
+from coil2coil.training.networks.unet import BUNDLED_SHAPE
 from coil2coil.training.options import TrainingOptions
 from coil2coil.training.starting_point import starting_point
 
@@ -32,7 +39,7 @@ def train(site, cache, tmp_path, monkeypatch):
 
 
 def weights(path):
-    return load_network(path)[0].state_dict()
+    return load_network(path, for_training=True)[0].state_dict()
 
 
 @pytest.mark.parametrize("method", ["c2c", "c2c-null"])
@@ -44,6 +51,37 @@ def test_training_from_scratch_lowers_the_true_error(train, prepared, method):
     assert result.gain_db > result.start_gain_db + 1
     assert sorted(path.name for path in result.model.parent.iterdir()) == ["m.loss.png", "m.onnx"]
     assert ["method:", method] in [line.split() for line in run("inspect", result.model).splitlines()]
+
+
+def test_a_unet_from_scratch_learns_the_noise_level_and_denoises_a_series_jointly(train, monkeypatch):
+    monkeypatch.setitem(NETWORK_CHOICES, "unet", NetworkChoice("unet", SMALL | {"gives_noise": True}))
+    denoiser = Denoiser(coil2coil.load_model(train(start="scratch", epochs=4, batch_size=4).model))
+    clean, sigma = np.pad(head_phantom(3, 64, seed=1), [(0, 0), (8, 8), (8, 8)]), 0.1
+    noise = np.random.default_rng(0).normal(0, sigma, (2, 6, *clean.shape))
+    noisy, tissue = np.hypot(clean + noise[0], noise[1]).astype(np.float32), clean > 0.3
+    series = Series(clean.shape, [Volume()] * 6, noisy.__getitem__, np.eye(3))
+    joint, alone = (next(replace(denoiser, separately=apart)(series, noise_map=True)) for apart in (False, True))
+    assert np.median(alone.noise[tissue]) == pytest.approx(sigma, rel=0.15)
+    assert joint.is_joint
+    assert (joint.image - clean)[tissue].std() < min(0.7 * sigma, 1.05 * (alone.image - clean)[tissue].std())
+
+
+@pytest.mark.parametrize(("name", "is_optimal"), [("c2c-null", True), ("c2c", True), ("n2cl", True), ("n2n", False)])
+def test_an_examples_noise_level_is_that_of_its_input(prepared, name, is_optimal):
+    method, scan, errors = build_method(name, complex=False), prepared[0], []
+    method.gives_noise, method.combines_optimally = True, is_optimal
+    for index in range(scan.n_slices):
+        example, clean = method.example(scan, index, np.random.default_rng(1)), scan.clean(index)
+        shading = paper_pair(scan.slice(index), np.random.default_rng(1)).input_sensitivity if name == "c2c" else 1
+        errors.append(((example.input[0] - shading * clean) / example.noise[0])[clean > 0.5])
+    assert np.concatenate(errors).std() == pytest.approx(1, abs=0.12)
+
+
+@pytest.mark.parametrize(("method", "gives_noise"), [("c2c-null", True), ("c2c", True), ("repeats", False)])
+def test_a_unet_from_scratch_has_the_bundled_shape(method, gives_noise):
+    network = starting_point(TrainingOptions(method, start="scratch"), has_neighbours=True).network
+    assert BUNDLED_SHAPE.items() <= network.config.items()
+    assert network.gives_noise == gives_noise
 
 
 def test_a_complex_model_lowers_the_phase_error(train):
@@ -74,11 +112,13 @@ def test_a_stopped_run_ends_as_an_unbroken_one(train, tmp_path):
     with pytest.raises(KeyboardInterrupt):
         train(**options, progress=stop)
     assert not (tmp_path / "m.onnx").exists()
+    (half_written := tmp_path / ".m.checkpoint.0a1b2c3d.partial").touch()
     with pytest.raises(InputError, match="other data or settings"):
         train(**options, seed=1)
     shares = []
     resumed = train(**options, progress=lambda text, share: shares.append(share))
     assert min(shares) > 0.5
+    assert not half_written.exists()
     torch.testing.assert_close(weights(resumed.model), weights(train("whole.onnx", **options).model), atol=1e-6, rtol=0)
 
 

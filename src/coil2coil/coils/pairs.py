@@ -25,6 +25,7 @@ class Pair:
     """An input and its label. All arrays are (rows, cols).
 
     The loss for a network f is |label_sensitivity · f(input) − input_sensitivity · label|², within `mask`.
+    `input_variance` is the variance of the complex noise in the input, before its magnitude is taken.
     """
 
     input: np.ndarray
@@ -32,6 +33,7 @@ class Pair:
     input_sensitivity: np.ndarray
     label_sensitivity: np.ndarray
     mask: np.ndarray
+    input_variance: np.ndarray
 
 
 class NoiseMoments(NamedTuple):
@@ -80,11 +82,12 @@ def paper_pair(slice: CoilSlice, rng: np.random.Generator, *, decorrelate: bool 
     image_k = np.abs(inner(slice.maps[k], slice.images[k]))
     sensitivity_j = power(slice.maps[j]).sum(0)
     sensitivity_k = power(slice.maps[k]).sum(0)
+    total_variance = np.trace(slice.covariance).real  # α and β do not depend on this scale
+    moments = noise_moments(slice.maps, slice.covariance / total_variance, j, k)
+    input_variance = moments.variance_j.astype(float) * total_variance
     if not decorrelate:
-        return Pair(image_j, image_k, sensitivity_j, sensitivity_k, np.array(slice.mask))
+        return Pair(image_j, image_k, sensitivity_j, sensitivity_k, np.array(slice.mask), input_variance)
 
-    covariance = slice.covariance / np.trace(slice.covariance).real  # α and β do not depend on its scale
-    moments = noise_moments(slice.maps, covariance, j, k)
     determinant = moments.variance_j * moments.variance_k - moments.covariance**2
     is_defined = determinant > MIN_UNSHARED_VARIANCE * moments.variance_j * moments.variance_k
     root = np.sqrt(np.where(is_defined, determinant, np.inf))
@@ -92,7 +95,7 @@ def paper_pair(slice: CoilSlice, rng: np.random.Generator, *, decorrelate: bool 
     beta = moments.variance_j / root
     label = alpha * image_j + beta * image_k
     label_sensitivity = alpha * sensitivity_j + beta * sensitivity_k
-    return Pair(image_j, label, sensitivity_j, label_sensitivity, slice.mask & is_defined)
+    return Pair(image_j, label, sensitivity_j, label_sensitivity, slice.mask & is_defined, input_variance)
 
 
 def null_pair(slice: CoilSlice, rng: np.random.Generator, *, a: float = 0.5, complex: bool = False) -> Pair:
@@ -107,10 +110,11 @@ def null_pair(slice: CoilSlice, rng: np.random.Generator, *, a: float = 0.5, com
     unfolding = slice.unfolding()
     pair = recorrupt(unfolding.image, draw_noise(unfolding, rng), a)
     ones = np.ones(pair.input.shape, np.float32)
+    input_variance = (1 + a**2) * unfolding.variance
     if complex:
-        return Pair(pair.input, pair.label, ones, ones, np.array(slice.mask))
-    label = real_label(pair.input, pair.label, (1 + a**2) * unfolding.variance)
-    return Pair(np.abs(pair.input), label.values, ones, ones, slice.mask & label.valid)
+        return Pair(pair.input, pair.label, ones, ones, np.array(slice.mask), input_variance)
+    label = real_label(pair.input, pair.label, input_variance)
+    return Pair(np.abs(pair.input), label.values, ones, ones, slice.mask & label.valid, input_variance)
 
 
 def draw_noise(unfolding: Unfolding, rng: np.random.Generator) -> np.ndarray:

@@ -43,6 +43,7 @@ class Batching:
         neighbours: The number of slices on each side that the input holds.
         normalisation: How intensities are scaled: "scale" or "standardise".
         size_multiple: Whole slices are padded to a multiple of this.
+        thin_share: The share of examples that are given fewer neighbours, or none, as a thin stack would have.
     """
 
     batch_size: int
@@ -50,6 +51,7 @@ class Batching:
     neighbours: int
     normalisation: str
     size_multiple: int = 1
+    thin_share: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -99,11 +101,19 @@ class Batches:
             own_slab_number = example_number // self._examples_per_slab + int(rng.integers(self._pool_size))
             slices = self._paired_slab(own_slab_number * self._n_ranks + self._rank)
             example = slices[rng.integers(len(slices))]
+            if batching.thin_share and batching.neighbours and rng.random() < batching.thin_share:
+                example = self._with_nearest_neighbours(example, int(rng.integers(batching.neighbours)))
             if batching.patch:
                 examples.append(crop(example, batching.patch, rng))
             else:
                 examples.append(pad(example, [n + -n % batching.size_multiple for n in example.input.shape[1:]]))
         return self._method.mask_pixels(stack(examples), step, rng)
+
+    def _with_nearest_neighbours(self, example: Example, n_kept: int) -> Example:
+        """Keep only this many neighbouring slices on each side of the input. Zeros mark the others as absent."""
+        neighbours = self._batching.neighbours
+        slices = example.input.reshape(2 * neighbours + 1, -1, *example.input.shape[1:])
+        return replace(example, input=np.concatenate(with_neighbours(slices, neighbours, neighbours, n_kept)))
 
     def _cut_into_slabs(self, part: Part) -> list[Part]:
         has_neighbours = self._batching.patch and reach(part.scan.voxel_size, self._batching.neighbours)
@@ -137,7 +147,8 @@ class Batches:
             window = np.concatenate(with_neighbours(inputs, index - span.start, neighbours, n_related))
             gain = np.ones_like(pair.label[:1]) if pair.gain is None else pair.gain
             label = (pair.label - gain * offset) / scale
-            examples.append(Example((window - offset) / scale, label, pair.weight * slab.columns, gain))
+            noise = None if pair.noise is None else pair.noise / scale
+            examples.append(Example((window - offset) / scale, label, pair.weight * slab.columns, gain, noise))
         return examples
 
     def _offset_and_scale(self, scan: CachedScan, inputs: np.ndarray, span: range) -> tuple[float, float]:

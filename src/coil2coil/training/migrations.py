@@ -6,7 +6,8 @@ Model files
 
 Checkpoints
     Format 1 stored only a hash of the run's settings, and later ones store them as named values. In formats 1 and 2,
-    the method "ssdn" is the one that is now called "ssdn-local".
+    the method "ssdn" is the one that is now called "ssdn-local", and a U-Net that was trained from scratch is the one
+    that is now called "unet-small".
 
 The training cache is not migrated. An entry of an earlier format is made again from its source, under the same name.
 """
@@ -19,6 +20,8 @@ from coil2coil.denoising.info import ModelInfo
 CHECKPOINT_FORMAT = 3
 _FIRST_FORMAT_WITH_PUBLISHED_SSDN = 3
 SSDN, SSDN_LOCAL = "ssdn", "ssdn-local"
+UNET_OF_FORMAT_1 = "unet-small"
+"""The shape of a U-Net from scratch in format 1, which does not store it."""
 
 _BUNDLED_MODEL_OF_FORMAT_1 = {
     "origin": "model 3b9586d72866",
@@ -54,6 +57,11 @@ def bundled_start(metadata: dict[str, Any]) -> dict[str, Any] | None:
     if metadata["format_version"] == 1:
         return _BUNDLED_MODEL_OF_FORMAT_1
     return metadata["run"]["start"] if metadata["run"].get("bundled") else None
+
+
+def stored_start(metadata: dict[str, Any]) -> dict[str, Any] | None:
+    """Return the `StartingPoint.fields` of a checkpoint's run, or None if its format does not have them."""
+    return metadata.get("run", {}).get("start")
 
 
 def model_is_of_ssdn_local(info: ModelInfo) -> bool:

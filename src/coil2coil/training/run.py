@@ -15,7 +15,7 @@ from coil2coil import __version__
 from coil2coil.denoising.model import load_model
 from coil2coil.denoising.neighbours import reach
 from coil2coil.errors import InputError, parsing
-from coil2coil.files import atomic_write
+from coil2coil.files import atomic_write, remove_partials
 from coil2coil.training import defaults, migrations, optimisation
 from coil2coil.training.batches import Batches
 from coil2coil.training.cache import PreparedScans, ProcessGroup
@@ -26,6 +26,8 @@ from coil2coil.training.export import export
 from coil2coil.training.loop import Course, fit
 from coil2coil.training.loss_plot import plot_history
 from coil2coil.training.methods import Method, build_method
+from coil2coil.training.networks.unet import UNet
+from coil2coil.training.noise_supervision import with_noise_supervision
 from coil2coil.training.options import REPEATS_METHOD, TrainingOptions
 from coil2coil.training.replay import with_replay
 from coil2coil.training.split import Split, split, split_repeats
@@ -105,6 +107,8 @@ def run(
         raise InputError(f"{output} is the model to start from; give the output another name")
     starting_point(options, has_neighbours=False)  # This refuses a network that does not suit the method.
     fabric = launch(device)
+    if fabric.is_global_zero:
+        remove_partials([output, plot, checkpoint])
 
     scans = sorted(prepare(process_group(fabric)).scans, key=lambda scan: scan.key)
     for scan in scans:
@@ -177,14 +181,21 @@ def _keep_to_stored_ssdn(options: TrainingOptions, checkpoint: Path) -> Training
 
 
 def _resumed_starting_point(options: TrainingOptions, scans: Sequence[CachedScan], checkpoint: Path) -> StartingPoint:
-    """Return the run's starting point, even if it was a bundled model that an upgrade has since replaced.
+    """Return the run's starting point, even if an upgrade has since changed the U-Net's shape or the bundled model.
 
-    That model's weights are then gone. The checkpoint's best weights stand in for them as the teacher for replay,
-    since replay has so far held them to that model's behaviour.
+    The former bundled model's weights are then gone. The checkpoint's best weights stand in for them as the teacher
+    for replay, since replay has so far held them to that model's behaviour.
     """
     has_neighbours = any(scan.n_slices > 1 and reach(scan.voxel_size, 1) for scan in scans)
     start = starting_point(options, has_neighbours)
-    if not (options.starts_from_bundled and checkpoint.exists()):
+    if not checkpoint.exists():
+        return start
+    if options.start_file is None and isinstance(start.network, UNet):
+        fields = migrations.stored_start(read_metadata(checkpoint))
+        if fields is None:
+            return starting_point(replace(options, network=migrations.UNET_OF_FORMAT_1), has_neighbours)
+        return StartingPoint.from_fields(fields) if fields["origin"] == start.origin else start
+    if not options.starts_from_bundled:
         return start
     stored = migrations.bundled_start(read_metadata(checkpoint))
     if stored is None or stored == start.fields():
@@ -208,6 +219,7 @@ def _configure(
     """Put together the batches, the loss, the schedule and the validation for the loop."""
     has_repeats = options.method_name == REPEATS_METHOD
     method.adapt_to(start.network)
+    method.gives_noise = start.learns_noise_level
     batches = Batches(
         data.training, method, start.batching(options), options.seed, fabric.global_rank, fabric.world_size
     )
@@ -220,7 +232,7 @@ def _configure(
     }
     course = Course(
         batches=batches,
-        loss=method.loss,
+        loss=with_noise_supervision(method.loss) if method.gives_noise else method.loss,
         rate=partial(optimisation.learning_rate, options, batches.steps_per_epoch),
         validate=lambda network: validation().gain(export(network, start.normalisation, {})),
         checkpoint=checkpoint,

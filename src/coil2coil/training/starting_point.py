@@ -19,6 +19,8 @@ from coil2coil.training.options import FINE_TUNING_METHODS, FROM_SCRATCH, Traini
 
 N_NEIGHBOURS = 3
 """The number of slices on each side that a new U-Net draws on, where the scans have related slices."""
+THIN_SHARE = 0.4
+"""The share of examples with fewer neighbours while the noise map is learned, lest it read low in thin stacks."""
 HASH_DIGITS = 12
 """The number of hexadecimal digits of its SHA-256 by which a starting model is named."""
 
@@ -44,6 +46,11 @@ class StartingPoint:
         for name, weight in self.network.named_parameters():
             weight.requires_grad_(not name.startswith("lines."))
 
+    @property
+    def learns_noise_level(self) -> bool:
+        """Whether the network's estimate of σ is trained against the truth. A fine-tuned model has it already."""
+        return self.origin == FROM_SCRATCH and self.network.gives_noise
+
     def fields(self) -> dict[str, Any]:
         """Return all but the weights, as a checkpoint stores it."""
         return {
@@ -68,6 +75,7 @@ class StartingPoint:
             neighbours=self.network.neighbours,
             normalisation=self.normalisation,
             size_multiple=self.network.size_multiple,
+            thin_share=THIN_SHARE if self.learns_noise_level else 0.0,
         )
 
 
@@ -84,7 +92,7 @@ def starting_point(options: TrainingOptions, has_neighbours: bool) -> StartingPo
 
 
 def _from_model_file(path: Path, options: TrainingOptions, method: Method) -> StartingPoint:
-    network, info = load_network(path)
+    network, info = load_network(path, for_training=True)
     if info.complex and not options.complex:
         raise InputError(f"{path} is a complex model; add `complex=True`")
     if options.complex and not info.complex:
@@ -106,6 +114,8 @@ def _from_scratch(options: TrainingOptions, method: Method, has_neighbours: bool
     config = {**choice.config, **method.network_settings, "complex": options.complex}
     if choice.kind == "unet" and has_neighbours and options.method_name in FINE_TUNING_METHODS and not options.is_paper:
         config["neighbours"] = N_NEIGHBOURS
+    if config.get("gives_noise"):  # Only an estimate that is trained against the truth may be shown to users.
+        config["gives_noise"] = method.can_give_noise and not options.is_paper
     with torch.random.fork_rng([]):
         torch.manual_seed(options.seed)
         network = build_network(choice.kind, config)

@@ -13,6 +13,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from coil2coil.errors import InputError
+from coil2coil.files import PARTIAL
 from coil2coil.training.data.cache_entry import INDEX_NAME
 
 MAX_UNUSED_TIME = timedelta(days=30)
@@ -81,7 +82,8 @@ def evict(cache: Path, max_gb: float) -> None:
     for folder in doomed:
         shutil.rmtree(folder)
     for stamp in (cache / STAMPS_NAME).glob("*"):
-        if _ENTRY_NAME.fullmatch(stamp.name) and not (cache / stamp.read_text()).is_dir():
+        is_stale = _ENTRY_NAME.fullmatch(stamp.name) and not (cache / stamp.read_text()).is_dir()
+        if is_stale or PARTIAL.fullmatch(stamp.name):
             stamp.unlink()
     with suppress(OSError):  # It is absent, or not empty.
         (cache / STAMPS_NAME).rmdir()

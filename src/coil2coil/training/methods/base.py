@@ -7,6 +7,7 @@ from types import MappingProxyType
 import numpy as np
 import torch
 
+from coil2coil.coils.pairs import noise_moments
 from coil2coil.coils.slices import CoilSlice
 from coil2coil.denoising.info import ModelInfo, Normalisation
 from coil2coil.training.data.cache_entry import CachedScan
@@ -39,6 +40,8 @@ class Method(ABC):
         normalisation: The normalisation that it needs, if it does not work with either.
         combines_optimally: Whether y weights the coils by their noise covariance, as `denoise` does. The paper
             combines them by their sensitivities alone.
+        can_give_noise: Whether its examples can hold the true noise level of their input.
+        gives_noise: Whether they are to, for a network whose estimate of that level is being trained.
     """
 
     can_be_complex = False
@@ -48,6 +51,8 @@ class Method(ABC):
     network_settings: Mapping[str, object] = MappingProxyType({})
     normalisation: Normalisation | None = None
     combines_optimally = True
+    can_give_noise = False
+    gives_noise = False
 
     def __init__(self, *, complex: bool = False) -> None:
         self.complex = complex
@@ -75,7 +80,19 @@ class Method(ABC):
         """Make an example whose input is y. Without a `label`, (rows, columns), y is its own label."""
         image = np.abs(coils.combined(optimal=self.combines_optimally))
         label = image if label is None else label
-        return Example(image[None], label[None], coils.mask[None])
+        noise = self.noise_std(self._all_coil_variance(coils)) if self.gives_noise else None
+        return Example(image[None], label[None], coils.mask[None], noise=noise)
+
+    def noise_std(self, complex_variance: np.ndarray) -> np.ndarray | None:
+        """Return an example's `noise`, σ = √(variance / 2) as (1, rows, columns), or None if it is not wanted."""
+        return np.sqrt(np.maximum(complex_variance, 0) / 2)[None] if self.gives_noise else None
+
+    def _all_coil_variance(self, coils: CoilSlice) -> np.ndarray:
+        """Return the variance of the complex noise in y. For the paper's combination that is sᴴΨs."""
+        if self.combines_optimally:
+            return coils.unfolding().variance
+        every_coil = np.arange(len(coils.maps))
+        return noise_moments(coils.maps, coils.covariance, every_coil, every_coil).variance_j
 
     def mask_pixels(self, batch: Example, step: int, rng: np.random.Generator) -> Example:
         """Replace the pixels of a normalised batch that the network must not see. Most methods hide none."""

@@ -15,9 +15,11 @@ class C2C(Method):
     label I′ = α·I_J + β·I_K has noise that is uncorrelated with the input's (Eq. 3), and the sensitivity S′.
     """
 
+    can_give_noise = True
     decorrelate = True
 
     def example(self, scan: CachedScan, index: int, rng: np.random.Generator) -> Example:
         pair = paper_pair(scan.slice(index), rng, decorrelate=self.decorrelate)
         label = pair.input_sensitivity * pair.label
-        return Example(pair.input[None], label[None], pair.mask[None], gain=pair.label_sensitivity[None])
+        noise = self.noise_std(pair.input_variance)
+        return Example(pair.input[None], label[None], pair.mask[None], gain=pair.label_sensitivity[None], noise=noise)

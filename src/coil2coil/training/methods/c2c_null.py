@@ -27,6 +27,7 @@ class C2CNull(Method):
     """
 
     can_be_complex = True
+    can_give_noise = True
     a_range = WIDE_RANGE_OF_A
 
     def adapt_to(self, network: Network) -> None:
@@ -34,4 +35,5 @@ class C2CNull(Method):
 
     def example(self, scan: CachedScan, index: int, rng: np.random.Generator) -> Example:
         pair = null_pair(scan.slice(index), rng, a=rng.uniform(*self.a_range), complex=self.complex)
-        return Example(to_channels(pair.input[None]), to_channels(pair.label[None]), pair.mask[None])
+        noise = self.noise_std(pair.input_variance)
+        return Example(to_channels(pair.input[None]), to_channels(pair.label[None]), pair.mask[None], noise=noise)

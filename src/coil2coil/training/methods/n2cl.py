@@ -11,5 +11,7 @@ from coil2coil.training.methods.ground_truth import required
 class N2CL(Method):
     """The loss is |f(y) − x|², for the all-coil magnitude y and the clean image x."""
 
+    can_give_noise = True
+
     def example(self, scan: CachedScan, index: int, rng: np.random.Generator) -> Example:
         return self.all_coil_example(scan.slice(index), required(scan.clean(index), "n2cl", "a clean image"))

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from coil2coil.training.networks.unet import BUNDLED_SHAPE
+
 
 @dataclass(frozen=True)
 class NetworkChoice:
@@ -17,7 +19,8 @@ _SMALL = {"layers": 8, "features": 32, "batch_norm": False, "smooth_skip": True}
 _TINY = _SMALL | {"features": 16}
 _FOLDED = _SMALL | {"layers": 7, "features": 48, "fold": 2}
 NETWORK_CHOICES = {
-    "unet": NetworkChoice("unet"),
+    "unet": NetworkChoice("unet", {**BUNDLED_SHAPE, "gives_noise": True}),
+    "unet-small": NetworkChoice("unet"),
     "dncnn5": NetworkChoice("dncnn", {"kernel": 5}),
     "dncnn3": NetworkChoice("dncnn", {"kernel": 3}),
     "dncnn5-small": NetworkChoice("dncnn", {"kernel": 5, **_SMALL}),
