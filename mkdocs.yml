@@ -29,11 +29,6 @@ plugins:
             show_bases: false
             show_root_heading: true
             show_source: false
-not_in_nav: |
-  /method.md
-  /pipeline.md
-  /series.md
-  /serve.md
 nav:
   - index.md
   - Start:
@@ -55,11 +50,11 @@ nav:
       - how-to/repeats.md
       - how-to/benchmarks.md
   - Concepts:
-      - model-card.md
+      - concepts/model-card.md
       - concepts/method.md
       - concepts/joint-denoising.md
       - concepts/reconstruction.md
-      - paper.md
+      - concepts/paper.md
       - concepts/architecture.md
   - Reference:
       - reference/denoise.md
@@ -69,9 +64,9 @@ nav:
       - reference/dicom-objects.md
       - reference/dicom-node.md
       - reference/raw-formats.md
-      - baselines.md
-      - model-file.md
+      - reference/baselines.md
+      - reference/model-file.md
       - reference/results.md
       - reference/reconstruction-results.md
-      - performance.md
+      - reference/performance.md
       - reference/glossary.md

@@ -148,7 +148,7 @@ def public_corpus(data: Path, output: Path, dicom: list[Path], repeats: list[Pat
 def _public_file(data: Path, pattern: str) -> Path:
     if path := next(data.glob(pattern), None):
         return path
-    raise InputError(f"{data} has no {pattern}; docs/paper.md says what the folder of public scans must hold")
+    raise InputError(f"{data} has no {pattern}; docs/concepts/paper.md says what the folder of public scans must hold")
 
 
 def _public_source(data: Path, output: Path, name: str, person: str, role: Role) -> Source:

@@ -1,4 +1,4 @@
-"""Reproduce the paper's tables and figures. The same command resumes. See docs/paper.md."""
+"""Reproduce the paper's tables and figures. The same command resumes. See docs/concepts/paper.md."""
 
 import argparse
 import shutil

@@ -14,7 +14,7 @@ Normalisation = Literal["scale", "standardise"]
 
 
 class ModelInfo(msgspec.Struct, frozen=True):
-    """Stored as JSON in the ONNX metadata; docs/model-file.md describes each field."""
+    """Stored as JSON in the ONNX metadata; docs/reference/model-file.md describes each field."""
 
     network: str
     config: dict[str, Any]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Parameters:
-    """The one setting that serves all series. It was chosen on the series benchmarks of docs/series.md.
+    """The one setting that serves all series. It was chosen on the series benchmarks of docs/reference/results.md.
 
     σ is the standard deviation of the noise, and lengths are in pixels. A "ramp" is a pair of limits, between which a
     weight rises linearly from 0 to 1.

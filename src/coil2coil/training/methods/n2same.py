@@ -18,7 +18,7 @@ FILL_STD = 0.2
 PUBLISHED_WEIGHT = 2.0
 """The published λ. It allows for noise as strong as the whole image, and blurs ours."""
 WEIGHT_PER_NOISE_STD = 1.4
-"""Our λ over the noise's standard deviation: the best of 1, 1.4 and 2 on the validation person of docs/paper.md."""
+"""Our λ over the noise's standard deviation: the best of 1, 1.4 and 2 on the validation person of docs/concepts/paper.md."""
 EPSILON = 1e-12
 """Keeps the gradient of the square root finite at zero."""
 
