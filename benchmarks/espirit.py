@@ -22,13 +22,13 @@ import numpy as np
 
 from coil2coil.coils.espirit import Espirit, virtual_coil
 from coil2coil.coils.fourier import to_kspace
-from coil2coil.coils.noise import rough_covariance
+from coil2coil.coils.noise import kspace_edge_covariance
 from coil2coil.coils.sampling import find_sampling
 from coil2coil.raw.calibration import Calibrator
 from coil2coil.raw.readers import read_scan
 from coil2coil.simulation.coil_arrays import channel_covariance
 from coil2coil.simulation.coil_data import Truth, lay_coils
-from coil2coil.training.cache import prepare
+from coil2coil.training.cache import prepare_scans
 
 FASTMRI_SLICES = 34_341
 
@@ -45,7 +45,7 @@ def simulate_ellipse(n_coils: int, shape: tuple[int, int], n_slices: int = 1) ->
 
 def our_maps(kspace: np.ndarray) -> np.ndarray:
     """Estimate the sensitivities (coils, rows, columns) of one slice."""
-    covariance = rough_covariance(kspace, find_sampling(kspace))
+    covariance = kspace_edge_covariance(kspace, find_sampling(kspace))
     return Espirit(kspace, covariance, kspace.shape[1:], virtual_coil([kspace])).maps(kspace.shape[1:])
 
 
@@ -83,7 +83,7 @@ def project_to_fastmri(folder: Path, n_slices: int = 8) -> None:
     with h5py.File(folder / "scan.h5", "w") as file:
         file["kspace"] = simulate_ellipse(16, (320, 640), n_slices)[0].swapaxes(2, 3)
         file["reconstruction_rss"] = np.zeros((n_slices, 320, 320), np.float32)
-    each = timeit.timeit(partial(prepare, [folder / "scan.h5"], folder / "cache"), number=1) / n_slices
+    each = timeit.timeit(partial(prepare_scans, [folder / "scan.h5"], folder / "cache"), number=1) / n_slices
     size = sum(path.stat().st_size for path in (folder / "cache").rglob("*") if path.is_file()) / n_slices
     print(f"\nPreparing a 16 × 320 × 320 slice takes {each:.2f} s and {size / 1e6:.0f} MB.")
     hours, gigabytes = each * FASTMRI_SLICES / 3600, size * FASTMRI_SLICES / 1e9

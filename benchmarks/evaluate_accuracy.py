@@ -41,7 +41,7 @@ class Reference:
 def print_rows(source: Reconstruction, denoiser: Denoiser, references: list[Reference]) -> None:
     trial, series = ScanTrial(source), source.series()
     estimate = trial.score(denoiser)
-    denoised = [next(denoiser(given)).image for given in (series, replace(series, physics=None))]
+    denoised = [next(denoiser(given)).image for given in (series, replace(series, reconstruction_maps=None))]
     for reference in references:
         least_signal = MIN_REPEAT_SNR * trial.noise if reference.is_repeat else 0
         mask = trial.trial.mask & (ndimage.uniform_filter(reference.image, 3, axes=(1, 2)) > least_signal)

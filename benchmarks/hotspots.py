@@ -18,8 +18,8 @@ from scipy import ndimage
 from benchmarks.data_folder import DATA
 from benchmarks.scoring import percent_kept
 from coil2coil.denoising.model import Model, load_model
-from coil2coil.denoising.stack import estimate
-from coil2coil.report.places import places
+from coil2coil.denoising.stack import estimate_stack
+from coil2coil.report.places import find_hotspots
 
 SNR, N_TRIALS, N_SLICES, N_LISTED = 8, 8, 7, 10
 MIDDLE = N_SLICES // 2
@@ -36,11 +36,11 @@ def trials(path: Path, model: Model, rng: np.random.Generator) -> Iterator[tuple
     sigma = np.average(clean, weights=clean) / SNR
     noisy = np.hypot(clean + rng.normal(0, sigma, clean.shape), rng.normal(0, sigma, clean.shape)).astype("f4")
     options = {"voxel_size": source.header.get_zooms()[::-1], "noise_map": True}
-    spotless = estimate(noisy, model, **options)
+    spotless = estimate_stack(noisy, model, **options)
     bright_sites = np.argwhere(ndimage.minimum_filter(clean[MIDDLE], 9) > 5 * sigma)
 
     def is_listed(before: np.ndarray, after: np.ndarray, site: np.ndarray) -> bool:
-        listed = places(before, after, spotless.noise, N_LISTED)
+        listed = find_hotspots(before, after, spotless.noise, N_LISTED)
         offsets = (np.abs(np.subtract(place.voxel, (MIDDLE, *site))) for place in listed)
         return any(offset[0] == 0 and offset.max() <= MAX_DISTANCE for offset in offsets)
 
@@ -53,7 +53,7 @@ def trials(path: Path, model: Model, rng: np.random.Generator) -> Iterator[tuple
                 yield f"the benchmark | {name}", is_listed(noisy + spot, spotless.image + spot / 2, site)
                 continue
             after = spotless.image.copy()
-            after[MIDDLE] = estimate(noisy + spot, model, only=[MIDDLE], **options).image[MIDDLE]
+            after[MIDDLE] = estimate_stack(noisy + spot, model, only=[MIDDLE], **options).image[MIDDLE]
             if 35 < percent_kept(after - spotless.image, spot) < 65:
                 yield f"the network | {name}", is_listed(noisy + spot, after, site)
 

@@ -9,7 +9,7 @@ from benchmarks import in_vivo, quality_series
 from benchmarks.data_folder import DATA
 from benchmarks.scoring import Case, collect_scores
 from coil2coil.denoising.denoiser import Denoiser
-from coil2coil.denoising.joint.parameters import Parameters
+from coil2coil.denoising.joint.parameters import JointParameters
 from coil2coil.denoising.model import load_model
 from coil2coil.series.series import Series, Volume
 
@@ -17,12 +17,14 @@ NEVER = (1e6, 2e6)
 """The ends of a ramp that no value reaches, which turns its stage off."""
 WITHOUT = {
     "nothing": {},
-    "the network's cap on the noise level": {"parameters": Parameters(max_over_network=NEVER, max_over_usual=NEVER)},
-    "the pooled term in the covariance": {"parameters": Parameters(pooled_weight=0)},
-    "local signal": {"parameters": Parameters(patch_ramp=NEVER)},
-    "lone events": {"parameters": Parameters(outlier_ramp=NEVER)},
+    "the network's cap on the noise level": {
+        "parameters": JointParameters(max_over_network=NEVER, max_over_usual=NEVER)
+    },
+    "the pooled term in the covariance": {"parameters": JointParameters(pooled_weight=0)},
+    "local signal": {"parameters": JointParameters(patch_ramp=NEVER)},
+    "lone events": {"parameters": JointParameters(outlier_ramp=NEVER)},
     "removing the floor": {"keep_floor": True},
-    "the returned part": {"parameters": Parameters(returned=0, returned_of_dropped=0)},
+    "the returned part": {"parameters": JointParameters(returned=0, returned_of_dropped=0)},
     "all of it (`--separately`)": {"separately": True},
 }
 ROWS = ["series-mean", "series-least-helped", "series-planted-%", "series-dark-bias", "cord-fa-contrast-%"]

@@ -145,7 +145,7 @@ def blur_as_the_model(monkeypatch):
     def estimate(stack, model, *, strength=1.0, **_):
         return Result(stack, stack + strength * (ndimage.gaussian_filter(stack, (0, 0.6, 0.6)) - stack))
 
-    monkeypatch.setattr("coil2coil.denoising.denoiser.estimate", estimate)
+    monkeypatch.setattr("coil2coil.denoising.denoiser.estimate_stack", estimate)
     monkeypatch.setattr("coil2coil.denoising.denoiser.Denoiser._needs_joint_denoiser", lambda *_: False)
 
 

@@ -25,9 +25,9 @@ from coil2coil.files import atomic_write
 from coil2coil.simulation.anatomy import draw_slab
 from coil2coil.simulation.scans import Anatomy, Spots
 from coil2coil.training.cluster import launch
-from coil2coil.training.examples import Example, crop, stack
+from coil2coil.training.examples import Example, random_patch, stack_examples
 from coil2coil.training.export import export, load_network
-from coil2coil.training.loop import Course, fit
+from coil2coil.training.loop import TrainingConfig, fit
 from coil2coil.training.networks import Network, build_network
 from coil2coil.training.networks.unet import BUNDLED_SHAPE
 from coil2coil.training.simulated_batches import Sampling, SimulatedPatches
@@ -86,15 +86,17 @@ class Build:
         seeds = [SEED, seed, self.fabric.global_rank]
         simulated = SimulatedPatches(training, count, seeds, stage.sampling, stage.spots)
         held_out = SimulatedPatches(validation, 8, [0], Sampling(pool=8, patches_per_scan=2), Spots())
-        validation_batches = [stack(held_out(step)) for step in range(VALIDATION_BATCHES * self.fabric.is_global_zero)]
+        validation_batches = [
+            stack_examples(held_out(step)) for step in range(VALIDATION_BATCHES * self.fabric.is_global_zero)
+        ]
 
         def batches(step: int) -> Example:
             patches = simulated(step)
             if real and step % STEPS_PER_REAL_PATCH == 0:
                 rng = np.random.default_rng([*seeds, 2, step])
                 pair = data.draw_real_pair(real[rng.integers(len(real))], network.neighbours, rng)
-                patches[-1] = crop(pair, stage.sampling.side, rng)
-            return stack(patches).map(np.ascontiguousarray)  # Another layout would be compiled anew.
+                patches[-1] = random_patch(pair, stage.sampling.side, rng)
+            return stack_examples(patches).map(np.ascontiguousarray)  # Another layout would be compiled anew.
 
         def validate(network: Network) -> float:
             gain = mean_gain(network, validation_batches)
@@ -102,19 +104,19 @@ class Build:
             return gain
 
         n_adjacent = math.ceil(stage.adjacent_share * count)
-        course = Course(
+        config = TrainingConfig(
             batches=batches,
             loss=partial(torch.compile(loss) if self.compile else loss, n_adjacent=n_adjacent),
-            rate=stage.rate,
+            learning_rate=stage.rate,
             validate=validate,
             checkpoint=self.folder / f"{stage.name}.checkpoint",
-            run={"name": f"bundled {stage.name}"},
+            identity={"name": f"bundled {stage.name}"},
             steps=stage.steps,
             checkpoint_seconds=20,
             bfloat16=True,
         )
         optimiser = Soap(network.parameters(), stage.first_rate, WEIGHT_DECAY)
-        _, gain = fit(self.fabric, network, optimiser, course, lambda *_: None).history.gains[-1]
+        _, gain = fit(self.fabric, network, optimiser, config, lambda *_: None).history.gains[-1]
         return gain
 
     def save(self, network: Network, path: Path, card: dict) -> None:

@@ -6,7 +6,7 @@ import torch
 from torch.nn import functional
 
 from coil2coil.training.loop import Batch
-from coil2coil.training.networks.noise_level import box
+from coil2coil.training.networks.noise_level import box_mean
 
 ERROR_FLOOR = 0.1
 """Added to the mean squared error before its logarithm, so that the easiest patches do not take all the gradient."""
@@ -46,9 +46,9 @@ def loss(network: Any, batch: Batch, n_adjacent: int) -> torch.Tensor:
 def image_loss(output: torch.Tensor, label: torch.Tensor, noise: torch.Tensor, weight: torch.Tensor) -> torch.Tensor:
     """Σ over the patches of log(mean squared error + invented detail), so that a decibel counts alike at any SNR."""
     error = (output - label) / noise
-    detail = (label - box(label, 5)) / noise
+    detail = (label - box_mean(label, 5)) / noise
     featureless = functional.max_pool2d(detail.abs(), 3, 1, 1) < FEATURELESS
-    invented = featureless * torch.relu((error - box(error, 5)).abs() - TOLERATED)
+    invented = featureless * torch.relu((error - box_mean(error, 5)).abs() - TOLERATED)
     squared = patch_means(error**2, weight)
     harm = torch.relu(torch.sqrt(squared + 1e-6) - HARMLESS)
     logarithm = torch.log(squared + INVENTION_WEIGHT * patch_means(invented**2, weight) + ERROR_FLOOR)

@@ -7,9 +7,9 @@ from enum import StrEnum
 
 import numpy as np
 
-from coil2coil.coils.fourier import power
+from coil2coil.coils.fourier import squared_magnitude
 from coil2coil.coils.pairs import noise_moments, split_coils
-from coil2coil.coils.sense import inner
+from coil2coil.coils.sense import coil_inner_product
 from coil2coil.coils.white_noise import complex_noise
 from coil2coil.training.data.cache_entry import CachedScan, LabelImage
 from coil2coil.training.examples import Example
@@ -50,9 +50,9 @@ class LadderMethod(Method):
     def example(self, scan: CachedScan, index: int, rng: np.random.Generator) -> Example:
         coils = scan.slice(index)
         j, k = split_coils(len(coils.maps), rng)
-        sensitivity_j = power(coils.maps[j]).sum(0)
-        sensitivity_k = power(coils.maps[k]).sum(0)
-        image_j = np.abs(inner(coils.maps[j], coils.images[j]))
+        sensitivity_j = squared_magnitude(coils.maps[j]).sum(0)
+        sensitivity_k = squared_magnitude(coils.maps[k]).sum(0)
+        image_j = np.abs(coil_inner_product(coils.maps[j], coils.images[j]))
         variance_j, variance_k, covariance_jk = noise_moments(coils.maps, coils.covariance, j, k)
         variance_of_half = variance_k / sensitivity_k**2
         variance_of_all = variance_j + variance_k + 2 * covariance_jk

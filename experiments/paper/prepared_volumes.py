@@ -13,16 +13,16 @@ import numpy as np
 from coil2coil.coils.brain import brain_mask
 from coil2coil.coils.fourier import to_images
 from coil2coil.coils.pairs import noise_moments, split_coils
-from coil2coil.coils.sense import inner
+from coil2coil.coils.sense import coil_inner_product
 from coil2coil.coils.slices import CoilSlice
 from coil2coil.errors import InputError
 from coil2coil.files import atomic_write
 from coil2coil.formats.nifti import voxel_steps
 from coil2coil.raw.fingerprint import truth_files
 from coil2coil.raw.readers import is_raw, read_scan
-from coil2coil.simulation.raw_file_settings import Simulation
-from coil2coil.simulation.raw_files import Simulated, simulate
-from coil2coil.training.cache import prepare
+from coil2coil.simulation.raw_file_settings import SimulationSettings
+from coil2coil.simulation.raw_files import SimulatedFile, simulate
+from coil2coil.training.cache import prepare_scans
 from coil2coil.training.data.cache_entry import (
     CachedScan,
     LabelImage,
@@ -118,7 +118,7 @@ class PreparedVolumes:
         return Volume(number, contrast, scan, max(0, scan.n_slices - self.corpus.n_top_slices), facts)
 
     def _real(self) -> list[Volume]:
-        prepared = prepare(self.corpus.real, self._folder_of(None), mask=self.corpus.real_mask, workers=self.jobs)
+        prepared = prepare_scans(self.corpus.real, self._folder_of(None), mask=self.corpus.real_mask, workers=self.jobs)
         for skipped in prepared.skipped:
             print(f"skipped a real scan: {skipped.text}")
         return [self._volume(number, "", scan, None) for number, scan in enumerate(prepared.scans)]
@@ -162,7 +162,7 @@ def _make_volume(source: Path, folder: Path, noise: Noise, n_coils: int, seed: i
     folder.mkdir(parents=True)
     keeps_own_coils = is_raw(source) and not noise.coils
     phase_spread = None if keeps_own_coils else PHASE_SPREAD
-    settings = Simulation(
+    settings = SimulationSettings(
         sigma=noise.sigma,
         coils=(n_coils, n_coils),
         max_correlation=noise.correlation,
@@ -178,7 +178,7 @@ def _make_volume(source: Path, folder: Path, noise: Noise, n_coils: int, seed: i
                 source = _write_sum_of_squares(source, Path(scratch, "magnitude.nii"))
             simulated = next(simulate([source], Path(scratch), settings))
             _write_brain(truth_files(simulated.path)[LabelImage.CLEAN], folder / BRAIN_NAME)
-            (scan,) = prepare([simulated.path], folder, mask=folder / BRAIN_NAME, workers=1).scans
+            (scan,) = prepare_scans([simulated.path], folder, mask=folder / BRAIN_NAME, workers=1).scans
             facts = SimulationFacts(
                 coils=scan.slice(0).images.shape[0],
                 snr=simulated.snr,
@@ -207,7 +207,7 @@ def halves_correlation(coils: CoilSlice) -> float:
     return float(np.mean(correlations))
 
 
-def _replace_second_copy(scan: CachedScan, simulated: Simulated, rng: np.random.Generator) -> float:
+def _replace_second_copy(scan: CachedScan, simulated: SimulatedFile, rng: np.random.Generator) -> float:
     """Replace the optimally combined second copy by one that is combined as in the paper.
 
     Returns:
@@ -220,12 +220,14 @@ def _replace_second_copy(scan: CachedScan, simulated: Simulated, rng: np.random.
         return (stack - np.abs(truth.images))[truth.tissue].var()
 
     optimal = np.stack([scan.label(LabelImage.SECOND, index) for index in indices])
-    plain = np.abs([inner(truth.maps[index], truth.noisy(index, simulated.covariance, rng)) for index in indices])
+    plain = np.abs(
+        [coil_inner_product(truth.maps[index], truth.noisy(index, simulated.covariance, rng)) for index in indices]
+    )
     write_label(scan.folder, LabelImage.SECOND, plain)
     return float(noise_variance(plain) / noise_variance(optimal))
 
 
-def _replace_estimates_by_truth(scan: CachedScan, simulated: Simulated) -> None:
+def _replace_estimates_by_truth(scan: CachedScan, simulated: SimulatedFile) -> None:
     """Rewrite a scan's slices with the simulation's true maps and covariance."""
     with tempfile.TemporaryDirectory(dir=scan.folder) as scratch:
         slices = (

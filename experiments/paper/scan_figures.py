@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 from coil2coil.formats.dicom.pixels import Pixels
 from coil2coil.formats.dicom.reading import read
-from coil2coil.raw.readers import naming
+from coil2coil.raw.readers import errors_naming_file
 from experiments.paper.charts import save_figure
 from experiments.paper.design import METHODS, Design, Test
 from experiments.paper.prepared_volumes import Volume
@@ -24,8 +24,8 @@ Panels = dict[str, np.ndarray]
 
 def read_dicom(path: Path) -> np.ndarray:
     """Return the middle frame's stored values."""
-    with naming(path):
-        frames = Pixels.take(read(path)).stored
+    with errors_naming_file(path):
+        frames = Pixels.decode(read(path)).stored
     return frames[len(frames) // 2].astype(np.float32)
 
 

@@ -10,7 +10,7 @@ import pydicom
 
 from coil2coil.files import atomic_write
 from coil2coil.simulation.head_phantom import head_phantom
-from coil2coil.simulation.raw_file_settings import Simulation
+from coil2coil.simulation.raw_file_settings import SimulationSettings
 from coil2coil.simulation.raw_files import simulate
 from experiments.paper.corpus import Corpus, fastmri_corpus, millimetre_image, save_nifti
 
@@ -42,7 +42,7 @@ def _write_raw_scan(path: Path, contrast: str, seed: int) -> None:
     with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
         head = Path(scratch, "head.nii")
         save_nifti(head, millimetre_image(_head(seed, contrast), VOXEL_SIZE))
-        settings = Simulation(snr=(40, 40), coils=(6, 6), copies=1, seed=seed)
+        settings = SimulationSettings(snr=(40, 40), coils=(6, 6), copies=1, seed=seed)
         next(simulate([head], Path(scratch), settings)).path.rename(path)
 
 

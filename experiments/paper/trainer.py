@@ -13,11 +13,11 @@ from coil2coil.training import optimisation
 from coil2coil.training.batches import Batches
 from coil2coil.training.cluster import launch
 from coil2coil.training.export import export, load_network
-from coil2coil.training.loop import Course, fit
+from coil2coil.training.loop import TrainingConfig, fit
 from coil2coil.training.methods import Method, build_method, n2same
 from coil2coil.training.networks import Network
 from coil2coil.training.options import TrainingOptions
-from coil2coil.training.split import Part
+from coil2coil.training.split import ScanPart
 from coil2coil.training.starting_point import starting_point
 from experiments.paper.ablation_ladder import LadderMethod, Rung
 from experiments.paper.budgets import Budget
@@ -40,7 +40,7 @@ def checkpoint_file(folder: Path, run: Run) -> Path:
     return folder / f"{run}.checkpoint"
 
 
-def _training_parts(run: Run, volumes: list[Volume]) -> list[Part]:
+def _training_parts(run: Run, volumes: list[Volume]) -> list[ScanPart]:
     """Return the slices with tissue of the volumes that a run is given."""
     if run.volumes is Subset.SEEN:
         volumes = [volume for volume in volumes if volume.contrast != UNSEEN_CONTRAST]
@@ -50,7 +50,7 @@ def _training_parts(run: Run, volumes: list[Volume]) -> list[Part]:
     parts = []
     for volume in volumes:
         if indices := tuple(index for index in range(volume.n_slices) if volume.scan.usable[index]):
-            parts.append(Part(volume.scan, indices))
+            parts.append(ScanPart(volume.scan, indices))
     if not parts:
         raise InputError(f"no slices to train {run} on; the scans must hold {UNSEEN_CONTRAST} and another contrast")
     return parts
@@ -102,19 +102,19 @@ def train_and_score(
     parts = _training_parts(run, volumes)
     batches = Batches(parts, method, start.batching(options), run.seed)
     full_length = budget.steps or budget.epochs * batches.steps_per_epoch
-    course = Course(
+    config = TrainingConfig(
         batches=batches,
         loss=method.loss,
-        rate=partial(optimisation.learning_rate, options, batches.steps_per_epoch),
+        learning_rate=partial(optimisation.learning_rate, options, batches.steps_per_epoch),
         validate=lambda _: 0.0,  # Every method is judged by its last weights.
         checkpoint=checkpoint_file(folder, run),
-        run={"name": f"{run} {rate}"},
+        identity={"name": f"{run} {rate}"},
         steps=math.ceil(full_length * run.share(budget)),
-        max_gradient=optimisation.max_gradient(options),
+        max_gradient_norm=optimisation.max_gradient(options),
         bfloat16=not options.is_paper,
     )
     optimiser = optimisation.build_optimiser(options, start.network)
-    state = fit(launch("auto"), start.network, optimiser, course, progress=lambda *_: None)
+    state = fit(launch("auto"), start.network, optimiser, config, progress=lambda *_: None)
     with atomic_write(model_file(folder, run)) as stream:
         stream.write(export(state.network, start.normalisation, {"method": run.method, "seed": run.seed}))
     denoise = load_network_alone(model_file(folder, run))

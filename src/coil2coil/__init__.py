@@ -40,12 +40,12 @@ __all__ = [
 _MODULE_OF_NAME = {
     "InputError": "errors",
     "Layout": "raw.layout",
-    "PairDataset": "training.dataset",
+    "PairDataset": "training.data.pair_dataset",
     "Scan": "api.scans",
     "denoise": "api.denoising",
     "evaluate": "api.evaluation",
     "load_model": "denoising.model",
-    "pairs": "training.pairs",
+    "pairs": "training.data.numpy_pairs",
     "reconstruct": "api.scans",
     "train": "training.api",
 }

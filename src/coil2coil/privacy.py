@@ -71,7 +71,7 @@ def scrub_quotes(message: str, scrub: Callable[[str], str]) -> str:
     return re.sub("“.*”", lambda quoted: scrub(quoted[0]), message, flags=re.DOTALL)
 
 
-def readings(raw: bytes) -> set[str]:
+def possible_decodings(raw: bytes) -> set[str]:
     """Decode bytes of an unknown character set both as UTF-8 and as Latin-1."""
     return {raw.decode(encoding, "ignore").strip("\0 ") for encoding in ("utf-8", "latin-1")}
 

@@ -11,9 +11,9 @@ def test_the_facts_are_true_and_name_no_patient(tmp_path):
     path = write_fastmri(tmp_path / "scan.h5", case.kspace[None], mrd_xml((80, 96, 1)))
     facts = json.loads(run("inspect", path, "--json"))
     precision = np.einsum("cyx,cd,dyx->yx", case.maps.conj(), np.linalg.inv(case.covariance), case.maps).real
-    deviation = np.sqrt(np.mean(0.5 / precision[case.truth > 0.3]))
+    noise_std = np.sqrt(np.mean(0.5 / precision[case.truth > 0.3]))
     assert (facts["n_coils"], facts["matrix"], facts["acceleration"], facts["can_train"]) == (6, [96, 80], 1, True)
-    assert (facts["noise_level"], facts["snr"]) == pytest.approx((deviation, 1 / deviation), rel=0.04)
+    assert (facts["noise_level"], facts["snr"]) == pytest.approx((noise_std, 1 / noise_std), rel=0.04)
     assert facts["correlation_mean"] == pytest.approx(0.25, abs=0.03)
 
     text = run("inspect", path, "--picture", tmp_path / "look.png")

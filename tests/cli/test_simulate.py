@@ -7,8 +7,9 @@ from coil2coil.coils.pairs import paper_pair
 from coil2coil.raw.calibration import calibrate
 from coil2coil.raw.readers import read_scan
 from coil2coil.simulation.head_phantom import head_phantom
-from coil2coil.simulation.raw_files import Simulation, simulate
-from coil2coil.training.cache import prepare
+from coil2coil.simulation.raw_file_settings import SimulationSettings
+from coil2coil.simulation.raw_files import simulate
+from coil2coil.training.cache import prepare_scans
 
 AFFINE = np.array([[-2, 0, 0, 50], [0, 1.5, 0, -70], [0, 0, 3, 9], [0, 0, 0, 1.0]])
 VOLUME = (anatomy(80, 96)[..., None] * np.arange(100, 105)).astype("f4")
@@ -22,7 +23,7 @@ def volume(tmp_path):
 
 def test_the_files_span_the_ranges_and_training_finds_their_truth(volume, tmp_path):
     run("simulate", volume, "-o", tmp_path / "sim", "--slices", 2)
-    prepared = prepare([tmp_path / "sim"], tmp_path / "cache", workers=1)
+    prepared = prepare_scans([tmp_path / "sim"], tmp_path / "cache", workers=1)
     assert (sorted(scan.shape[1] for scan in prepared.scans), prepared.skipped) == ([4, 8, 16, 32], [])
     snrs = []
     for scan in prepared.scans:
@@ -85,7 +86,7 @@ def test_a_mistake_writes_nothing(volume, tmp_path, options, cause):
 @pytest.mark.parametrize(("spread", "low", "high"), [(None, -0.2, 0.2), (0, 0.4, 0.7)])
 def test_correlated_channels_correlate_the_halves_only_where_the_coils_are_in_phase(spread, low, high, tmp_path):
     nib.save(nib.Nifti1Image(np.pad(head_phantom(1, 64).T, [(16, 16)] * 2 + [(0, 0)]), np.eye(4)), tmp_path / "h.nii")
-    settings = Simulation(snr=(20, 20), coils=(12, 12), max_correlation=0.5, copies=1, phase_spread=spread)
+    settings = SimulationSettings(snr=(20, 20), coils=(12, 12), max_correlation=0.5, copies=1, phase_spread=spread)
     (coils,) = calibrate(read_scan(next(simulate([tmp_path / "h.nii"], tmp_path, settings)).path))
     clean, found = nib.load(tmp_path / "h_000_clean.nii.gz").get_fdata().T[0], []
     for seed in range(10):

@@ -13,7 +13,7 @@ from coil2coil.denoising.acquired_grid import AcquiredGrid
 from coil2coil.denoising.band_edge import acquired_shape
 from coil2coil.denoising.denoiser import Denoiser
 from coil2coil.denoising.model import load_model
-from coil2coil.denoising.stack import estimate
+from coil2coil.denoising.stack import estimate_stack
 from coil2coil.series.noise_level import NoiseLevel
 from coil2coil.series.region import Region
 from coil2coil.series.series import Planes, Series, Volume
@@ -73,7 +73,7 @@ def test_a_smooth_image_is_not_taken_for_an_interpolated_one(blur):
 
 def test_an_image_as_acquired_goes_to_the_network_as_it_is():
     series = series_of(np.abs(noisy(anatomy(2, 128))))
-    plain = estimate(series.upright(series.read(0)), DENOISER.model, voxel_size=series.slicing.voxel_size)
+    plain = estimate_stack(series.upright(series.read(0)), DENOISER.model, voxel_size=series.slicing.voxel_size)
     assert np.array_equal(next(DENOISER(series)).image, series.as_stored(plain.image))
 
 

@@ -82,7 +82,7 @@ def test_faint_uniform_tissue_gains_no_streaks(calibration):
     fine = denoised - ndimage.gaussian_filter(denoised, 3, axes=(0, 1))
     lines = [ndimage.convolve(fine, np.rot90(np.eye(7), n)[..., None] / 7) for n in (0, 1)]
     lines += [ndimage.uniform_filter1d(fine, 7, axis) for axis in (0, 1)]
-    assert np.percentile(np.abs(lines).max(0)[8:-8, 8:-8], 99) < 0.13  # noise deviations; streaks give about 0.2
+    assert np.percentile(np.abs(lines).max(0)[8:-8, 8:-8], 99) < 0.13  # in units of σ; streaks give about 0.2
 
 
 @pytest.mark.parametrize("sign", [1, -1])

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from coil2coil.denoising.denoiser import Denoiser
 from coil2coil.denoising.info import METADATA_KEY, ModelInfo
 from coil2coil.denoising.model import load_model, open_model
-from coil2coil.denoising.stack import estimate
+from coil2coil.denoising.stack import estimate_stack
 from coil2coil.errors import InputError
 from coil2coil.series.noise_level import NoiseLevel
 
@@ -38,20 +38,20 @@ def adding_model(noise_apart):
 @pytest.mark.parametrize("voxel_size", [None, (1, 1, 1)])
 @pytest.mark.parametrize("count", [1, 5, 6, 7])
 def test_each_slice_of_a_pass_goes_to_its_own_place(count, voxel_size):
-    result = estimate(STACK[:count], adding_model(False), voxel_size=voxel_size, noise_level=2)
+    result = estimate_stack(STACK[:count], adding_model(False), voxel_size=voxel_size, noise_level=2)
     np.testing.assert_allclose(result.image, STACK[:count] + 2, rtol=1e-5)
 
 
 def test_a_level_that_is_estimated_apart_is_told_to_the_network():
-    result = estimate(STACK, adding_model(True), noise_map=True)
+    result = estimate_stack(STACK, adding_model(True), noise_map=True)
     expected = np.broadcast_to(STACK.mean((1, 2), keepdims=True) / 10, STACK.shape)
     np.testing.assert_allclose([result.noise, result.image - STACK], [expected, expected], rtol=1e-4)
 
 
 def test_the_bundled_model_told_its_own_estimate_gives_its_own_result():
     model, noisy = load_model(), np.random.default_rng(0).normal(100, 10, (2, 48, 48))
-    blind = estimate(noisy, model, noise_map=True)
-    np.testing.assert_allclose(estimate(noisy, model, noise_level=blind.noise).image, blind.image, atol=0.01)
+    blind = estimate_stack(noisy, model, noise_map=True)
+    np.testing.assert_allclose(estimate_stack(noisy, model, noise_level=blind.noise).image, blind.image, atol=0.01)
 
 
 def test_a_model_that_cannot_be_told_a_level_says_so():

@@ -13,9 +13,9 @@ from coil2coil.denoising.joint import (
     rician_floor,
     volume_selection,
 )
-from coil2coil.denoising.joint.parameters import Parameters
+from coil2coil.denoising.joint.parameters import JointParameters
 
-PARAMETERS = Parameters()
+PARAMETERS = JointParameters()
 EVERYWHERE = np.ones((64, 64), bool)
 
 

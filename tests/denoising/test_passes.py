@@ -6,7 +6,7 @@ import torch
 
 from coil2coil.denoising.model import open_model
 from coil2coil.denoising.passes import plan_passes
-from coil2coil.denoising.stack import estimate, estimate_noise
+from coil2coil.denoising.stack import estimate_noise, estimate_stack
 from coil2coil.training.export import export, load_network
 from coil2coil.training.networks import build_network
 
@@ -51,21 +51,21 @@ def test_the_model_file_gives_the_slices_that_pytorch_does(network, content):
 
 def test_thick_slices_have_a_pass_each_unless_asked(content):
     model = open_model(content, "m")
-    thin, thick = (estimate(STACK, model, voxel_size=(spacing, 1, 1)).image for spacing in (1, 3))
+    thin, thick = (estimate_stack(STACK, model, voxel_size=(spacing, 1, 1)).image for spacing in (1, 3))
     differs = [not np.array_equal(*pair) for pair in zip(thin, thick, strict=True)]
     assert differs == [True, False, True, True, False, True, False]
-    np.testing.assert_array_equal(estimate(STACK, model, voxel_size=(3, 1, 1), share_passes=True).image, thin)
+    np.testing.assert_array_equal(estimate_stack(STACK, model, voxel_size=(3, 1, 1), share_passes=True).image, thin)
 
 
 def test_empty_slices_around_a_volume_change_nothing(content):
     model = open_model(content, "m")
-    padded = estimate(np.pad(STACK, ((2, 1), (0, 0), (0, 0))), model, voxel_size=(1, 1, 1)).image
-    np.testing.assert_allclose(padded[2:-1], estimate(STACK, model, voxel_size=(1, 1, 1)).image, atol=1e-5)
+    padded = estimate_stack(np.pad(STACK, ((2, 1), (0, 0), (0, 0))), model, voxel_size=(1, 1, 1)).image
+    np.testing.assert_allclose(padded[2:-1], estimate_stack(STACK, model, voxel_size=(1, 1, 1)).image, atol=1e-5)
 
 
 def test_the_noise_alone_is_the_noise_of_a_whole_pass(content):
     model = open_model(content, "m")
-    whole = estimate(STACK, model, voxel_size=(3, 1, 1), noise_map=True).noise
+    whole = estimate_stack(STACK, model, voxel_size=(3, 1, 1), noise_map=True).noise
     np.testing.assert_allclose(estimate_noise(STACK, model, voxel_size=(3, 1, 1)), whole, rtol=0.05)
 
 

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from coil2coil.denoising.model import load_model
-from coil2coil.denoising.stack import denoise_stack, estimate
+from coil2coil.denoising.stack import denoise_stack, estimate_stack
 from coil2coil.denoising.tiles import run_tiled
 from coil2coil.errors import InputError
 from coil2coil.simulation.head_phantom import head_phantom
@@ -117,7 +117,7 @@ def test_batches_do_not_change_the_result():
             return lambda batch, n: sizes.append(len(batch["input"])) or MODEL.graph()(batch, n)
 
     batched = Batched(**vars(MODEL) | {"batch_pixels": 4 * 48 * 48, "threads": 1})
-    one, many = (estimate(stack, model, voxel_size=THIN, noise_map=True) for model in (MODEL, batched))
+    one, many = (estimate_stack(stack, model, voxel_size=THIN, noise_map=True) for model in (MODEL, batched))
     assert sizes == [4, 2, 2, 2]
     np.testing.assert_allclose([many.image, many.noise], [one.image, one.noise], atol=1e-5)
 

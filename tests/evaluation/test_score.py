@@ -6,13 +6,13 @@ from scans import accelerated, fft, phantom, scan_of
 from scipy import ndimage
 
 from coil2coil.errors import InputError
-from coil2coil.evaluation.score import RECORRUPTION, Trial
+from coil2coil.evaluation.score import RECORRUPTION, NullSpaceTrial
 from coil2coil.raw.calibration import calibrate
 from coil2coil.raw.readers import read_scan
 
 
 def score(denoise, slices, **options):
-    return Trial.of_slices(slices, **options).score(denoise)
+    return NullSpaceTrial.of_slices(slices, **options).score(denoise)
 
 
 def blur(width):
@@ -41,7 +41,7 @@ def zero_filled(kspace):
 def test_the_gain_is_within_three_tenths_of_a_decibel_of_the_truth(n_coils, snr, sample):
     cases = [phantom(n_coils, 160, 160, snr, seed) for seed in range(4)]
     slices = list(calibrate(scan_of(*[sample(case.kspace) for case in cases])))
-    trial = Trial.of_slices(slices, draws=2)
+    trial = NullSpaceTrial.of_slices(slices, draws=2)
     clean = next(calibrate(scan_of(sample(fft(cases[0].clean) + 1e-3 * fft(cases[0].images - cases[0].clean))))).images
     truth = np.stack([replace(slice, images=clean).combined() for slice in slices])
     for denoise, complex in (blur(0.7), False), (median, False), (blur(0.7), True):
@@ -82,7 +82,7 @@ def test_doing_nothing_scores_zero_on_real_scans(data, name):
 
 def test_the_bottles_gain_is_what_its_repeat_shows(data):
     first, second = (next(calibrate(read_scan(data / "raw" / f"bottle_4ch_rep{n}.dat"))) for n in (1, 2))
-    trial, repeat = Trial.of_slices([first]), np.abs(replace(first, images=second.images).combined())
+    trial, repeat = NullSpaceTrial.of_slices([first]), np.abs(replace(first, images=second.images).combined())
     variance = (np.abs(first.combined()) - repeat)[first.mask].var() / 2
     for denoise in blur(0.5), blur(3), median:
         output = denoise(np.abs(trial.image + RECORRUPTION * trial.noises[0]))[0]

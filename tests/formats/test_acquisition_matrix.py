@@ -11,7 +11,7 @@ from coil2coil.formats.acquisition_matrix import with_sidecar_matrix
 from coil2coil.formats.dicom.instance import describe_file
 from coil2coil.formats.dicom.series import DicomSeries
 from coil2coil.formats.stored_images import files_below, list_images
-from coil2coil.series.joining import joined
+from coil2coil.series.joining import concatenate_series
 from coil2coil.series.series import AcquisitionMatrix, Series, Volume
 
 UNKNOWN = (None, None, None)
@@ -58,7 +58,7 @@ def test_the_frames_of_an_enhanced_image_must_agree(tmp_path, last_steps, expect
 def test_only_a_matrix_below_the_image_size_enters_the_uids(tmp_path):
     def content(matrix):
         path = save(tmp_path / "image.dcm", classic(stored()[0], SOPInstanceUID="2.25.4", AcquisitionMatrix=matrix))
-        return DicomSeries([describe_file(path)]).content
+        return DicomSeries([describe_file(path)]).content_hash
 
     assert content(None) == content([0, 48, 40, 0])
     assert len({content(None), content([0, 24, 20, 0]), content([0, 24, 16, 0])}) == 3
@@ -94,8 +94,8 @@ def test_the_upright_matrix_does_not_depend_on_the_order_of_the_axes():
 
 def test_joined_series_keep_only_a_matrix_that_they_share():
     stated = replace(AXIAL, acquisition_matrix=AcquisitionMatrix(rows=24))
-    assert joined([stated, stated]).acquisition_matrix.rows == 24
-    assert joined([stated, AXIAL]).acquisition_matrix == UNKNOWN
+    assert concatenate_series([stated, stated]).acquisition_matrix.rows == 24
+    assert concatenate_series([stated, AXIAL]).acquisition_matrix == UNKNOWN
 
 
 @pytest.mark.parametrize(

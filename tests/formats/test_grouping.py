@@ -4,8 +4,8 @@ import pytest
 from exports import classic, stored
 
 from coil2coil.formats.dicom.instance import describe
-from coil2coil.formats.dicom.phases import Phases
-from coil2coil.formats.dicom.reading import borrow
+from coil2coil.formats.dicom.phases import PhaseIndex
+from coil2coil.formats.dicom.reading import shallow_copy
 from coil2coil.formats.stored_images import files_below
 from coil2coil.series.series import Provenance, Result
 
@@ -13,12 +13,12 @@ from coil2coil.series.series import Provenance, Result
 def test_a_series_without_a_uid_finds_its_phase():
     def instance(component):
         image_type = ["ORIGINAL", "PRIMARY", component]
-        dataset = borrow(classic(stored()[0], SeriesInstanceUID=None, ImageType=image_type))
+        dataset = shallow_copy(classic(stored()[0], SeriesInstanceUID=None, ImageType=image_type))
         return describe(dataset, lambda: dataset)
 
     magnitude, phase = instance("M"), instance("P")
     assert len(phase.phases) == 1
-    assert Phases([magnitude, phase]).of(magnitude.slices[0]) == phase.phases
+    assert PhaseIndex([magnitude, phase]).of(magnitude.slices[0]) == phase.phases
 
 
 def test_linked_folders_are_listed_once_and_hidden_ones_not_at_all(tmp_path):

@@ -63,7 +63,7 @@ def test_units_count_and_dim_info_does_not(tmp_path):
 
 
 def test_a_time_series_too_long_to_keep_is_held_one_volume_at_a_time(tmp_path, monkeypatch):
-    monkeypatch.setattr("coil2coil.study.jobs.image_source.KEPT_BYTES", 2**24)
+    monkeypatch.setattr("coil2coil.study.jobs.image_source.MAX_CACHED_BYTES", 2**24)
     monkeypatch.setattr("coil2coil.denoising.joint.volume_store.MAX_BYTES_IN_MEMORY", 2**24)
     array = np.ones((64, 64, 16, 100), np.float32)
     source = save_nifti(tmp_path / "in.nii.gz", array)

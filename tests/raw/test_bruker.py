@@ -10,7 +10,7 @@ from scans import accelerated, ball, error, fft, magnitudes, phantom, run
 from coil2coil.errors import InputError, Skip
 from coil2coil.formats.volume_file import open_file
 from coil2coil.raw.grid import scan_header
-from coil2coil.raw.readers import read_scan, shown
+from coil2coil.raw.readers import path_without_identifiers, read_scan
 
 ROWS, COLS = 32, 48
 CASE = phantom(4, ROWS, COLS, snr=300)
@@ -202,7 +202,7 @@ def test_a_whole_study(tmp_path):
     assert error(from_raw.get_fdata() / 1e4, from_images.get_fdata()) < 0.01
     assert from_raw.affine == pytest.approx(from_images.affine)
     assert localizer.header["sform_code"] == 0
-    assert "Zqxmark" not in shown(raw)
+    assert "Zqxmark" not in path_without_identifiers(raw)
 
 
 def test_damage_and_a_missing_extra_are_named(tmp_path, monkeypatch):

@@ -85,9 +85,9 @@ def test_without_the_phase_evaluate_and_train_say_so(tmp_path):
 
 
 def test_they_are_prepared_for_training(dicom, tmp_path):
-    from coil2coil.training.cache import prepare
+    from coil2coil.training.cache import prepare_scans
 
-    (scan,) = prepare([dicom], tmp_path).scans
+    (scan,) = prepare_scans([dicom], tmp_path).scans
     assert scan.shape[:2] == (N_SLICES, N_COILS)
     assert min(scan.usable) > 0.8 * (CASES[0].truth > 0.5).sum()
 

@@ -8,7 +8,7 @@ import pytest
 from scans import acquisition, error, fft, magnitudes, mrd_xml, phantom, run, twix_readout, write_mrd, write_twix
 
 from coil2coil.errors import InputError
-from coil2coil.raw.fingerprint import parts
+from coil2coil.raw.fingerprint import scan_files
 from coil2coil.raw.layout import Layout
 from coil2coil.raw.readers import read_scan
 from coil2coil.raw.readers.pulseq import read_trajectory
@@ -76,7 +76,7 @@ def test_the_sequence_beside_a_scan_is_used_and_is_part_of_it(tmp_path):
     assert "--sequence" in run("denoise", path, "-o", tmp_path / "out.nii", fails=True)
     sequence = write_sequence(tmp_path / "scan.seq", plain(CENTRIC))
     assert error(magnitudes(read_scan(path))[0, 0], CASE.truth) < 0.02
-    assert parts(path) == [path, sequence]
+    assert scan_files(path) == [path, sequence]
 
 
 def test_interleaved_slices_are_sorted_and_repetitions_are_not_averaged(tmp_path):

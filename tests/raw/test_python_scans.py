@@ -13,7 +13,7 @@ from scans import accelerated, anatomy, correlated, error, noise, phantom, read_
 
 import coil2coil
 from coil2coil import InputError, Scan
-from coil2coil.training.cache import prepare
+from coil2coil.training.cache import prepare_scans
 
 CASE = phantom(8, 64, 48, snr=10)
 
@@ -83,7 +83,7 @@ def test_bad_arguments_are_named(array, options, cause):
 
 def test_scans_in_memory_are_cached_by_their_content(tmp_path):
     scans = [Scan.from_kspace(kspace) for kspace in (CASE.kspace, CASE.kspace.copy(), 2 * CASE.kspace)]
-    first, second = prepare(scans, tmp_path).scans
+    first, second = prepare_scans(scans, tmp_path).scans
     np.testing.assert_allclose(second.slice(0).images, 2 * first.slice(0).images, atol=1e-5)
 
 

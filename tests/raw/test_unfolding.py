@@ -168,21 +168,21 @@ def test_the_noise_map_and_the_g_factor_are_those_of_monte_carlo(name):
     cases = [phantom(8, 96, 80, snr=60, seed=seed) for seed in range(12)]
     scanned = NoiseEstimate(cases[0].covariance, 0.001, "the noise scan")
     fast, full = (
-        Reconstruction(scan_of(*[f(c.kspace) for c in cases], noise=scanned)).series().physics(0)
+        Reconstruction(scan_of(*[f(c.kspace) for c in cases], noise=scanned)).series().reconstruction_maps(0)
         for f in (SAMPLINGS[name], np.copy)
     )
     tissue = ndimage.binary_erosion(cases[0].truth > 0.3, iterations=3)
 
-    def deviation(found):
+    def noise_std(found):
         return np.sqrt(ndimage.uniform_filter(np.abs(found.image).var(0, ddof=1), 5))[tissue]
 
     def stated(values):
         return np.sqrt(ndimage.uniform_filter(np.mean(values**2, 0), 5))[tissue]
 
-    assert np.median(np.abs(stated(fast.noise) / deviation(fast) - 1)) < 0.08
+    assert np.median(np.abs(stated(fast.noise) / noise_std(fast) - 1)) < 0.08
     if name != "partial":
         share = np.mean(SAMPLINGS[name](cases[0].kspace) != 0)
-        assert np.median(stated(fast.g_factor) / (deviation(fast) / deviation(full) * share**0.5)) == pytest.approx(
+        assert np.median(stated(fast.g_factor) / (noise_std(fast) / noise_std(full) * share**0.5)) == pytest.approx(
             1, 0.08
         )
 

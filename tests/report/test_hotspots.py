@@ -21,11 +21,11 @@ def test_a_lost_lesion_is_listed_first_however_the_slices_are_shared_out(monkeyp
     after[1:, 5:-6, 4:-5] = 100
     before = after + np.random.default_rng(0).normal(0, 10, after.shape).astype(np.float32)
     before[4, 30:33, 20:23] += 40
-    whole = search.places(before, after, 10, 5)
+    whole = search.find_hotspots(before, after, 10, 5)
     assert (whole[0].voxel, len(whole)) == ((4, 31, 21), 5)
     assert whole[0].score > 1.5 * abs(whole[1].score)  # the others are chance
 
     monkeypatch.setattr(search, "SLAB_VOXELS", 2 * after[0].size)
     with ThreadPoolExecutor(2) as pool:
-        assert search.places(before, after, 10, 5, pool.map) == whole
-    assert search.places(after, after, 10, 5) == []
+        assert search.find_hotspots(before, after, 10, 5, pool.map) == whole
+    assert search.find_hotspots(after, after, 10, 5) == []

@@ -10,7 +10,7 @@ from exports import classic, denoise, network, phantom, read, save, save_nifti, 
 from scipy.ndimage import gaussian_filter
 from servers import until
 
-from coil2coil.denoising.joint.parameters import Parameters
+from coil2coil.denoising.joint.parameters import JointParameters
 from coil2coil.report import page as report_page
 
 pytestmark = pytest.mark.slow
@@ -175,7 +175,7 @@ def test_every_number_on_the_page_is_that_of_the_written_files(page, written):
             np.ma.array(files[name], mask=~tissue, dtype=float) for name in ("after", "residual", "noise")
         )
         signal, power, variance, sigma = (one.mean((1, 2, 3)).data for one in (signal, removed**2, sigma**2, sigma))
-        strength = 0.333 * (1 - Parameters().returned if len(signal) > 1 else 1)
+        strength = 0.333 * (1 - JointParameters().returned if len(signal) > 1 else 1)
         share = (2 / strength - 1) * np.median(power / variance)
         snr, percent = page.texts("tr[aria-current] td")[3:5]
         assert (snr, percent) == (f"{facts['snr']:.0f}", f"{facts['noise_removed']:.0%}")

@@ -47,9 +47,9 @@ def test_a_map_is_placed_by_position_and_filled_where_it_is_masked():
     masked = SIGMA.copy()
     masked[:, :6] = 0
     level = NoiseLevel.from_map(series([masked]))
-    np.testing.assert_allclose(level.on(series(np.ones((1, 3, 24, 24)), step=2)), SIGMA[:, ::2, ::2], rtol=1e-5)
+    np.testing.assert_allclose(level.on_grid_of(series(np.ones((1, 3, 24, 24)), step=2)), SIGMA[:, ::2, ::2], rtol=1e-5)
     with pytest.raises(InputError, match="covers less than half"):
-        level.on(series([SIGMA], origin=40))
+        level.on_grid_of(series([SIGMA], origin=40))
 
 
 @pytest.mark.parametrize("value", [0, -1, np.nan, np.inf])

@@ -4,7 +4,7 @@ from exports import phantom
 
 from coil2coil.denoising.denoiser import Denoiser
 from coil2coil.denoising.model import load_model
-from coil2coil.denoising.stack import estimate
+from coil2coil.denoising.stack import estimate_stack
 from coil2coil.series.series import Result, Series, Volume
 from coil2coil.simulation.head_phantom import head_phantom
 from coil2coil.study.measures import Measures, measure, typical
@@ -29,7 +29,7 @@ def test_the_bundled_model_is_measured_as_its_truth_shows(snr):
     tissue = truth > 0.4 * np.average(truth, weights=truth)
     noise = np.random.default_rng(0).normal(0, truth[tissue].mean() / snr, (2, *truth.shape))
     noisy = np.hypot(truth + noise[0], noise[1]).astype(np.float32)
-    result = estimate(noisy, load_model(), voxel_size=(1, 1, 1), noise_map=True)
+    result = estimate_stack(noisy, load_model(), voxel_size=(1, 1, 1), noise_map=True)
     true_share = 1 - np.mean((result.image - truth)[tissue] ** 2) / np.mean((noisy - truth)[tissue] ** 2)
     assert measure(result).snr == pytest.approx(snr, rel=0.15)
     assert measure(result).noise_removed(1) == pytest.approx(true_share, abs=0.1)
@@ -44,7 +44,7 @@ def test_a_joint_series_is_measured_as_its_truth_shows_although_some_residual_is
     results = list(Denoiser(load_model())(series, noise_map=True))
     images = np.stack([result.image for result in results])
     true_share = 1 - np.mean((images - truth)[:, tissue] ** 2) / np.mean((noisy - truth)[:, tissue] ** 2)
-    assert results[0].returned > 0
+    assert results[0].returned_fraction > 0
     assert typical(map(measure, results)).noise_removed(1) == pytest.approx(true_share, abs=0.1)
 
 

@@ -87,9 +87,9 @@ def test_a_gzipped_series_is_inflated_once(tmp_path):
 def test_each_echo_is_decoded_once(tmp_path):
     for echo in range(3):
         save_series(tmp_path / f"in/{echo}", stored(seed=echo), EchoTime=10 * (echo + 1))
-    with mock.patch.object(Pixels, "take", side_effect=Pixels.take) as take:
+    with mock.patch.object(Pixels, "decode", side_effect=Pixels.decode) as decode:
         denoise("in", "out")
-    assert take.call_count == 12
+    assert decode.call_count == 12
 
 
 def test_a_dicom_file_is_hashed_and_decoded_from_one_read(tmp_path):

@@ -49,7 +49,7 @@ def counts(*words, **options):
 
 def test_a_rerun_reads_no_pixel_of_what_has_not_changed(study, old_files):
     first = denoise(study, "out", "--json").summary
-    with mock.patch.object(Pixels, "take", side_effect=KeyError):
+    with mock.patch.object(Pixels, "decode", side_effect=KeyError):
         with mock.patch.object(nifti.File, "open", side_effect=KeyError):
             second = denoise(study, "out", "--json").summary
         save_nifti(study / "Quixote.nii", SLICES.T + 2)

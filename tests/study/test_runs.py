@@ -185,12 +185,12 @@ def test_a_full_disk_ends_the_run_at_once(study, out):
 
 
 def test_beyond_what_is_kept_memory_follows_the_volume_and_not_the_series(tmp_path, out, monkeypatch):
-    monkeypatch.setattr("coil2coil.formats.dicom.series.KEPT_BYTES", 2**20)
+    monkeypatch.setattr("coil2coil.formats.dicom.series.MAX_CACHED_BYTES", 2**20)
     volume = np.ones((2, 256, 256), np.uint16)
     for time in range(40):
         save_series(tmp_path / f"in/{time}", volume, TemporalPositionIdentifier=time)
     denoise(tmp_path / "in/0", tmp_path / "warm")
-    with mock.patch("coil2coil.denoising.denoiser.estimate", lambda stack, *_, **__: Result(stack, stack)):
+    with mock.patch("coil2coil.denoising.denoiser.estimate_stack", lambda stack, *_, **__: Result(stack, stack)):
         tracemalloc.start()
         denoise(tmp_path / "in", out, "--separately")
         peak = tracemalloc.get_traced_memory()[1]

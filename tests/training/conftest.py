@@ -4,7 +4,7 @@ import pytest
 from scans import run
 
 from coil2coil.simulation.head_phantom import head_phantom
-from coil2coil.training.cache import prepare
+from coil2coil.training.cache import prepare_scans
 
 
 @pytest.fixture(scope="session")
@@ -25,4 +25,4 @@ def cache(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def prepared(site, cache):
-    return prepare([site], cache, workers=1).scans
+    return prepare_scans([site], cache, workers=1).scans

@@ -17,13 +17,13 @@ from coil2coil.training import run as runs
 from coil2coil.training.batches import Batches
 from coil2coil.training.examples import Example
 from coil2coil.training.export import export, load_network
-from coil2coil.training.loop import Course
+from coil2coil.training.loop import TrainingConfig
 from coil2coil.training.methods import build_method
 from coil2coil.training.networks import build_network
 from coil2coil.training.networks.choices import NETWORK_CHOICES, NetworkChoice
 from coil2coil.training.options import TrainingOptions
 from coil2coil.training.soap import Soap
-from coil2coil.training.split import Part
+from coil2coil.training.split import ScanPart
 from coil2coil.training.starting_point import starting_point
 
 BASELINES = ["n2cl", "n2n", "n2v", "n2self", "n2same", "n2n-cs", "ssdn-local"]
@@ -73,13 +73,13 @@ def test_n2same_has_the_root_and_no_detached_branch():
     assert (loss.item(), w.grad.item()) == pytest.approx((0.75**2 + 0.5 * distance, -1.5 + 2 * distance), rel=1e-4)
 
 
-@pytest.mark.parametrize("deviation", [0.05, 0.3])
-def test_n2sames_weight_follows_the_noise_and_not_the_anatomy(deviation):
+@pytest.mark.parametrize("noise_std", [0.05, 0.3])
+def test_n2sames_weight_follows_the_noise_and_not_the_anatomy(noise_std):
     anatomy = 3 + head_phantom(1, 140)[:, None] / 4
-    batch = hidden("n2same", anatomy + np.random.default_rng(0).normal(0, deviation, anatomy.shape))
+    batch = hidden("n2same", anatomy + np.random.default_rng(0).normal(0, noise_std, anatomy.shape))
     distance = np.sqrt(np.mean((batch.input - batch.label)[batch.input != batch.label] ** 2))
     loss = method("n2same").loss(lambda y: y, {name: torch.tensor(a) for name, a in batch.arrays().items()})
-    assert loss.item() == pytest.approx(1.4 * deviation * distance, rel=0.1)
+    assert loss.item() == pytest.approx(1.4 * noise_std * distance, rel=0.1)
 
 
 @pytest.mark.parametrize(("network", "low", "high"), [("dncnn3-tiny", 1.05, 1.2), ("unet", 1.25, 1.6)])
@@ -216,7 +216,7 @@ def test_each_baseline_learns_to_lower_the_true_error(name, noisy_site, cache, t
     choice = NETWORK_CHOICES[network]
     tiny = {"width": 4, "levels": 1} if name == "ssdn-local" else {**choice.config, "layers": 3, "features": 8}
     monkeypatch.setitem(NETWORK_CHOICES, network, NetworkChoice(choice.kind, tiny))
-    monkeypatch.setattr(runs, "Course", partial(Course, validations=1))
+    monkeypatch.setattr(runs, "TrainingConfig", partial(TrainingConfig, n_validations=1))
     options = {"method": name, "network": network, "epochs": 3, "batch_size": 4, "learning_rate": 0.01}
     result = coil2coil.train(noisy_site, tmp_path / "m.onnx", cache=cache, **options)
 
@@ -234,7 +234,7 @@ def test_each_baseline_learns_to_lower_the_true_error(name, noisy_site, cache, t
 def test_the_papers_preset_takes_whole_slices(name, prepared):
     options = TrainingOptions(name, "paper", batch_size=1)
     start = starting_point(options, has_neighbours=False)
-    batch = Batches([Part(prepared[0], (2,))], method(name), start.batching(options), 0)(0)
+    batch = Batches([ScanPart(prepared[0], (2,))], method(name), start.batching(options), 0)(0)
     assert all(np.greater_equal(batch.input.shape[2:], prepared[0].shape[2:]))
     with torch.no_grad():
         assert method(name).loss(start.network, {key: torch.tensor(a) for key, a in batch.arrays().items()}).isfinite()

@@ -5,12 +5,12 @@ import pytest
 
 from coil2coil.training.batches import Batches, Batching
 from coil2coil.training.methods import build_method
-from coil2coil.training.split import Part, split
+from coil2coil.training.split import ScanPart, split
 
 
 def batches(scan, method="c2c", normalisation="scale", patch=None, batch_size=5, neighbours=0, **ranks):
     batching = Batching(batch_size, patch, neighbours, normalisation)
-    return Batches([Part(scan, tuple(range(5)))], build_method(method, complex=False), batching, 0, **ranks)
+    return Batches([ScanPart(scan, tuple(range(5)))], build_method(method, complex=False), batching, 0, **ranks)
 
 
 def test_a_batch_depends_on_its_step_alone(prepared):
@@ -54,4 +54,4 @@ def test_held_out_data_is_never_trained_on(prepared):
 
     by_region = split([replace(prepared[0], usable=(0, 0, 900, 0, 0))], rng)
     assert (by_region.training[0].columns ^ by_region.held_out[0].columns).all()
-    assert (by_scan.by, by_slice.by, by_region.by) == ("scan", "slice", "region")
+    assert (by_scan.unit, by_slice.unit, by_region.unit) == ("scan", "slice", "region")

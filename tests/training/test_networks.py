@@ -8,7 +8,7 @@ from coil2coil.denoising.model import BUNDLED_MODEL, open_model
 from coil2coil.errors import InputError
 from coil2coil.training.export import export, load_network
 from coil2coil.training.networks import build_network
-from coil2coil.training.networks.noise_level import box, box_within
+from coil2coil.training.networks.noise_level import box_mean, box_mean_within
 from coil2coil.training.networks.unet import rician_bias
 from coil2coil.training.soap import Soap
 
@@ -103,6 +103,6 @@ def test_soap_solves_an_ill_conditioned_problem_that_adam_does_not():
 @pytest.mark.parametrize("size", [3, 5, 9])
 def test_explicit_padding_gives_the_means_of_a_padded_pool(size):
     image = torch.randn(2, 3, 11, 12, generator=torch.Generator().manual_seed(0))
-    for mean, counts_padding in ((box, True), (box_within, False)):
+    for mean, counts_padding in ((box_mean, True), (box_mean_within, False)):
         expected = torch.nn.functional.avg_pool2d(image, size, 1, size // 2, count_include_pad=counts_padding)
         torch.testing.assert_close(mean(image, size), expected)

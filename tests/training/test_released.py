@@ -67,7 +67,7 @@ def test_its_ssdn_checkpoint_resumes_as_ssdn_local_however_often_it_is_stopped(r
             steps.append(text)
             raise KeyboardInterrupt
 
-    monkeypatch.setattr(run, "Course", partial(run.Course, validations=1, checkpoint_seconds=0))
+    monkeypatch.setattr(run, "TrainingConfig", partial(run.TrainingConfig, n_validations=1, checkpoint_seconds=0))
     options = {"method": "ssdn", "network": "ssdn-tiny", "epochs": 2, "layout": LAYOUT}
     train, steps = partial(coil2coil.train, released / "scan.npy", released / "ssdn.onnx", **options), []
     with pytest.raises(KeyboardInterrupt):
@@ -121,7 +121,7 @@ def test_a_run_resumes_after_the_bundled_model_has_changed(site, cache, tmp_path
             raise KeyboardInterrupt
 
     options = {"cache": cache, "epochs": 1, "batch_size": 60}
-    monkeypatch.setattr(run, "Course", partial(run.Course, validations=1, checkpoint_seconds=0))
+    monkeypatch.setattr(run, "TrainingConfig", partial(run.TrainingConfig, n_validations=1, checkpoint_seconds=0))
     with pytest.raises(KeyboardInterrupt):
         coil2coil.train(site, tmp_path / "m.onnx", progress=stop, **options)
     began_from = coil2coil.load_model().sha256[:12]

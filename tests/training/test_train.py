@@ -19,7 +19,7 @@ from coil2coil.simulation.head_phantom import head_phantom
 from coil2coil.training import optimisation, replay
 from coil2coil.training import run as runs
 from coil2coil.training.export import load_network
-from coil2coil.training.loop import Course
+from coil2coil.training.loop import TrainingConfig
 from coil2coil.training.methods import build_method
 from coil2coil.training.methods.c2c_null import C2CNull
 from coil2coil.training.networks.choices import NETWORK_CHOICES, NetworkChoice
@@ -34,7 +34,7 @@ SMALL = {"widths": [8, 8, 8], "down_blocks": [1, 0, 0], "up_blocks": [1, 0]}
 def train(site, cache, tmp_path, monkeypatch):
     """Trains a U-Net small enough to learn something in seconds."""
     monkeypatch.setitem(NETWORK_CHOICES, "unet", NetworkChoice("unet", SMALL))
-    monkeypatch.setattr(runs, "Course", partial(Course, validations=2, checkpoint_seconds=0))
+    monkeypatch.setattr(runs, "TrainingConfig", partial(TrainingConfig, n_validations=2, checkpoint_seconds=0))
     return lambda name="m.onnx", **options: coil2coil.train(site, tmp_path / name, cache=cache, **options)
 
 

@@ -9,7 +9,7 @@ from scipy import ndimage
 
 import coil2coil
 from coil2coil.training import run as runs
-from coil2coil.training.cache import prepare
+from coil2coil.training.cache import prepare_scans
 from coil2coil.training.methods import build_method
 from coil2coil.training.split import split_repeats
 
@@ -18,7 +18,7 @@ def test_labels_from_drifting_repeats_are_sharp_and_have_no_floor(tmp_path):
     """A network converges to the label's mean, so this is what it can learn. The ventricle's floor is 4.8."""
     truths = [anatomy((6, 64, 64), shift=(0, drift, drift)) for drift in (0, 0.5)]
     volumes = [acquire(truth, seed) for seed, truth in enumerate(truths)]
-    scans = prepare([volume.T for volume in volumes], tmp_path, repeats=True).scans
+    scans = prepare_scans([volume.T for volume in volumes], tmp_path, repeats=True).scans
     method = build_method("repeats", complex=False)
     for scan, truth, volume in zip(scans, truths, volumes, strict=True):
         examples = [method.example(scan, index, None) for index in range(6)]
@@ -32,7 +32,7 @@ def test_labels_from_drifting_repeats_are_sharp_and_have_no_floor(tmp_path):
 
 
 def test_no_repeat_of_a_held_out_slice_is_trained_on(tmp_path):
-    scans = prepare([series(3, shape=(5, 64, 64)), series(2, seed=1)], tmp_path, repeats=True).scans
+    scans = prepare_scans([series(3, shape=(5, 64, 64)), series(2, seed=1)], tmp_path, repeats=True).scans
     parts = split_repeats(scans, np.random.default_rng(0))
     training, held_out = (
         {(part.scan.source, index) for part in side for index in part.indices}
@@ -42,7 +42,7 @@ def test_no_repeat_of_a_held_out_slice_is_trained_on(tmp_path):
 
 
 def test_fine_tuning_on_repeats_lowers_the_true_error(tmp_path, monkeypatch):
-    monkeypatch.setattr(runs, "Course", partial(runs.Course, validations=1))
+    monkeypatch.setattr(runs, "TrainingConfig", partial(runs.TrainingConfig, n_validations=1))
     path = save_nifti(tmp_path / "scan.nii", series(2, shape=(5, 64, 64)))
     said = run("train", path, "--repeats", "-o", tmp_path / "m.onnx", "--epochs", 1, "--batch-size", 8)
     assert "split by slice" in said

@@ -16,11 +16,11 @@ from coil2coil.training import loop, run
 site, cache, folder, mode = sys.argv[1:]
 
 
-def watched_fit(fabric, network, optimiser, plan, progress):
+def watched_fit(fabric, network, optimiser, config, progress):
     steps, sums = [], []
 
     def batches(step):
-        batch = plan.batches(step)
+        batch = config.batches(step)
         steps.append(step)
         sums.extend(batch.input.sum((1, 2, 3)))
         return batch
@@ -29,7 +29,7 @@ def watched_fit(fabric, network, optimiser, plan, progress):
         if mode == "kill" and history.step == 4:
             os.kill(os.getpid(), signal.SIGKILL)
 
-    watched = replace(plan, batches=batches, checkpoint_seconds=0, validations=1)
+    watched = replace(config, batches=batches, checkpoint_seconds=0, n_validations=1)
     state = loop.fit(fabric, network, optimiser, watched, watch)
     weights = torch.cat([weight.detach().flatten() for weight in network.parameters()])
     np.savez(Path(folder, f"rank{fabric.global_rank}.npz"), steps=steps, sums=sums, weights=weights.numpy())

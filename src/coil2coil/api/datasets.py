@@ -10,8 +10,8 @@ from pydicom import Dataset, dcmread
 from coil2coil.denoising.denoiser import Denoiser
 from coil2coil.errors import InputError
 from coil2coil.formats.dicom.instance import Instance, describe
-from coil2coil.formats.dicom.phases import Phases
-from coil2coil.formats.dicom.reading import borrow
+from coil2coil.formats.dicom.phases import PhaseIndex
+from coil2coil.formats.dicom.reading import shallow_copy
 from coil2coil.formats.dicom.series import DicomSeries, DuplicateInstance
 from coil2coil.series.series import Product, Series
 
@@ -31,7 +31,7 @@ def denoise_datasets(
         InputError: If a Dataset is damaged, or is neither a magnitude image nor the phase of one.
     """
     instances = _describe(datasets, assume_magnitude)
-    phases = Phases(instances)
+    phases = PhaseIndex(instances)
     by_series = defaultdict(list)
     for instance in instances:
         by_series[None if together else instance.series].append(instance)
@@ -39,10 +39,10 @@ def denoise_datasets(
 
     has_phase = any(any(series.phases) or series.phase_left_out for series in all_series)
     for index, instance in enumerate(instances):
-        is_duplicate = isinstance(instance.objection, DuplicateInstance)
+        is_duplicate = isinstance(instance.skip_reason, DuplicateInstance)
         is_matched_phase = has_phase and instance.phases
-        if instance.objection and not (is_duplicate or is_matched_phase):
-            raise InputError(f"data set {index} cannot be denoised: {instance.objection}")
+        if instance.skip_reason and not (is_duplicate or is_matched_phase):
+            raise InputError(f"data set {index} cannot be denoised: {instance.skip_reason}")
 
     products = [Product.DENOISED, Product.NOISE] if noise_map else [Product.DENOISED]
     denoise_series = partial(denoiser, noise_map=noise_map)
@@ -69,4 +69,6 @@ def open_datasets(datasets: Sequence[Dataset]) -> Series:
 
 def _describe(datasets: Sequence[Dataset], assume_magnitude: bool) -> list[Instance]:
     """Read each Dataset's header. Images that were denoised before are accepted, since the caller passed them."""
-    return [describe(borrow(one), partial(borrow, one), force=True, assume=assume_magnitude) for one in datasets]
+    return [
+        describe(shallow_copy(one), partial(shallow_copy, one), force=True, assume=assume_magnitude) for one in datasets
+    ]

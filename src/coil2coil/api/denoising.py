@@ -13,10 +13,10 @@ from coil2coil.denoising.model import Model, load_model
 from coil2coil.errors import InputError
 from coil2coil.formats.classify.kspace import is_kspace
 from coil2coil.formats.in_memory import AXES, Axes, MemoryImage, is_instance, open_companion, open_image
-from coil2coil.series.joining import joined, same_grid
+from coil2coil.series.joining import concatenate_series, same_grid
 from coil2coil.series.noise_level import NoiseLevel
 from coil2coil.series.region import Region
-from coil2coil.series.series import NoiseMap, Planes, Product, Result, Series
+from coil2coil.series.series import MapAccumulator, Planes, Product, Result, Series
 
 
 def denoise(
@@ -162,8 +162,8 @@ def _denoise_images(images: list[MemoryImage], denoiser: Denoiser, noise_map: bo
         if not (same_grid(first, series) and same_voxel_size and series.is_complex == first.is_complex):
             raise InputError("`together=True` needs images of one size, position and type; denoise these one by one")
 
-    results: Iterator[Result] = denoiser(joined([image.series for image in images]), noise_map=noise_map)
-    noise = NoiseMap()
+    results: Iterator[Result] = denoiser(concatenate_series([image.series for image in images]), noise_map=noise_map)
+    noise = MapAccumulator()
     if noise_map:
         results = map(noise.add, results)
     volumes = (result.image for result in results)

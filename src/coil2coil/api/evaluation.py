@@ -10,7 +10,7 @@ from coil2coil.errors import InputError
 from coil2coil.evaluation.cases import find_cases
 from coil2coil.evaluation.score import Score
 from coil2coil.raw.layout import Layout
-from coil2coil.raw.source import as_list, named
+from coil2coil.raw.source import as_list, errors_naming
 
 log = logging.getLogger("coil2coil")
 
@@ -59,7 +59,7 @@ def evaluate(
     if len(cases) > 1:
         raise InputError(f"found {len(cases)} scans, and evaluate scores one; pass them one by one")
     (case,) = cases
-    with named(case.name):
+    with errors_naming(case.name):
         prepared = case.prepare()
         if len(prepared.trials) > 1:
             raise InputError(f"it holds {len(prepared.trials)} sets of repeats; pass them one by one")

@@ -16,7 +16,7 @@ from coil2coil.raw.layout import Layout
 from coil2coil.raw.readers.array_extras import ArrayExtras
 from coil2coil.raw.readers.arrays import scan_from_array
 from coil2coil.raw.reconstruction import Reconstruction
-from coil2coil.raw.source import as_list, named
+from coil2coil.raw.source import as_list, errors_naming
 
 log = logging.getLogger("coil2coil")
 
@@ -127,7 +127,7 @@ class Scan(raw.Scan):
         first, *others = find_scans(as_list(path), replace(layout or Layout(), **stated)).sources
         if others:
             raise InputError(f"found {1 + len(others)} scans; open them one by one")
-        with named(first.name):
+        with errors_naming(first.name):
             return cls._of(first.read())
 
     @classmethod

@@ -21,13 +21,13 @@ def demo(
     from coil2coil.denoising.model import load_model
     from coil2coil.evaluation.demo import run_demo
     from coil2coil.formats.nifti import derived_header
-    from coil2coil.formats.volume_file import Form
+    from coil2coil.formats.volume_file import WriteOptions
 
     denoiser = Denoiser(load_model())
     result = run_demo(denoiser)
     noisy = nibabel.Nifti1Image(result.noisy[:, ::-1].T, np.eye(4))
     noisy.header.set_xyzt_units("mm")
-    header = derived_header(noisy.header, Form(denoiser.provenance.mark))
+    header = derived_header(noisy.header, WriteOptions(denoiser.provenance.mark))
     denoised = nibabel.Nifti1Image(result.denoised[:, ::-1].T, np.eye(4), header)
     files = {"noisy.nii": noisy.to_bytes(), "denoised.nii": denoised.to_bytes(), "demo.png": result.picture()}
     for name, content in files.items():

@@ -51,7 +51,7 @@ def evaluate(
     """Measure how much error a model removes from your own scans, with no clean image."""
     from coil2coil.denoising.model import load_model
     from coil2coil.evaluation.cases import find_cases
-    from coil2coil.raw.source import named
+    from coil2coil.raw.source import errors_naming
 
     cases, skipped = find_cases(scans, layout, repeats=repeats, mask=mask, volume=volume, seed=seed)
     models = {name: load_model(name) for name in model or ["bundled"]}
@@ -61,7 +61,7 @@ def evaluate(
     n_failed = 0
     for case in cases:
         try:
-            with named(case.name):
+            with errors_naming(case.name):
                 for result in _score_case(case, models):
                     results.append(result)
         except InputError as error:

@@ -41,13 +41,13 @@ def inspect(
 
     from coil2coil.evaluation.summary import inspect_scan
     from coil2coil.files import atomic_write
-    from coil2coil.raw.readers import naming, read_scan, shown
+    from coil2coil.raw.readers import errors_naming_file, path_without_identifiers, read_scan
 
     if picture and picture.suffix.lower() != ".png":
         raise InputError(f"{picture}: the picture is a PNG; end its name with .png")
     if picture and picture.exists() and not overwrite:
         raise InputError(f"{picture} exists; choose another name, or add --overwrite")
-    with naming(path):
+    with errors_naming_file(path):
         inspection = inspect_scan(read_scan(path, layout))
         facts = inspection.facts.copy()
         if inspection.images:
@@ -62,7 +62,9 @@ def inspect(
         rows.append(("picture", str(picture or "add --picture FILE.png to see the image, the coils and one pair")))
     print(json.dumps(facts, indent=2) if as_json else "\n".join(f"{name:<13}{text}" for name, text in rows))
     if picture and not inspection.example:
-        raise InputError(f"{shown(path)}: no picture, since it cannot be reconstructed: {facts['why_not']}")
+        raise InputError(
+            f"{path_without_identifiers(path)}: no picture, since it cannot be reconstructed: {facts['why_not']}"
+        )
 
 
 def _snr(images: "Series") -> float | None:

@@ -22,7 +22,7 @@ from coil2coil.cli.denoiser_options import (
     ModelOption,
     NoiseLevelOption,
 )
-from coil2coil.cli.wording import respell, with_flags
+from coil2coil.cli.wording import log_with_flags, with_flags
 from coil2coil.errors import InputError
 from coil2coil.serve import defaults
 from coil2coil.serve.units import BYTES_PER_MIB
@@ -221,7 +221,7 @@ def _service(*needs: str) -> Iterator[threading.Event]:
         raise InputError('this needs the serve extra; in the coil2coil folder, run: pip install ".[serve]"')
     handler, log = logging.StreamHandler(sys.stderr), logging.getLogger("coil2coil")
     handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
-    handler.addFilter(respell)
+    handler.addFilter(log_with_flags)
     log.addHandler(handler)
     log.setLevel(logging.INFO)
     for name in ("pynetdicom", "pydicom"):

@@ -9,9 +9,9 @@ from coil2coil.cli.raw_options import with_layout_options
 from coil2coil.errors import InputError
 from coil2coil.raw.layout import Layout
 from coil2coil.raw.mask_kind import MaskKind
-from coil2coil.simulation.raw_file_settings import Simulation
+from coil2coil.simulation.raw_file_settings import SimulationSettings
 
-DEFAULTS = Simulation()
+DEFAULTS = SimulationSettings()
 DEFAULT_SNR = "{:g}:{:g}".format(*DEFAULTS.snr)
 DEFAULT_COILS = "{}:{}".format(*DEFAULTS.coils)
 
@@ -45,7 +45,7 @@ def simulate(
     from coil2coil.simulation import raw_files
 
     fewest, most = map(round, _parse_range(coils, "--coils"))
-    settings = Simulation(
+    settings = SimulationSettings(
         snr=_parse_range(snr, "--snr"),
         sigma=sigma,
         coils=(fewest, most),

@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from coil2coil.cli.raw_options import Mask, with_layout_options
-from coil2coil.cli.wording import respell
+from coil2coil.cli.wording import log_with_flags
 from coil2coil.raw.layout import Layout
 from coil2coil.training import defaults
 
@@ -69,7 +69,7 @@ def train(
     from coil2coil.training import api
     from coil2coil.training.data import cache_eviction
 
-    logging.getLogger("coil2coil").addFilter(respell)
+    logging.getLogger("coil2coil").addFilter(log_with_flags)
     with progress_bar() as progress:
         result = api.train(
             scans,

@@ -18,7 +18,7 @@ def with_flags(message: str) -> str:
     return re.sub(r"`([a-z_]+)(?:=([^`]+))?`", flag, message)
 
 
-def respell(record: logging.LogRecord) -> bool:
+def log_with_flags(record: logging.LogRecord) -> bool:
     """Apply `with_flags` to a log record. This is a logging filter that lets every record pass."""
     record.msg, record.args = with_flags(record.getMessage()), ()
     return True

@@ -3,10 +3,10 @@
 import numpy as np
 from scipy import ndimage
 
-from coil2coil.coils.fourier import power, total_power
+from coil2coil.coils.fourier import squared_magnitude, sum_of_squares
 from coil2coil.coils.leakage import CERTAIN_LEAK, LIKELY_LEAK, leak_ratio
 from coil2coil.coils.sampling import nonzero
-from coil2coil.coils.sense import Unfolding, inner
+from coil2coil.coils.sense import Unfolding, coil_inner_product
 from coil2coil.coils.slices import CoilSlice
 
 SNR_RAMP = (7, 14)
@@ -34,9 +34,9 @@ def combine_coils(slice: CoilSlice) -> np.ndarray:
     optimal = unfolding.image / scale
     weight = _sum_of_squares_weight(unfolding)
     noise_floor = np.maximum(np.trace(slice.covariance).real - unfolding.variance, 0) / float(scale) ** 2
-    above_floor = np.maximum(total_power(images) - noise_floor, 0)
-    energy = (1 - weight) * power(optimal) + weight * above_floor
-    phase = np.sign((1 - weight) * optimal + weight * inner(slice.maps, images))
+    above_floor = np.maximum(sum_of_squares(images) - noise_floor, 0)
+    energy = (1 - weight) * squared_magnitude(optimal) + weight * above_floor
+    phase = np.sign((1 - weight) * optimal + weight * coil_inner_product(slice.maps, images))
     return (np.sqrt(energy) * phase * scale * nonzero(slice.images)).astype(np.complex64)
 
 

@@ -21,11 +21,11 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy import linalg, ndimage
 from scipy.interpolate import CubicSpline
 
-from coil2coil.coils.fourier import centred, power, to_images, total_power
+from coil2coil.coils.fourier import centred, squared_magnitude, sum_of_squares, to_images
 from coil2coil.coils.sampling import echo_centre
-from coil2coil.coils.sense import inner, orthonormalise
+from coil2coil.coils.sense import coil_inner_product, orthonormalise
 from coil2coil.coils.white_noise import complex_noise
-from coil2coil.coils.whitening import covariance_power, mix
+from coil2coil.coils.whitening import covariance_power, mix_channels
 
 
 @dataclass(frozen=True)
@@ -106,7 +106,7 @@ class Espirit:
         colour = covariance_power(covariance, 0.5)
         colour /= np.abs(colour).max()
 
-        kernels = _signal_kernels(mix(whiten, calibration_region(block)))
+        kernels = _signal_kernels(mix_channels(whiten, calibration_region(block)))
         projectors = _image_space_operator(kernels, self.grid)
         for row in projectors:  # one row at a time stays in the processor's cache
             row[:] = _leading_projector(row)
@@ -114,8 +114,8 @@ class Espirit:
         # The reference gives the first maps. Two fixed random vectors find what else the projectors hold.
         probes = np.vstack([colour @ reference, complex_noise((2, len(block)), np.random.default_rng(0))])
         projected = np.moveaxis(projectors @ probes.T.astype(np.complex64), (3, 2), (0, 1))
-        self._coarse_maps = mix(colour, projected[0])
-        self._coarse_probes = [mix(colour, probe) for probe in projected[1:]]
+        self._coarse_maps = mix_channels(colour, projected[0])
+        self._coarse_probes = [mix_channels(colour, probe) for probe in projected[1:]]
 
         elements = projectors.reshape(*self.grid, -1)
         trace_of_square = np.vecdot(elements, elements).real
@@ -145,14 +145,14 @@ class Espirit:
         kspace = np.zeros((n_coils, *self.grid), np.complex64)
         kspace[:, centred(self.grid[0], rows), centred(self.grid[1], cols)] = region * window / np.abs(region).max()
         images = to_images(kspace)
-        mean_energy = total_power(images).mean()
+        mean_energy = sum_of_squares(images).mean()
 
         def intensity(energy: np.ndarray) -> np.ndarray:
             dilated = ndimage.maximum_filter(np.sqrt(energy / mean_energy), 3, mode="wrap")
             return np.abs(_interpolate(dilated, shape))
 
-        first = power(inner(self.maps(self.grid), images))
-        second = power(inner(self.second_maps(self.grid), images)) * self.overlap**2
+        first = squared_magnitude(coil_inner_product(self.maps(self.grid), images))
+        second = squared_magnitude(coil_inner_product(self.second_maps(self.grid), images)) * self.overlap**2
         return MapIntensities(total=intensity(first + second), second=intensity(second))
 
 
@@ -180,7 +180,7 @@ def virtual_coil(blocks: list[np.ndarray]) -> np.ndarray:
     """
     low_resolution = [to_images(calibration_region(block)).reshape(len(block), -1) for block in blocks]
     images = np.concatenate(low_resolution, 1).astype(complex)
-    brightness = np.sqrt(total_power(images))
+    brightness = np.sqrt(sum_of_squares(images))
     is_bright = brightness > PARAMETERS.min_reference_brightness * brightness.max()
     directions = images[:, is_bright] / brightness[is_bright]
 
@@ -252,7 +252,7 @@ def _image_space_operator(kernels: np.ndarray, grid: tuple[int, int]) -> np.ndar
     def fourier_matrix(n_positions: int) -> np.ndarray:
         return np.exp(2j * np.pi * np.outer(_positions(n_positions), range(1 - size, size))).astype(np.complex64)
 
-    along_rows = mix(fourier_matrix(grid[0]) / size**2, lags).reshape(grid[0], n_lags, -1)
+    along_rows = mix_channels(fourier_matrix(grid[0]) / size**2, lags).reshape(grid[0], n_lags, -1)
     return (fourier_matrix(grid[1]) @ along_rows).reshape(*grid, n_coils, n_coils)
 
 

@@ -29,18 +29,18 @@ def normalised_radius(shape: tuple[int, ...]) -> np.ndarray:
     return np.hypot(np.linspace(-1, 1, rows)[:, None], np.linspace(-1, 1, cols))
 
 
-def power(values: np.ndarray) -> np.ndarray:
+def squared_magnitude(values: np.ndarray) -> np.ndarray:
     """Return |values|², without taking a square root on the way."""
     return values.real**2 + values.imag**2
 
 
-def total_power(values: np.ndarray) -> np.ndarray:
+def sum_of_squares(values: np.ndarray) -> np.ndarray:
     """Return the sum of squares over the coils, Σ|values|²: (n_coils, ...) -> (...).
 
     For contiguous complex input, no temporary array of the input's size is made.
     """
     if not (np.iscomplexobj(values) and values.ndim > 1 and values.flags.c_contiguous):
-        return power(values).sum(0)
+        return squared_magnitude(values).sum(0)
     parts = values.view(values.real.dtype)  # real and imaginary parts alternate along the last axis
     squares = np.einsum("c...,c...->...", parts, parts)
     return squares[..., ::2] + squares[..., 1::2]

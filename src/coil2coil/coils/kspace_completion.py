@@ -21,9 +21,9 @@ from scipy import ndimage
 
 from coil2coil.coils.aliasing import AliasingGrid
 from coil2coil.coils.espirit import Espirit
-from coil2coil.coils.fourier import total_power
+from coil2coil.coils.fourier import sum_of_squares
 from coil2coil.coils.slices import CoilSlice
-from coil2coil.coils.whitening import covariance_power, mix, rms_noise_std
+from coil2coil.coils.whitening import covariance_power, mix_channels, rms_noise_std
 
 
 @dataclass(frozen=True)
@@ -98,7 +98,7 @@ class KspaceCompletion:
         weighted = _weighted_maps(aliased.maps, espirit, grid, self._priors.coarse)
         by_alias = [maps.reshape(n_coils, self.acceleration, -1) for maps in weighted]
         self._maps = np.concatenate(by_alias, 1, dtype=np.complex64)  # (n_coils, n_unknowns, n_folded_voxels)
-        self._adjoint = np.conjugate(mix(self._whiten, self._maps).T, dtype=np.complex128, order="C")  # Sᴴ
+        self._adjoint = np.conjugate(mix_channels(self._whiten, self._maps).T, dtype=np.complex128, order="C")  # Sᴴ
         self._gram = self._adjoint @ self._adjoint.conj().swapaxes(1, 2)  # SᴴS
         identity = np.eye(self._gram.shape[1])
         self._inverses = [np.linalg.inv(self._gram + identity / prior**2) for prior in self._priors]
@@ -106,7 +106,7 @@ class KspaceCompletion:
     def predict(self, kspace: np.ndarray) -> np.ndarray:
         """Predict all of k-space, (n_coils, rows, cols), from the samples of `kspace` that lie on the lattice."""
         folded = self.grid.aliased(kspace)[:, : self._folded_rows]
-        whitened = mix(self._whiten, folded).reshape(len(kspace), -1)
+        whitened = mix_channels(self._whiten, folded).reshape(len(kspace), -1)
         matched = self._adjoint @ whitened.T[:, :, None]  # Sᴴy
         coarse, fine = [self._coil_kspace(inverse @ matched) for inverse in self._inverses]
         return coarse + self._fine_share * (fine - coarse)
@@ -165,9 +165,9 @@ class KspaceCompletion:
         if not outer.any():
             return 0.0
         whiten = covariance_power(covariance, -0.5)
-        energy = total_power(mix(whiten, predicted))
+        energy = sum_of_squares(mix_channels(whiten, predicted))
         strong = outer & (energy >= np.quantile(energy[outer], PARAMETERS.strong_quantile))
-        residual = total_power(mix(whiten, (kspace - predicted)[:, strong]))
+        residual = sum_of_squares(mix_channels(whiten, (kspace - predicted)[:, strong]))
         excess = residual - PARAMETERS.tolerated_null_energy * (len(kspace) - self.acceleration)
         return float(np.sqrt(max(excess.sum(), 0) / energy[lattice].sum()))
 
@@ -195,7 +195,7 @@ def _choose_priors(kspace: np.ndarray, radius: np.ndarray, grid: AliasingGrid) -
 
     `kspace` is in units of the noise of an aliased voxel, and `radius` is from `_distance_from_echo`.
     """
-    energy = total_power(kspace)
+    energy = sum_of_squares(kspace)
     lattice = grid.sampling.lattice & grid.sampling.measured
     coarse = max(PARAMETERS.coarse_prior * float(energy[lattice].mean()) ** 0.5, PARAMETERS.min_prior)
     ring = lattice & (np.abs(radius - PARAMETERS.blend_end) < PARAMETERS.ring_half_width)

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage, special
 
-from coil2coil.coils.fourier import total_power
-from coil2coil.coils.sense import Unfolding, inner
+from coil2coil.coils.fourier import sum_of_squares
+from coil2coil.coils.sense import Unfolding, coil_inner_product
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ def _correlation_area(unfolding: Unfolding) -> float:
     The correlation ρ(1) of neighbours is taken from residuals of unit length, so that strong leaks do not dominate it.
     """
     residual = unfolding.residual[:, 1:]
-    unit = residual * (1 / np.maximum(np.sqrt(total_power(residual)), np.finfo(np.float32).tiny))
-    along_rows = inner(unit[:, 1:], unit[:, :-1]).mean()
-    along_cols = inner(unit[:, :, 1:], unit[:, :, :-1]).mean()
+    unit = residual * (1 / np.maximum(np.sqrt(sum_of_squares(residual)), np.finfo(np.float32).tiny))
+    along_rows = coil_inner_product(unit[:, 1:], unit[:, :-1]).mean()
+    along_cols = coil_inner_product(unit[:, :, 1:], unit[:, :, :-1]).mean()
     return float(np.prod([1 + CORRELATION_AREA_SLOPE * abs(rho) ** 2 for rho in (along_rows, along_cols)]))

@@ -9,10 +9,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import ndimage
 
-from coil2coil.coils.fourier import centred, power, to_images, total_power
+from coil2coil.coils.fourier import centred, squared_magnitude, sum_of_squares, to_images
 from coil2coil.coils.sampling import Sampling, echo_centre, nonzero
 from coil2coil.coils.sense import Unfolding, orthonormalise, project_out
-from coil2coil.coils.whitening import covariance_power, is_singular, mix, rms_noise_std, sample_covariance
+from coil2coil.coils.whitening import covariance_power, is_singular, mix_channels, rms_noise_std, sample_covariance
 
 
 @dataclass(frozen=True)
@@ -157,7 +157,7 @@ def from_noise_scan(readouts: np.ndarray, source: str) -> NoiseEstimate | None:
     return NoiseEstimate.from_samples(samples, source)
 
 
-def rough_covariance(kspace: np.ndarray, sampling: Sampling) -> np.ndarray:
+def kspace_edge_covariance(kspace: np.ndarray, sampling: Sampling) -> np.ndarray:
     """Take the covariance of the outermost samples of `kspace`, (n_coils, rows, cols): noise, plus a little signal.
 
     The distance from the echo is √|k_row| + √|k_col|, with each k from −1 to 1. It favours the corners, since the
@@ -247,7 +247,7 @@ def _segment(unfolding: Unfolding, valid: np.ndarray) -> _Regions:
 
     In air, whitened data hold as much energy along the maps as along a null direction, whatever that level is.
     """
-    signal = _local_mean(np.mean([power(coefficient) for coefficient in unfolding.coefficients], 0))
+    signal = _local_mean(np.mean([squared_magnitude(coefficient) for coefficient in unfolding.coefficients], 0))
     null = _local_mean(unfolding.null_energy)
     bright = (signal > PARAMETERS.min_signal_to_null_energy * null) & valid
     inside = ndimage.minimum_filter(bright, PARAMETERS.object_erosion_window)
@@ -282,8 +282,8 @@ def _covariance_of_flat_anatomy(images: np.ndarray, where: np.ndarray, rough: np
     padded = np.pad(images, ((0, 0), (1, 1), (1, 1)), "wrap")
     detail = np.diff(np.diff(padded, n=2, axis=1), n=2, axis=2)
     detail *= float(trace) ** -0.5
-    whitened = mix(covariance_power(rough / trace, -0.5), detail)
-    level = ndimage.uniform_filter(total_power(whitened), PARAMETERS.detail_window)
+    whitened = mix_channels(covariance_power(rough / trace, -0.5), detail)
+    level = ndimage.uniform_filter(sum_of_squares(whitened), PARAMETERS.detail_window)
     flat = where & (level <= PARAMETERS.max_flat_ratio * np.quantile(level[where], PARAMETERS.flat_quantile))
     found = sample_covariance(detail[:, flat])
     if flat.sum() < PARAMETERS.min_flat_voxels_per_coil * len(images) or is_singular(found):
@@ -340,8 +340,8 @@ def _expected_scatter(aliases: np.ndarray, samples: np.ndarray, whiten: np.ndarr
     """
     basis: list[np.ndarray] = []
     for alias in aliases:
-        basis.append(orthonormalise(mix(whiten, alias), basis).direction)
-    residual = project_out(mix(whiten / noise_std, samples), basis).remainder
+        basis.append(orthonormalise(mix_channels(whiten, alias), basis).direction)
+    residual = project_out(mix_channels(whiten / noise_std, samples), basis).remainder
     return np.sum([part @ part.conj().T for part in (residual, *basis)], 0)
 
 

@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from coil2coil.coils.fourier import power
+from coil2coil.coils.fourier import squared_magnitude
 from coil2coil.coils.null import null_noise, real_label, recorrupt
-from coil2coil.coils.sense import Unfolding, inner, orthonormalise
+from coil2coil.coils.sense import Unfolding, coil_inner_product, orthonormalise
 from coil2coil.coils.slices import CoilSlice
 from coil2coil.coils.white_noise import complex_noise
-from coil2coil.coils.whitening import mix
+from coil2coil.coils.whitening import mix_channels
 from coil2coil.errors import InputError
 
 MIN_UNSHARED_VARIANCE = 1e-6
@@ -60,7 +60,7 @@ def noise_moments(maps: np.ndarray, covariance: np.ndarray, j: np.ndarray, k: np
     """
 
     def moment(left: np.ndarray, right: np.ndarray) -> np.ndarray:
-        return inner(maps[left], mix(covariance[np.ix_(left, right)], maps[right])).real
+        return coil_inner_product(maps[left], mix_channels(covariance[np.ix_(left, right)], maps[right])).real
 
     return NoiseMoments(moment(j, j), moment(k, k), moment(j, k))
 
@@ -78,10 +78,10 @@ def paper_pair(slice: CoilSlice, rng: np.random.Generator, *, decorrelate: bool 
     if slice.acceleration > 1:
         raise InputError("the paper's pair needs a fully sampled scan; use the method c2c-null for an accelerated one")
     j, k = split_coils(len(slice.images), rng)
-    image_j = np.abs(inner(slice.maps[j], slice.images[j]))
-    image_k = np.abs(inner(slice.maps[k], slice.images[k]))
-    sensitivity_j = power(slice.maps[j]).sum(0)
-    sensitivity_k = power(slice.maps[k]).sum(0)
+    image_j = np.abs(coil_inner_product(slice.maps[j], slice.images[j]))
+    image_k = np.abs(coil_inner_product(slice.maps[k], slice.images[k]))
+    sensitivity_j = squared_magnitude(slice.maps[j]).sum(0)
+    sensitivity_k = squared_magnitude(slice.maps[k]).sum(0)
     total_variance = np.trace(slice.covariance).real  # α and β do not depend on this scale
     moments = noise_moments(slice.maps, slice.covariance / total_variance, j, k)
     input_variance = moments.variance_j.astype(float) * total_variance
@@ -128,4 +128,4 @@ def draw_noise(unfolding: Unfolding, rng: np.random.Generator) -> np.ndarray:
     for _ in range(unfolding.acceleration):
         vector = complex_noise((len(unfolding.whitened), 1, 1), rng)
         directions.append(orthonormalise(vector, [*unfolding.basis, *directions]).direction)
-    return unfolding.unfold([inner(direction, unfolding.residual) for direction in directions])
+    return unfolding.unfold([coil_inner_product(direction, unfolding.residual) for direction in directions])

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import fft, ndimage
 
-from coil2coil.coils.fourier import power
+from coil2coil.coils.fourier import squared_magnitude
 
 
 class Band(NamedTuple):
@@ -118,7 +118,7 @@ def find_recovery(image: np.ndarray, variance: np.ndarray, axis: int, band: Band
     phase = _smooth_phase(image, axis, outward, short + 1)
     fill = np.clip((outward - short + 0.5) / PARAMETERS.edge_blur + 1, 0, 1) * (outward < long + 0.5)
     predicted = _predict_missing(image, phase, fill, axis)
-    predicted_power = _local_mean(power(predicted), PARAMETERS.power_window, axis, n_missing)
+    predicted_power = _local_mean(squared_magnitude(predicted), PARAMETERS.power_window, axis, n_missing)
     noise_power = sample_variance * np.float32(np.sum(fill**2))
     wiener = _ratio(np.maximum(predicted_power - PARAMETERS.noise_margin * noise_power, 0), predicted_power)
 
@@ -154,7 +154,9 @@ def _trial_agreement(
     measured, predicted = _filter(image, withheld, axis), _filter(mirror, withheld, axis)
     n_withheld = np.count_nonzero(withheld)
     product = _local_mean((predicted.conj() * measured).real, PARAMETERS.agreement_window, axis, n_withheld)
-    total = _local_mean(power(predicted) + power(measured), PARAMETERS.agreement_window, axis, n_withheld)
+    total = _local_mean(
+        squared_magnitude(predicted) + squared_magnitude(measured), PARAMETERS.agreement_window, axis, n_withheld
+    )
     signal = total - 2 * sample_variance * np.float32(n_withheld)
     local = _ratio(2 * product, np.maximum(signal, total / 2))  # where noise prevails, the difference is unreliable
     overall = _ratio(2 * product.sum(keepdims=True), np.maximum(signal.sum(), total.sum() / 2))

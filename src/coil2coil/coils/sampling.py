@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import ndimage
 
-from coil2coil.coils.fourier import total_power
+from coil2coil.coils.fourier import sum_of_squares
 from coil2coil.errors import InputError
 
 
@@ -107,7 +107,7 @@ class Sampling:
 
 def relative_power(data: np.ndarray) -> np.ndarray:
     """Sum the power over the coils, and scale it to a mean of 1 whatever the data's scale: (n_coils, ...) -> (...)."""
-    total = total_power(data * (1 / (np.abs(data).max() or 1)))
+    total = sum_of_squares(data * (1 / (np.abs(data).max() or 1)))
     return total / (total.mean() or 1)
 
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from coil2coil.coils.fourier import total_power
-from coil2coil.coils.whitening import covariance_power, mix, rms_noise_std
+from coil2coil.coils.fourier import sum_of_squares
+from coil2coil.coils.whitening import covariance_power, mix_channels, rms_noise_std
 
 MIN_INDEPENDENT_SHARE = 0.03
 """The least share of an alias's sensitivity that counts as orthogonal to the aliases before it. Empirical.
@@ -43,14 +43,14 @@ class Unfolding:
         self.acceleration = acceleration
         self.noise_std = rms_noise_std(covariance)
         whiten = covariance_power(covariance / self.noise_std**2, -0.5)
-        self.whitened = mix(whiten / self.noise_std, images[:, : maps.shape[1] // acceleration])
+        self.whitened = mix_channels(whiten / self.noise_std, images[:, : maps.shape[1] // acceleration])
         self.basis: list[np.ndarray] = []
         self.triangle: list[list[np.ndarray]] = []
-        for alias in np.split(mix(whiten, maps), acceleration, axis=1):
+        for alias in np.split(mix_channels(whiten, maps), acceleration, axis=1):
             step = orthonormalise(alias, self.basis)
             diagonal = step.length
             if self.basis:
-                diagonal = np.maximum(diagonal, MIN_INDEPENDENT_SHARE * np.sqrt(total_power(alias)))
+                diagonal = np.maximum(diagonal, MIN_INDEPENDENT_SHARE * np.sqrt(sum_of_squares(alias)))
             self.basis.append(step.direction)
             self.triangle.append([*step.coordinates, diagonal])
 
@@ -62,7 +62,7 @@ class Unfolding:
     @cached_property
     def coefficients(self) -> list[np.ndarray]:
         """Bᴴy, the whitened data along each vector of the basis: R folded arrays."""
-        return [inner(direction, self.whitened) for direction in self.basis]
+        return [coil_inner_product(direction, self.whitened) for direction in self.basis]
 
     @cached_property
     def residual(self) -> np.ndarray:
@@ -75,7 +75,7 @@ class Unfolding:
     @cached_property
     def null_energy(self) -> np.ndarray:
         """|residual|² / n_null, (folded rows, cols). Its expected value is 1 where the null space holds only noise."""
-        return total_power(self.residual) / self.n_null
+        return sum_of_squares(self.residual) / self.n_null
 
     @cached_property
     def image(self) -> np.ndarray:
@@ -122,7 +122,7 @@ class GramSchmidtStep(NamedTuple):
     coordinates: list[np.ndarray]
 
 
-def inner(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+def coil_inner_product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     """Return the inner product leftᴴ right along the coil axis: (n_coils, ...) -> (...)."""
     return (left.conj() * right).sum(0)
 
@@ -131,7 +131,7 @@ def project_out(vector: np.ndarray, basis: list[np.ndarray]) -> Projection:
     """In each voxel, remove from `vector`, (n_coils, ...), its parts along an orthonormal basis of such vectors."""
     coordinates = []
     for direction in basis:
-        coordinate = inner(direction, vector)
+        coordinate = coil_inner_product(direction, vector)
         vector = vector - direction * coordinate
         coordinates.append(coordinate)
     return Projection(vector, coordinates)
@@ -140,5 +140,5 @@ def project_out(vector: np.ndarray, basis: list[np.ndarray]) -> Projection:
 def orthonormalise(vector: np.ndarray, basis: list[np.ndarray]) -> GramSchmidtStep:
     """In each voxel, find the unit vector that `vector`, (n_coils, ...), adds to an orthonormal basis."""
     projection = project_out(vector, basis)
-    length = np.maximum(np.sqrt(total_power(projection.remainder)), np.finfo(np.float32).tiny)
+    length = np.maximum(np.sqrt(sum_of_squares(projection.remainder)), np.finfo(np.float32).tiny)
     return GramSchmidtStep(projection.remainder * (1 / length), length, projection.coordinates)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from coil2coil.coils.sense import Unfolding, inner
+from coil2coil.coils.sense import Unfolding, coil_inner_product
 
 
 @dataclass(frozen=True)
@@ -37,4 +37,4 @@ class CoilSlice:
         Args:
             optimal: Give x̂, which weighs the coils by their noise. Otherwise give sᴴy, as the Coil2Coil paper does.
         """
-        return self.unfolding().image if optimal else inner(self.maps, self.images)
+        return self.unfolding().image if optimal else coil_inner_product(self.maps, self.images)

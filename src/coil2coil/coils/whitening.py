@@ -11,7 +11,7 @@ SINGULAR_CORRELATION_EIGENVALUE = 1e-5
 """A correlation matrix with a smaller eigenvalue counts as singular. Independent channels give 1, and copies 0."""
 
 
-def mix(matrix: np.ndarray, channels: np.ndarray) -> np.ndarray:
+def mix_channels(matrix: np.ndarray, channels: np.ndarray) -> np.ndarray:
     """Apply an (m, n) matrix to the coil axis of `channels`: (n, ...) -> (m, ...), in the precision of `channels`."""
     mixed = matrix.astype(channels.dtype) @ channels.reshape(len(channels), -1)
     return mixed.reshape(len(matrix), *channels.shape[1:])

@@ -19,8 +19,8 @@ from coil2coil.denoising.band_edge import acquired_shape, lies_within
 from coil2coil.denoising.resampling import resample, resample_masked, resample_nearest
 from coil2coil.denoising.signed_data import NegativeValues, Signs, classify_signs
 from coil2coil.denoising.stack import kept_positive
-from coil2coil.series.geometry import spread
-from coil2coil.series.inside import inside
+from coil2coil.series.geometry import evenly_spaced_indices
+from coil2coil.series.inside import valid_mask
 from coil2coil.series.series import UNSTATED_MATRIX, Result, Series
 
 N_CHECKED_VOLUMES = 5
@@ -49,7 +49,7 @@ class AcquiredGrid:
 
         The header's acquisition matrix is used where the images' spectrum bears it out.
         """
-        if series.physics or 0 in series.shape:
+        if series.reconstruction_maps or 0 in series.shape:
             return None
         first = series.upright(series.read(indices[0]))
         stated = series.upright_acquisition_matrix
@@ -57,7 +57,7 @@ class AcquiredGrid:
         if shape == first.shape[1:]:
             return None
         others = indices[1:]
-        for position in spread(len(others), N_CHECKED_VOLUMES):
+        for position in evenly_spaced_indices(len(others), N_CHECKED_VOLUMES):
             if not lies_within(series.upright(series.read(others[position])), shape, stated):
                 return None
         return cls(series, shape)
@@ -85,7 +85,7 @@ class AcquiredGrid:
         noise = np.zeros(image.shape, np.float32)
         is_magnitude = _is_magnitude(image)
         for number, plane in enumerate(image):
-            valid = inside(plane)
+            valid = valid_mask(plane)
             sigma = None if coarse.noise is None else coarse.noise[number]
             if sigma is not None:
                 noise[number] = resample_nearest(sigma, plane.shape) * valid
@@ -110,7 +110,7 @@ class AcquiredGrid:
         return self.exported.as_stored(np.abs(coarse) if _is_magnitude(stack) else coarse)
 
     def _sample_slice(self, plane: np.ndarray) -> np.ndarray:
-        values, valid = resample_masked(plane, inside(plane), self.shape)
+        values, valid = resample_masked(plane, valid_mask(plane), self.shape)
         return values * valid
 
 

@@ -14,8 +14,8 @@ from math import ceil
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from coil2coil.series.geometry import spread
-from coil2coil.series.inside import inside
+from coil2coil.series.geometry import evenly_spaced_indices
+from coil2coil.series.inside import valid_mask
 from coil2coil.series.series import UNSTATED_MATRIX, AcquisitionMatrix
 
 FIRST_BIN = 2
@@ -188,8 +188,8 @@ def _is_near_floor(segments: np.ndarray, voxel_length: int) -> bool:
 
 def _tissue_segments(stack: np.ndarray) -> list[np.ndarray]:
     """Return segments of tissue that run down the slices, and segments that run across, each (n_segments, length)."""
-    chosen = stack[spread(len(stack), _PARAMETERS.n_slices)]
-    planes = np.stack([np.where(inside(plane), plane, 0) for plane in chosen])
+    chosen = stack[evenly_spaced_indices(len(stack), _PARAMETERS.n_slices)]
+    planes = np.stack([np.where(valid_mask(plane), plane, 0) for plane in chosen])
     return [_brightest_segments(planes.swapaxes(1, 2)), _brightest_segments(planes)]
 
 
@@ -205,7 +205,7 @@ def _brightest_segments(planes: np.ndarray) -> np.ndarray:
     if line_length < length:
         return np.empty((0, length))
     lines = planes.reshape(-1, line_length)
-    lines = lines[spread(len(lines), _PARAMETERS.n_lines)]
+    lines = lines[evenly_spaced_indices(len(lines), _PARAMETERS.n_lines)]
     stride = length // _PARAMETERS.segment_overlap
     segments = sliding_window_view(lines, length, 1)[:, ::stride].reshape(-1, length)
     margin = length * _PARAMETERS.segment_margin

@@ -8,13 +8,13 @@ import numpy as np
 
 from coil2coil import __version__
 from coil2coil.denoising.acquired_grid import AcquiredGrid
-from coil2coil.denoising.joint.parameters import Parameters
+from coil2coil.denoising.joint.parameters import JointParameters
 from coil2coil.denoising.model import Model
 from coil2coil.denoising.signed_data import NegativeValues, Signs, classify_signs
-from coil2coil.denoising.stack import check_strength, estimate
+from coil2coil.denoising.stack import check_strength, estimate_stack
 from coil2coil.denoising.three_planes import is_isotropic, mean_over_planes
 from coil2coil.errors import InputError
-from coil2coil.series.joining import remembering
+from coil2coil.series.joining import cache_last_volume
 from coil2coil.series.noise_level import NoiseLevel
 from coil2coil.series.region import Region
 from coil2coil.series.series import Planes, Provenance, Result, Series
@@ -45,7 +45,7 @@ class Denoiser:
     noise_level: NoiseLevel | None = None
     keep_floor: bool = False
     thorough: bool = False
-    parameters: Parameters = field(default_factory=Parameters)
+    parameters: JointParameters = field(default_factory=JointParameters)
 
     def __post_init__(self) -> None:
         check_strength(self.strength)
@@ -84,19 +84,19 @@ class Denoiser:
             series: The volumes.
             noise_map: Whether every result must have a noise map. Some have one anyway.
         """
-        if noise_map and not series.physics:
+        if noise_map and not series.reconstruction_maps:
             self.check_noise_map()
-        mask = self.mask.on(series) if self.mask else None
-        level = self.noise_level.on(series) if self.noise_level else None
+        mask = self.mask.on_grid_of(series) if self.mask else None
+        level = self.noise_level.on_grid_of(series) if self.noise_level else None
         return (_apply_mask(result, mask) for result in self._denoise_volumes(series, level, noise_map))
 
     def _denoise_volumes(self, series: Series, level: np.ndarray | None, noise_map: bool) -> Iterator[Result]:
         """Denoise the volumes that are images, together or separately, and pass the others through."""
-        indices = [index for index, volume in enumerate(series.volumes) if not volume.left_out]
+        indices = [index for index, volume in enumerate(series.volumes) if not volume.skip_reason]
         groups = [[index] for index in indices] if self.separately else [indices]
         results = chain.from_iterable(self._on_acquired_grid(series, group, level, noise_map) for group in groups)
         for index, volume in enumerate(series.volumes):
-            if volume.left_out:
+            if volume.skip_reason:
                 source = series.read(index)
                 yield Result(source, source, np.zeros(source.shape, np.float32))
             else:
@@ -108,7 +108,7 @@ class Denoiser:
         """Denoise volumes that belong together, on the grid that they were acquired on."""
         if not indices:
             return
-        series = remembering(series)  # The volume that shows the grid is also the first to be denoised.
+        series = cache_last_volume(series)  # The volume that shows the grid is also the first to be denoised.
         grid = AcquiredGrid.find(series, indices)
         if grid is None:
             yield from self._in_planes(series, indices, level, noise_map)
@@ -143,7 +143,7 @@ class Denoiser:
                 yield self._apply_strength(result)
             return
         for index in indices:
-            result = estimate(
+            result = estimate_stack(
                 series.upright(series.read(index)),
                 self.model,
                 voxel_size=series.slicing.voxel_size,
@@ -155,7 +155,7 @@ class Denoiser:
 
     def _needs_joint_denoiser(self, series: Series, indices: list[int]) -> bool:
         """Say whether the data are more than one magnitude volume, and the model suits the joint denoiser."""
-        if series.physics:
+        if series.reconstruction_maps:
             return True
         if self.model.info.complex or not self._knows_noise:
             return False

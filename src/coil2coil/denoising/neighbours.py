@@ -12,7 +12,7 @@ def is_thin(voxel_size: tuple[float, ...] | None) -> bool:
     return voxel_size is not None and 0 < voxel_size[0] <= THIN_SPACING
 
 
-def reach(voxel_size: tuple[float, ...] | None, neighbours: int) -> int:
+def usable_neighbours(voxel_size: tuple[float, ...] | None, neighbours: int) -> int:
     """How many slices on each side may be drawn on. `voxel_size` starts with the slice spacing."""
     return neighbours if voxel_size is not None and 0 < voxel_size[0] <= WIDEST_SPACING else 0
 

@@ -5,7 +5,7 @@ from enum import Enum, auto
 
 import numpy as np
 
-from coil2coil.series.values import negative_energy
+from coil2coil.series.values import negative_energy_fraction
 
 MAX_NEGATIVE_VOXELS = 0.02
 """The share of a magnitude image's non-zero voxels that resampling may have made negative."""
@@ -34,7 +34,9 @@ class NegativeValues:
 
     @classmethod
     def of(cls, volume: np.ndarray) -> "NegativeValues":
-        return cls(int(np.count_nonzero(volume < 0)), int(np.count_nonzero(volume != 0)), negative_energy(volume))
+        return cls(
+            int(np.count_nonzero(volume < 0)), int(np.count_nonzero(volume != 0)), negative_energy_fraction(volume)
+        )
 
 
 def classify_signs(*volumes: NegativeValues) -> Signs:

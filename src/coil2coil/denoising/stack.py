@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from coil2coil.denoising.model import Model
-from coil2coil.denoising.neighbours import is_thin, reach
+from coil2coil.denoising.neighbours import is_thin, usable_neighbours
 from coil2coil.denoising.passes import Pass, PassOutput, plan_passes, run_passes
 from coil2coil.errors import InputError
-from coil2coil.series.geometry import spread
-from coil2coil.series.inside import inside
+from coil2coil.series.geometry import evenly_spaced_indices
+from coil2coil.series.inside import valid_mask
 from coil2coil.series.series import Result
 from coil2coil.series.smoothing import weighted_smooth
 
@@ -28,8 +28,8 @@ def check_strength(strength: float) -> None:
 
 
 def denoise_stack(stack: np.ndarray, model: Model, **options: Any) -> np.ndarray:
-    """The image alone of `estimate`, for those who score or train a model."""
-    return estimate(stack, model, **options).image
+    """The image alone of `estimate_stack`, for those who score or train a model."""
+    return estimate_stack(stack, model, **options).image
 
 
 def estimate_noise(stack: np.ndarray, model: Model, *, voxel_size: tuple[float, ...] | None = None) -> np.ndarray:
@@ -38,21 +38,29 @@ def estimate_noise(stack: np.ndarray, model: Model, *, voxel_size: tuple[float, 
     filled = np.flatnonzero(present.any((1, 2)))
     if not len(filled):
         return np.zeros(stack.shape, np.float32)
-    chosen = filled[spread(len(filled), NOISE_SLICES)].tolist()
+    chosen = filled[evenly_spaced_indices(len(filled), NOISE_SLICES)].tolist()
     noise = np.zeros((len(chosen), *stack.shape[1:]), np.float32)
 
     def store(one: Pass, output: PassOutput) -> None:
         noise[chosen.index(one.centre)][output.area] = output.noise * present[one.centre][output.area]
 
     passes = [Pass(index, ()) for index in chosen]
-    run_passes(passes, model, _as_input(stack, model), present, reach(voxel_size, model.info.neighbours), None, store)
+    run_passes(
+        passes,
+        model,
+        _as_input(stack, model),
+        present,
+        usable_neighbours(voxel_size, model.info.neighbours),
+        None,
+        store,
+    )
     planes = weighted_smooth(noise, noise > 0, (0, NOISE_SMOOTHING, NOISE_SMOOTHING))
     planes[planes == 0] = np.median(noise[noise > 0])
     shares = [np.interp(np.arange(len(stack)), chosen, unit) for unit in np.eye(len(chosen))]
     return np.tensordot(np.array(shares, np.float32).T, planes, 1)
 
 
-def estimate(
+def estimate_stack(
     stack: np.ndarray,
     model: Model,
     *,
@@ -98,7 +106,7 @@ def estimate(
             if noise is not None and sigma is not None:
                 noise[index][output.area][mask] = sigma[mask]
 
-    neighbours = reach(voxel_size, info.neighbours)
+    neighbours = usable_neighbours(voxel_size, info.neighbours)
     indices = [index for index in (range(len(image)) if only is None else only) if present[index].any()]
     shares = neighbours > 0 and (share_passes or is_thin(voxel_size))
     passes = plan_passes(present, indices, info.slices_per_pass if shares else 1)
@@ -115,7 +123,7 @@ def _present(stack: np.ndarray) -> np.ndarray:
     """The voxels that are inside the image, found slice by slice to bound the memory."""
     present = np.empty(stack.shape, bool)
     for mask, plane in zip(present, stack, strict=True):
-        mask[:] = inside(plane)
+        mask[:] = valid_mask(plane)
     return present
 
 

@@ -57,7 +57,7 @@ def n_draws(n_voxels: int) -> int:
     return min(math.ceil(ENOUGH_VOXELS / max(n_voxels, 1)), MAX_DRAWS)
 
 
-class Trial:
+class NullSpaceTrial:
     """A scan made ready for scoring. Every denoiser meets the same noise, so differences between them are precise.
 
     Args:
@@ -91,7 +91,7 @@ class Trial:
         self.level_error = math.hypot(summed_error / self.n_voxels, disagreement / 2)
 
     @classmethod
-    def of_slices(cls, slices: Iterable[CoilSlice], *, seed: int = 0, draws: int | None = None) -> "Trial":
+    def of_slices(cls, slices: Iterable[CoilSlice], *, seed: int = 0, draws: int | None = None) -> "NullSpaceTrial":
         """Prepare the images that training takes its pairs from, with so many `draws` of the noise."""
         images, variances, null_energies, masks, noises = [], [], [], [], []
         summed_error = 0.0

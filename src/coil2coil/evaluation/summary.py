@@ -8,7 +8,7 @@ import numpy as np
 
 from coil2coil.coils.whitening import correlation
 from coil2coil.errors import InputError
-from coil2coil.raw.calibration import FEWEST_VOXELS, NOTHING_USABLE, CalibratedSlice, Calibrator
+from coil2coil.raw.calibration import MIN_USABLE_VOXELS, NOTHING_USABLE, CalibratedSlice, Calibrator
 from coil2coil.raw.reconstruction import Reconstruction
 from coil2coil.raw.scan import Scan
 from coil2coil.raw.slice_reconstruction import SliceReconstruction
@@ -92,7 +92,7 @@ def inspect_scan(scan: Scan) -> Inspection:
     example = max(probes, key=lambda probe: probe.reconstructed.tissue.sum())
     calibrated = [probe.calibrated for probe in probes if probe.calibrated]
     why_not = calibrator.why_untrainable()
-    if not why_not and sum(each.slice.mask.sum() for each in calibrated) < FEWEST_VOXELS:
+    if not why_not and sum(each.slice.mask.sum() for each in calibrated) < MIN_USABLE_VOXELS:
         why_not = NOTHING_USABLE
     facts.update(_sampling_facts(calibrator))
     if calibrator.knows_noise:

@@ -8,12 +8,12 @@ import numpy as np
 from coil2coil.denoising.denoiser import Denoiser
 from coil2coil.denoising.joint.phase import linear_phase
 from coil2coil.errors import InputError
-from coil2coil.evaluation.score import RECORRUPTION, Score, Trial, n_draws
+from coil2coil.evaluation.score import RECORRUPTION, NullSpaceTrial, Score, n_draws
 from coil2coil.raw.calibration import usable_tissue
 from coil2coil.raw.mask_kind import MaskKind
 from coil2coil.raw.reconstruction import Reconstruction
 from coil2coil.raw.slice_reconstruction import SliceReconstruction
-from coil2coil.series.series import Physics
+from coil2coil.series.series import ReconstructionMaps
 
 VOXELS_PER_TISSUE_VOXEL = 3
 """The number of draws is chosen before the mask is known, as if a third of the voxels were tissue."""
@@ -57,7 +57,7 @@ class ScanTrial:
 
         maps = reconstruction.volume(volume, scoring_maps)
         variance = maps["variance"]
-        usable = maps.get("mask", np.zeros(1, bool))  # a volume without data has none, and `Trial` refuses it
+        usable = maps.get("mask", np.zeros(1, bool))  # a volume without data has none, and `NullSpaceTrial` refuses it
         self.noise = np.sqrt((1 + RECORRUPTION**2) * variance / 2).astype(np.float32)
         self.series = reconstruction.series()
         unwinding = linear_phase(maps["image"]).conj()
@@ -68,19 +68,19 @@ class ScanTrial:
             along_phase = [(noise * np.sign(image).conj()).real[usable] for noise in noises]
             variance = variance * np.mean([2 * part**2 for part in along_phase]) / variance[usable].mean()
         summed_error = sum(sorted(summed_errors))  # sorted, so that the order of the threads does not matter
-        self.trial = Trial(image, variance, maps.get("null_energy", usable), usable, noises, summed_error)
+        self.trial = NullSpaceTrial(image, variance, maps.get("null_energy", usable), usable, noises, summed_error)
 
     def score(self, denoiser: Denoiser) -> Score:
         """Measure the gain. The denoiser is given the phase and the noise level, as it is by `denoise`."""
 
         def denoise(stack: np.ndarray) -> np.ndarray:
-            physics = Physics(stack, self.noise, np.ones_like(self.noise))
+            maps = ReconstructionMaps(stack, self.noise, np.ones_like(self.noise))
             series = replace(
                 self.series,
                 volumes=self.series.volumes[:1],
                 read=lambda _: stack,
                 is_complex=True,
-                physics=lambda _: physics,
+                reconstruction_maps=lambda _: maps,
             )
             return next(denoiser(series)).image
 

@@ -40,7 +40,7 @@ def derived_name(name: str, label: str) -> str:
     return f"{front}_desc-{label}_{suffix}" if front else name
 
 
-class Neighbours:
+class CompanionFiles:
     """Finds an image's sidecars and other companion files. It lists each folder once, and ignores an ending's case."""
 
     def __init__(self, root: Path | None) -> None:
@@ -109,7 +109,7 @@ def asl_context_name(image: Path) -> Path:
     return beside(image, "context.tsv")
 
 
-def marked(fields: dict[str, Any], provenance: Provenance) -> bytes:
+def marked_sidecar(fields: dict[str, Any], provenance: Provenance) -> bytes:
     """Encode a sidecar's fields as JSON, with a field "Denoising" that says how its image was denoised."""
     return _encode_json(fields | {"Denoising": str(provenance)})
 
@@ -138,7 +138,7 @@ def derived_sidecar(
             kept.append(name.removesuffix(source.name) + output.name)
     if kept:
         fields["IntendedFor"] = kept
-    return marked(fields, provenance)
+    return marked_sidecar(fields, provenance)
 
 
 def top_files(root: Path, provenance: Provenance, *, complete: bool) -> dict[str, bytes]:

@@ -8,7 +8,7 @@ from typing import BinaryIO
 
 import numpy as np
 
-from coil2coil.formats.volume_file import Append
+from coil2coil.formats.volume_file import AppendVolume
 
 TIME_AXIS = 10
 """The index of the dimension that BART calls TIME_DIM."""
@@ -23,7 +23,7 @@ def read_shape(header: Path) -> tuple[int, ...]:
 
 
 @contextmanager
-def writer(streams: Sequence[BinaryIO], shape: tuple[int, ...], mark: str) -> Iterator[Append]:
+def writer(streams: Sequence[BinaryIO], shape: tuple[int, ...], mark: str) -> Iterator[AppendVolume]:
     """Write the header, and give a function that appends one volume, (n_slices, rows, columns).
 
     Args:

@@ -24,7 +24,7 @@ _NUMBERED = re.compile(
 def source_files(path: Path) -> list[Path]:
     """List `path`, and then every other file that holds its voxels or its geometry. Sidecars are not among them.
 
-    An output's files follow from its name (`names.parts`), but a detached header may name any data file. Any path may
+    An output's files follow from its name (`file_types.parts`), but a detached header may name any data file. Any path may
     be given: one that is missing, damaged or of another format stands for itself. A listed file need not exist.
     """
     ending = path.suffix.lower()

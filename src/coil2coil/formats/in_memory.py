@@ -14,7 +14,7 @@ from nibabel.spatialimages import SpatialImage
 
 from coil2coil.errors import InputError
 from coil2coil.formats import arrays, nifti
-from coil2coil.formats.volume_file import Form
+from coil2coil.formats.volume_file import WriteOptions
 from coil2coil.series.geometry import LPS_TO_RAS, SMALLEST_SIDE
 from coil2coil.series.series import Series
 
@@ -177,7 +177,9 @@ def _from_nibabel(image: SpatialImage) -> _Unwrapped:
     header, array = image.header, np.asarray(image.dataobj)
 
     def wrap(values: np.ndarray, mark: str) -> SpatialImage:
-        derived = nifti.derived_header(header, Form(mark)) if isinstance(header, Nifti1Header) else header.copy()
+        derived = (
+            nifti.derived_header(header, WriteOptions(mark)) if isinstance(header, Nifti1Header) else header.copy()
+        )
         derived.set_data_dtype(values.dtype)
         return type(image)(values, image.affine, derived)
 

@@ -14,7 +14,7 @@ import numpy as np
 from coil2coil.formats.classify.values import finding_from_values
 from coil2coil.formats.classify.vendors import DEEP_RESOLVE_TERMS, kind_from_type
 from coil2coil.formats.mrd_protocol import Message
-from coil2coil.formats.volume_file import rounded
+from coil2coil.formats.volume_file import to_stored
 from coil2coil.series.geometry import LPS_TO_RAS
 from coil2coil.series.series import Provenance, Result, Series, Volume
 from coil2coil.series.stacking import SAME_POSITION, find_gaps, split_at
@@ -56,7 +56,7 @@ def denoise_images(images: Sequence[Any], denoise: Denoise, provenance: Provenan
             series = _series(group, channel)
             for stack, volume, result in zip(group, series.volumes, list(denoise(series)), strict=True):
                 for image, values in zip(stack, np.split(result.image, len(stack)), strict=True):
-                    if not volume.left_out:
+                    if not volume.skip_reason:
                         image.data[channel] = _stored(values, image.data[channel], bits)
                         _record_denoising(metas[id(image)], provenance)
     for image in images:
@@ -81,7 +81,7 @@ def to_images(
         scale = (2**bits - 1) / (largest or 1)
     for number, (volume, index) in enumerate(np.ndindex(len(volumes), series.shape[0]), 1):
         plane = volumes[volume][index]
-        values = rounded(scale * np.abs(plane), np.dtype("i2" if bits < 16 else "u2")) if bits else plane
+        values = to_stored(scale * np.abs(plane), np.dtype("i2" if bits < 16 else "u2")) if bits else plane
         image = ismrmrd.Image.from_array(values[None, None], acquisition=acquisitions[volume], transpose=False)
         image.image_type = ismrmrd.IMTYPE_COMPLEX if np.iscomplexobj(values) else ismrmrd.IMTYPE_MAGNITUDE
         image.image_index, image.slice = number, index
@@ -179,7 +179,7 @@ def _series(group: list[list[Any]], channel: int) -> Series:
     if last is not first:
         steps[:, 2] = np.subtract(last.position[:], first.position[:]) / (len(group[0]) - 1)
     findings = [None if first.image_type else finding_from_values(volume) for volume in volumes]
-    descriptions = [Volume(left_out=str(finding) if finding else None) for finding in findings]
+    descriptions = [Volume(skip_reason=str(finding) if finding else None) for finding in findings]
     return Series(volumes[0].shape, descriptions, volumes.__getitem__, LPS_TO_RAS @ steps, dtype is np.complex64)
 
 
@@ -187,7 +187,7 @@ def _stored(values: np.ndarray, source: np.ndarray, bits: int | None) -> np.ndar
     """Convert denoised values to the source's type. Integers stay within `bits`, unless the source exceeds that."""
     if source.dtype.kind in "iu":
         values = np.minimum(values, max(2 ** (bits or DEFAULT_BITS_STORED) - 1, source.max()))
-    return rounded(values, source.dtype)
+    return to_stored(values, source.dtype)
 
 
 def _record_denoising(meta: Any, provenance: Provenance) -> None:

@@ -17,7 +17,7 @@ from nibabel.spatialimages import HeaderDataError
 from coil2coil.errors import InputError, parsing
 from coil2coil.formats.compression import deflating, open_inflated
 from coil2coil.formats.names import is_gzip_name
-from coil2coil.formats.volume_file import Append, Form, VolumeFile, rounded
+from coil2coil.formats.volume_file import AppendVolume, VolumeFile, WriteOptions, to_stored
 from coil2coil.series.kinds import Kind
 from coil2coil.series.limits import check_size
 from coil2coil.series.series import Series, Volume
@@ -145,9 +145,9 @@ class File(VolumeFile):
         self.path, self.header = path, read_header(path)
         self.shape, self.affine = self.header.get_data_shape(), affine(self.header)
         self.is_complex = self.header.get_data_dtype().kind == "c"
-        self.is_ours, self.objection = is_ours(self.header), objection(self.header)
+        self.is_ours, self.skip_reason = is_ours(self.header), skip_reason(self.header)
 
-    def content(self) -> str:
+    def content_hash(self) -> str:
         """Hash the stored header. Reading on from the last volume to the end makes gzip verify its checksum."""
         with _reporting_damage():
             self._stream.seek(_data_end(self.header))
@@ -162,11 +162,13 @@ class File(VolumeFile):
         with open_inflated(self.path) as self._stream:
             yield _series(self._stream, self.header)
 
-    def writer(self, path: Path, streams: Sequence[BinaryIO], form: Form) -> AbstractContextManager[Append]:
+    def writer(
+        self, path: Path, streams: Sequence[BinaryIO], form: WriteOptions
+    ) -> AbstractContextManager[AppendVolume]:
         return volume_writer(streams[0], derived_header(self.header, form), gzip=is_gzip_name(path))
 
 
-def objection(header: Nifti1Header) -> str | None:
+def skip_reason(header: Nifti1Header) -> str | None:
     """Return the reason to skip a file whose header says that it holds colours, spectra, statistics or labels."""
     if header.get_data_dtype().names:
         return Kind.COLOUR
@@ -176,7 +178,7 @@ def objection(header: Nifti1Header) -> str | None:
     return None if intent in IMAGE_INTENTS else f"a map, label or vector image (NIfTI intent code {intent})"
 
 
-def derived_header(source: Nifti1Header, form: Form) -> Nifti1Header:
+def derived_header(source: Nifti1Header, form: WriteOptions) -> Nifti1Header:
     """Copy a header for an output. Its geometry and extensions stay, and `descrip` begins with the mark."""
     header = type(source)(source.binaryblock, source.endianness, check=False, extensions=source.extensions)
     if not form.keep_dtype:
@@ -204,7 +206,7 @@ def is_ours(header: Nifti1Header) -> bool:
 
 
 @contextmanager
-def volume_writer(stream: BinaryIO, header: Nifti1Header, *, gzip: bool) -> Iterator[Append]:
+def volume_writer(stream: BinaryIO, header: Nifti1Header, *, gzip: bool) -> Iterator[AppendVolume]:
     """Write a header, and give a function that appends one volume of real values, (n_slices, rows, columns)."""
     start = BytesIO()
     header.write_to(start)
@@ -212,7 +214,7 @@ def volume_writer(stream: BinaryIO, header: Nifti1Header, *, gzip: bool) -> Iter
 
     def append(volume: np.ndarray) -> None:
         for plane in volume:
-            output.write(rounded(plane, header.get_data_dtype(), slope or 1, intercept or 0).tobytes())
+            output.write(to_stored(plane, header.get_data_dtype(), slope or 1, intercept or 0).tobytes())
 
     with deflating(stream, gzip) as output:
         output.write(start.getvalue().ljust(header.get_data_offset(), b"\0"))

@@ -14,7 +14,7 @@ from coil2coil.errors import InputError
 from coil2coil.files import walk
 from coil2coil.formats import bids, names
 from coil2coil.formats.acquisition_matrix import with_sidecar_matrix
-from coil2coil.formats.classify.sidecars import finding_from_words, vendor_denoising
+from coil2coil.formats.classify.sidecars import finding_from_metadata, vendor_denoising
 from coil2coil.formats.data_files import source_files
 from coil2coil.formats.json_sidecar import read_sidecar
 from coil2coil.formats.volume_file import open_file
@@ -80,14 +80,14 @@ def list_images(files: Iterable[Path]) -> tuple[list[StoredImage], list[SkippedF
         try:
             images.append(_volume_file(path, finder))
         except InputError as error:
-            skipped.append(SkippedFile(shown_image(path), str(error)))
+            skipped.append(SkippedFile(scrubbed_path(path), str(error)))
     instances = read_headers(files)
     for paths in by_series(instances):
         found = list(_dicom_series({path: instances[path] for path in paths}))
-        objections = [instances[path].objection for path in paths if instances[path].objection]
+        skip_reasons = [instances[path].skip_reason for path in paths if instances[path].skip_reason]
         images += found
-        if objections and not found:
-            skipped.append(SkippedFile(shown_image(paths[0]), str(objections[0])))
+        if skip_reasons and not found:
+            skipped.append(SkippedFile(scrubbed_path(paths[0]), str(skip_reasons[0])))
     return images, skipped
 
 
@@ -107,14 +107,14 @@ def by_series(instances: Mapping[Path, "Instance"]) -> list[list[Path]]:
     files = defaultdict(list)
     for path, instance in instances.items():
         files[instance.series].append(path)
-    return sorted(files.values(), key=lambda paths: instances[paths[0]].number or 0)
+    return sorted(files.values(), key=lambda paths: instances[paths[0]].series_number or 0)
 
 
 class SidecarFinder:
     """Finds a volume file's sidecars, with those that it inherits in a BIDS data set. It lists each folder once."""
 
     def __init__(self) -> None:
-        self._neighbours = cache(bids.Neighbours)
+        self._neighbours = cache(bids.CompanionFiles)
 
     def paths(self, image: Path, ending: str) -> list[Path]:
         """Return the image's sidecars with this ending, the most general first."""
@@ -138,7 +138,7 @@ def open_on_demand(path: Path) -> Series:
         return replace(series, read=read)
 
 
-def shown_image(path: Path) -> str:
+def scrubbed_path(path: Path) -> str:
     """Return an image file's path with the patient's identifiers blanked, since exports are often named after them."""
     return _scrubber(path)(str(path))
 
@@ -148,9 +148,9 @@ def _scrubber(path: Path) -> Callable[[str], str]:
     if names.is_volume_file(path):
         sidecar = bids.beside(path, ".json")
         return scrubber(read_sidecar(sidecar).identifiers if sidecar.is_file() else ())
-    from coil2coil.formats.dicom.identifiers import salvage
+    from coil2coil.formats.dicom.identifiers import identifiers_from_bytes
 
-    return scrubber(salvage(path))
+    return scrubber(identifiers_from_bytes(path))
 
 
 def _volume_file(path: Path, finder: SidecarFinder) -> StoredImage:
@@ -160,9 +160,9 @@ def _volume_file(path: Path, finder: SidecarFinder) -> StoredImage:
     sidecars = [(bids.beside(path, ".json"), fields)]
     if file.is_ours:
         raise InputError("already denoised by coil2coil; give the original")
-    finding = None if file.is_complex else finding_from_words(path, sidecars)
-    if file.objection:
-        raise InputError(str(file.objection))
+    finding = None if file.is_complex else finding_from_metadata(path, sidecars)
+    if file.skip_reason:
+        raise InputError(str(file.skip_reason))
     if evidence := finding or vendor_denoising(path, sidecars):
         raise InputError(evidence.cause)
     series = with_sidecar_matrix(open_on_demand(path), fields)
@@ -174,7 +174,7 @@ def _volume_file(path: Path, finder: SidecarFinder) -> StoredImage:
         entities={key: value for key, value in entities.items() if key != "run"},
         fields=[fields.get(key) for key in PROTOCOL_FIELDS],
     )
-    return StoredImage(shown_image(path), tuple(source_files(path)), series, protocol)
+    return StoredImage(scrubbed_path(path), tuple(source_files(path)), series, protocol)
 
 
 def _b_values(table: Path, n_volumes: int) -> list[float]:
@@ -188,7 +188,7 @@ def _b_values(table: Path, n_volumes: int) -> list[float]:
 
 def _dicom_series(instances: Mapping[Path, "Instance"]) -> Iterator[StoredImage]:
     """Describe each group of magnitude volumes in the files of one DICOM series."""
-    from coil2coil.formats.dicom.reading import tolerant
+    from coil2coil.formats.dicom.reading import reporting_damage
     from coil2coil.formats.dicom.series import DicomSeries
 
     paths = {instance: path for path, instance in instances.items()}
@@ -197,10 +197,10 @@ def _dicom_series(instances: Mapping[Path, "Instance"]) -> Iterator[StoredImage]
     for group in dicom.groups:
         files = tuple(dict.fromkeys(paths[one.instance] for stack in group for one in stack))
         first = group[0][0]
-        with tolerant():
+        with reporting_damage():
             header = first.instance.load()
             header.pop("PerFrameFunctionalGroupsSequence", None)  # Enhanced MR has its protocol in the shared groups
             fields = [str(element.value) for element in header.iterall() if element.keyword in PROTOCOL_FIELDS]
         protocol = digest(fields=fields, patient=first.instance.patient, coil=first.labels.coil)
-        name = _scrubber(files[0])(f"{files[0].parent} (series {first.instance.number})")
+        name = _scrubber(files[0])(f"{files[0].parent} (series {first.instance.series_number})")
         yield StoredImage(name, files, dicom.series(group), protocol)

@@ -14,14 +14,14 @@ import numpy as np
 from coil2coil.formats.names import VOLUME_FORMATS, is_bruker_image, split_ending
 from coil2coil.series.series import Product, Series
 
-Append = Callable[[np.ndarray], None]
+AppendVolume = Callable[[np.ndarray], None]
 """A function that appends one volume, (n_slices, rows, columns), to an output."""
 
 BRUKER_MODULE = "coil2coil.formats.volumes.bruker"
 
 
 @dataclass(frozen=True)
-class Form:
+class WriteOptions:
     """How an output is to be written, where it differs from its source.
 
     Attributes:
@@ -44,19 +44,19 @@ class VolumeFile(ABC):
         shape: (x, y[, z[, n_volumes]]), with the axes in the format's own order.
         affine: (4, 4), from (x, y, z) to RAS millimetres, or None if the file has no geometry.
         is_ours: Whether the header says that coil2coil wrote the file.
-        objection: The reason to skip the file, if its header says that it is no image to denoise.
-        left_out: The same for single volumes, by their index.
+        skip_reason: The reason to skip the file, if its header says that it is no image to denoise.
+        skipped_volumes: The same for single volumes, by their index.
     """
 
     shape: tuple[int, ...]
     affine: np.ndarray | None = None
     is_complex: bool = False
     is_ours: bool = False
-    objection: str | None = None
-    left_out: Mapping[int, str] = MappingProxyType({})
+    skip_reason: str | None = None
+    skipped_volumes: Mapping[int, str] = MappingProxyType({})
 
     @abstractmethod
-    def content(self) -> str:
+    def content_hash(self) -> str:
         """Return a hash of everything that an output takes from this file. The voxels need not be part of it.
 
         Call this while the file is open and after its volumes have been read. It reads the rest of the file, and raises
@@ -72,12 +72,14 @@ class VolumeFile(ABC):
         """Open the file as a series, which can be read until the context ends."""
 
     @abstractmethod
-    def writer(self, path: Path, streams: Sequence[BinaryIO], form: Form) -> AbstractContextManager[Append]:
+    def writer(
+        self, path: Path, streams: Sequence[BinaryIO], form: WriteOptions
+    ) -> AbstractContextManager[AppendVolume]:
         """Begin an output that is derived from this file, as a context that gives a function to append each volume.
 
         Args:
             path: The output's name, which decides on compression. Nothing is written to it directly.
-            streams: One to write to for each of `names.parts(path)`.
+            streams: One to write to for each of `file_types.parts(path)`.
         """
 
 
@@ -88,7 +90,7 @@ def open_file(path: Path) -> VolumeFile:
     return import_module(module).File(path)
 
 
-def rounded(values: np.ndarray, dtype: np.dtype, slope: float = 1, intercept: float = 0) -> np.ndarray:
+def to_stored(values: np.ndarray, dtype: np.dtype, slope: float = 1, intercept: float = 0) -> np.ndarray:
     """Convert real values to stored ones, (values − intercept) / slope. Integers are rounded and clipped."""
     if dtype.kind not in "iu":
         unscaled = values if (slope, intercept) == (1, 0) else (values - intercept) / slope

@@ -13,7 +13,7 @@ from coil2coil.coils.espirit import Espirit, virtual_coil
 from coil2coil.coils.fourier import to_images
 from coil2coil.coils.kspace_completion import KspaceCompletion
 from coil2coil.coils.leakage import leak_mask
-from coil2coil.coils.noise import NoiseEstimate, estimate_noise, rough_covariance
+from coil2coil.coils.noise import NoiseEstimate, estimate_noise, kspace_edge_covariance
 from coil2coil.coils.sampling import RowCol, Sampling, calibration_block, echo_centre, find_sampling
 from coil2coil.coils.slices import CoilSlice
 from coil2coil.coils.tissue_mask import tissue_mask
@@ -33,7 +33,7 @@ MAX_G_FACTOR = 8.0
 """Voxels whose noise exceeds that of an aliased coil image by more than this factor are not trained on. Empirical."""
 MAX_ECHO_OFFSET = 2
 """In steps of the lattice. An echo that lies this near to the middle of k-space is taken to be centred."""
-FEWEST_VOXELS = 100
+MIN_USABLE_VOXELS = 100
 """A scan with fewer usable voxels is not trained on."""
 NOTHING_USABLE = (
     "no tissue in the mask has a null space of pure noise: there is no anatomy or no noise, the channels are copies "
@@ -162,7 +162,7 @@ class Calibrator:
         """Estimate the maps of a slice that is not all zero, with a rough covariance, and then its noise with those."""
         sampling = find_sampling(raw.kspace)
         grid = AliasingGrid(sampling, self.echo)
-        rough = rough_covariance(raw.kspace, sampling)
+        rough = kspace_edge_covariance(raw.kspace, sampling)
         espirit = Espirit(self._fully_sampled_block(raw, sampling), rough, sampling.measured.shape, self.reference)
         images = grid.aliased(raw.kspace)
         maps = grid.mosaic(espirit.maps(grid.shape))
@@ -218,7 +218,7 @@ class Calibrator:
         if len(self.active_coils) == 1:
             return None
         block = self._fully_sampled_block(raw, self.sampling)
-        overlap = check_overlap(block, rough_covariance(raw.kspace, self.sampling), self.reference)
+        overlap = check_overlap(block, kspace_edge_covariance(raw.kspace, self.sampling), self.reference)
         guess = self.scan.guessed_axes
         if guess is None or not (overlap or are_shaded_alike(block)):
             return overlap

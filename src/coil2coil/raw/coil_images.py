@@ -19,13 +19,13 @@ from scipy import ndimage
 
 from coil2coil.errors import InputError
 from coil2coil.formats import names
-from coil2coil.formats.classify.sidecars import finding_from_words
+from coil2coil.formats.classify.sidecars import finding_from_metadata
 from coil2coil.formats.data_files import source_files
 from coil2coil.formats.stored_images import (
     by_series,
     open_on_demand,
     read_headers,
-    shown_image,
+    scrubbed_path,
 )
 from coil2coil.formats.volume_file import open_file
 from coil2coil.raw.layout import Domain, Layout
@@ -34,7 +34,7 @@ from coil2coil.raw.readers.arrays import scan_from_array
 from coil2coil.raw.readers.slabs import one_at_a_time
 from coil2coil.raw.scan import Scan
 from coil2coil.raw.source import ScanSource
-from coil2coil.series.joining import Phase, same_grid, with_phase
+from coil2coil.series.joining import PhaseSeries, same_grid, with_phase
 from coil2coil.series.kinds import Kind
 from coil2coil.series.series import Series
 
@@ -152,7 +152,7 @@ def _stacked_channels(files: Sequence[_ChannelFile]) -> CoilImages | None:
 
 def _of_files(files: Sequence[_ChannelFile], read: Callable[[], Scan], *, has_phase: bool) -> CoilImages:
     parts = tuple(part for file in files for part in source_files(file.path))
-    return CoilImages(ScanSource(partial(shown_image, parts[0]), parts, read), files[0].stem or "coils", has_phase)
+    return CoilImages(ScanSource(partial(scrubbed_path, parts[0]), parts, read), files[0].stem or "coils", has_phase)
 
 
 def _channel_file(path: Path, fields: Fields) -> _ChannelFile | None:
@@ -163,7 +163,7 @@ def _channel_file(path: Path, fields: Fields) -> _ChannelFile | None:
     match = stated or next(reversed(list(CHANNEL_IN_NAME.finditer(stem))), None)
     if match is None:
         return None
-    finding = finding_from_words(path, [(path, fields)])
+    finding = finding_from_metadata(path, [(path, fields)])
     file = open_file(path)
     if (finding and finding.kind is not Kind.PHASE) or file.is_ours or file.is_complex:
         return None
@@ -204,7 +204,7 @@ def _some_volumes(series: Series, indices: Sequence[int]) -> Series:
 
 
 def _complex(magnitude: Series, phase_file: _ChannelFile) -> Series:
-    phase = Phase.scaled(open_on_demand(phase_file.path), in_radians=phase_file.in_radians)
+    phase = PhaseSeries.from_series(open_on_demand(phase_file.path), in_radians=phase_file.in_radians)
     if not (phase and phase.fits(magnitude)):
         raise InputError(UNCERTAIN_PHASE)
     return with_phase(magnitude, phase)
@@ -215,9 +215,9 @@ def _find_dicom(instances: Mapping[Path, "Instance"]) -> Iterator[CoilImages]:
     if len({_channel(one) for instance in instances.values() for one in instance.slices}) < 2:
         return
     from coil2coil.formats.dicom import stacks
-    from coil2coil.formats.dicom.phases import Phases
+    from coil2coil.formats.dicom.phases import PhaseIndex
 
-    phases = Phases(instances.values())
+    phases = PhaseIndex(instances.values())
     paths = {instance: path for path, instance in instances.items()}
     for files in by_series(instances):
         slices = [one for path in files for one in instances[path].slices]
@@ -230,22 +230,22 @@ def _find_dicom(instances: Mapping[Path, "Instance"]) -> Iterator[CoilImages]:
             matches = [phases.of(one) for one in slices]
             used = [*slices, *(match[0] for match in matches if len(match) == 1)]
             files_used = tuple(dict.fromkeys(paths[one.instance] for one in used))
-            number = slices[0].instance.number
-            source = ScanSource(partial(shown_image, files_used[0]), files_used, partial(_read_dicom, files_used))
+            number = slices[0].instance.series_number
+            source = ScanSource(partial(scrubbed_path, files_used[0]), files_used, partial(_read_dicom, files_used))
             stem = "coils" if number is None else f"series-{number}"
             yield CoilImages(source, stem, has_phase=len(used) == 2 * len(slices))
 
 
 def _read_dicom(files: Sequence[Path]) -> Scan:
     """Read a series of per-coil magnitudes and their phases, with the channels in the natural order of their names."""
-    from coil2coil.formats.dicom.phases import Phases
+    from coil2coil.formats.dicom.phases import PhaseIndex
     from coil2coil.formats.dicom.series import DicomSeries
 
     instances = list(read_headers(files).values())
     magnitudes = [instance for instance in instances if instance.slices]
-    dicom = DicomSeries(magnitudes, Phases(instances))
+    dicom = DicomSeries(magnitudes, PhaseIndex(instances))
     coils = {}
-    if failure := next((one.objection for one in magnitudes if one.objection), None):
+    if failure := next((one.skip_reason for one in magnitudes if one.skip_reason), None):
         raise InputError(f"one of its files cannot be used: {failure}")
     channels = _single_channels({_channel(group[0][0]) for group in dicom.groups})
     for group, phase in zip(dicom.groups, dicom.phases, strict=True):

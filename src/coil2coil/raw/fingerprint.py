@@ -12,7 +12,7 @@ def truth_files(path: Path) -> dict[str, Path]:
     return {kind: path.with_name(f"{path.stem}_{kind}.nii.gz") for kind in ("clean", "second")}
 
 
-def parts(path: Path) -> list[Path]:
+def scan_files(path: Path) -> list[Path]:
     """List the files that make up one scan, with the data first."""
     if paravision.is_paravision(path):
         return [path, *filter(Path.is_file, paravision.parameter_files(path))]

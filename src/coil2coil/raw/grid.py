@@ -9,7 +9,7 @@ from nibabel.nifti1 import Nifti1Header
 
 from coil2coil.errors import InputError
 from coil2coil.formats import mask_file, nifti
-from coil2coil.raw.readers import naming
+from coil2coil.raw.readers import errors_naming_file
 from coil2coil.raw.scan import Geometry, Scan
 from coil2coil.series.region import Region
 from coil2coil.series.series import Series, Volume
@@ -43,7 +43,7 @@ def scan_header(scan: Scan, dtype: type = np.float32) -> Nifti1Header:
 
 def read_first_volume(path: Path) -> tuple[np.ndarray, Nifti1Header]:
     """Read a NIfTI file's first volume as (x, y, z), with zeros for what is not finite, and its header."""
-    with naming(path):
+    with errors_naming_file(path):
         header = nifti.read_header(path)
         with nifti.open_series(path, header) as series:
             return np.nan_to_num(series.read(0).T, posinf=0, neginf=0), header
@@ -66,13 +66,13 @@ def read_mask_region(path: Path) -> Region:
     """Read the file that the `mask` option of `evaluate` or `train` names."""
     if not path.is_file():
         raise InputError(f"`mask` is object, brain or a NIfTI file, and there is no file {path}")
-    with naming(path):
+    with errors_naming_file(path):
         return mask_file.read_mask(path)
 
 
 def read_mask(path: Path, scan: Scan) -> np.ndarray:
     """Place a mask file on the scan as `denoise` would. Returns (n_slices, rows, cols) bool, oversampling included."""
-    placed = read_mask_region(path).on(scan_series(scan, read=lambda _: np.empty(0)))
+    placed = read_mask_region(path).on_grid_of(scan_series(scan, read=lambda _: np.empty(0)))
     region = np.zeros((scan.n_slices, *scan.shape[-2:]), bool)
     region[:, *scan.view] = scan.geometry.to_stack(placed.T)
     return region

@@ -10,7 +10,7 @@ from typing import BinaryIO
 import numpy as np
 
 from coil2coil.formats import cfl, names, nifti
-from coil2coil.formats.volume_file import Append, Form, VolumeFile
+from coil2coil.formats.volume_file import AppendVolume, VolumeFile, WriteOptions
 from coil2coil.identity import digest
 from coil2coil.raw.fingerprint import content_hash
 from coil2coil.raw.grid import scan_header
@@ -20,7 +20,7 @@ from coil2coil.raw.source import ScanSource
 from coil2coil.series.series import Provenance, Series
 
 
-class RawFile(VolumeFile):
+class ReconstructedFile(VolumeFile):
     """Making one reads and calibrates the scan, which may fill the memory. Its outputs are NIfTI or cfl files.
 
     Args:
@@ -49,12 +49,12 @@ class RawFile(VolumeFile):
         self.is_complex = complex
         self.notes = [*scan.notes, *self._reconstruction.findings.notes]
 
-    def content(self) -> str:
+    def content_hash(self) -> str:
         """Hash what the user has stated. What the files hold is in `shares`."""
         stated = {name: getattr(self._layout, name) for name in ("variable", "axes", "domain", "voxel_size")}
         return digest(complex=self.is_complex, **stated)
 
-    def shares(self) -> list[str]:
+    def source_hashes(self) -> list[str]:
         """Return a hash of each of the scan's files, and one of its noise scan, which may lie in yet another file."""
         noise = self._reconstruction.scan.noise
         if noise is None:
@@ -81,7 +81,9 @@ class RawFile(VolumeFile):
         }
         return json.dumps(fields, indent=2).encode() + b"\n"
 
-    def writer(self, path: Path, streams: Sequence[BinaryIO], form: Form) -> AbstractContextManager[Append]:
+    def writer(
+        self, path: Path, streams: Sequence[BinaryIO], form: WriteOptions
+    ) -> AbstractContextManager[AppendVolume]:
         if names.is_cfl(path):
             return cfl.writer(streams, self.shape[:3] if form.is_map else self.shape, form.mark)
         return nifti.volume_writer(streams[0], nifti.derived_header(self._header, form), gzip=names.is_gzip_name(path))

@@ -17,8 +17,8 @@ from coil2coil.raw.calibration import Calibrator, fallback_note
 from coil2coil.raw.grid import scan_header, scan_series
 from coil2coil.raw.scan import Scan
 from coil2coil.raw.slice_reconstruction import SliceReconstruction
-from coil2coil.series.limits import KEPT_BYTES
-from coil2coil.series.series import Physics, Series
+from coil2coil.series.limits import MAX_CACHED_BYTES
+from coil2coil.series.series import ReconstructionMaps, Series
 
 MAX_THREADS = 4
 """Each holds some twenty copies of one slice's coil images."""
@@ -70,18 +70,20 @@ class Reconstruction:
         """Return the magnitudes, or the `complex` images, on the grid of `scan_header` and in the data's own units."""
         n_voxels = prod(scan_header(self.scan).get_data_shape()[:3])
 
-        @lru_cache(max(1, KEPT_BYTES // (BYTES_PER_VOXEL * n_voxels)))
-        def physics(volume: int) -> Physics:
+        @lru_cache(max(1, MAX_CACHED_BYTES // (BYTES_PER_VOXEL * n_voxels)))
+        def reconstruction_maps(volume: int) -> ReconstructionMaps:
             maps = self.volume(volume, lambda one, _: {"g_factor": one.g_factor})
             noise_std = np.sqrt(maps["variance"] / 2).astype(np.float32)
-            return Physics(maps["image"], noise_std, maps["g_factor"])
+            return ReconstructionMaps(maps["image"], noise_std, maps["g_factor"])
 
         def read(volume: int) -> np.ndarray:
-            image = physics(volume).image
+            image = reconstruction_maps(volume).image
             return image if complex else np.abs(image)
 
         series = scan_series(self.scan, read)
-        return replace(series, is_complex=complex, physics=physics if self.calibrator.knows_noise else None)
+        return replace(
+            series, is_complex=complex, reconstruction_maps=reconstruction_maps if self.calibrator.knows_noise else None
+        )
 
     def volume(self, volume: int, extra_maps: ExtraMaps) -> dict[str, np.ndarray]:
         """Reconstruct one volume's "image", its complex noise "variance", and whatever `extra_maps` gives for a slice.

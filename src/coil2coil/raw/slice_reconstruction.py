@@ -8,14 +8,14 @@ import numpy as np
 from coil2coil.coils.combination import combine_coils
 from coil2coil.coils.fourier import to_images
 from coil2coil.coils.leakage import leak_mask
-from coil2coil.coils.noise import rough_covariance
+from coil2coil.coils.noise import kspace_edge_covariance
 from coil2coil.coils.pairs import draw_noise
 from coil2coil.coils.sampling import nonzero
 from coil2coil.coils.sense import Unfolding
 from coil2coil.coils.slices import CoilSlice
 from coil2coil.coils.tissue_mask import tissue_mask
 from coil2coil.coils.white_noise import complex_noise
-from coil2coil.coils.whitening import covariance_power, mix
+from coil2coil.coils.whitening import covariance_power, mix_channels
 from coil2coil.raw.calibration import FittedSlice
 
 
@@ -93,7 +93,7 @@ class SliceReconstruction:
             return 0.0
         # A covariance that was fitted to the null space may have absorbed the misfit. The edge of k-space has not.
         kspace = self.fitted.kspace
-        candidates = self.sample_covariance, rough_covariance(kspace, self.sampling)
+        candidates = self.sample_covariance, kspace_edge_covariance(kspace, self.sampling)
         covariance = min(candidates, key=lambda candidate: np.trace(candidate).real)
         return self.completion.misfit(kspace, self._predicted, covariance)
 
@@ -110,7 +110,7 @@ class SliceReconstruction:
         if self.completion is None:
             return draw_noise(self.coils.unfolding(), shared)
         colour = covariance_power(self.sample_covariance / 2, 0.5)  # `complex_noise` has a variance of 2
-        samples = mix(colour, complex_noise(self.coils.images.shape, own))
+        samples = mix_channels(colour, complex_noise(self.coils.images.shape, own))
         return replace(self.coils, images=to_images(self.completion(samples))).combined()
 
     @cached_property

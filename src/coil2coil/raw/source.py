@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from coil2coil.errors import InputError
-from coil2coil.raw.fingerprint import parts
+from coil2coil.raw.fingerprint import scan_files
 from coil2coil.raw.layout import Layout
-from coil2coil.raw.readers import read_scan, shown
+from coil2coil.raw.readers import path_without_identifiers, read_scan
 from coil2coil.raw.scan import Scan
 
 
@@ -30,7 +30,11 @@ class ScanSource:
 
     @classmethod
     def of_file(cls, path: Path, layout: Layout) -> "ScanSource":
-        return cls(partial(shown, path), (*parts(path), *layout.files), partial(read_scan, path, layout))
+        return cls(
+            partial(path_without_identifiers, path),
+            (*scan_files(path), *layout.files),
+            partial(read_scan, path, layout),
+        )
 
     @classmethod
     def in_memory(cls, scan: Scan, number: int) -> "ScanSource":
@@ -47,7 +51,7 @@ class ScanSource:
 
 
 @contextmanager
-def named(name: str) -> Iterator[None]:
+def errors_naming(name: str) -> Iterator[None]:
     """Put a scan's name before the message of any InputError."""
     try:
         yield

@@ -10,7 +10,7 @@ import msgspec
 
 from coil2coil.report.views import View, make_view
 from coil2coil.study.measures import SHOWN_VOXELS, Comparison
-from coil2coil.study.outcome import FILE_ERRORS, explain
+from coil2coil.study.outcome import FILE_ERRORS, error_message
 
 MAX_STACKS = 50
 """Of a series with more stacks, such as a localiser with many orientations, only the first are shown."""
@@ -55,4 +55,4 @@ def draw(comparisons: Iterable[Comparison], threads: int) -> Drawing:
 
 
 def no_pictures_note(error: Exception) -> str:
-    return f"no pictures in the report: {explain(error)}"
+    return f"no pictures in the report: {error_message(error)}"

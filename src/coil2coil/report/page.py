@@ -18,7 +18,7 @@ from coil2coil.report.drawing import Drawing, no_pictures_note
 from coil2coil.report.index import Verdict, index_rows
 from coil2coil.series.series import Provenance
 from coil2coil.study.formatting import format_share, format_snr, format_status
-from coil2coil.study.outcome import explain
+from coil2coil.study.outcome import error_message
 from coil2coil.study.summary import SeriesSummary, Summary
 
 PAGE_BYTES = 40_000_000
@@ -102,7 +102,7 @@ class Report:
                     path.unlink()
             remove_partials([self._path, *(self._data_folder / name for name in self._scripts.values())])
         except OSError as error:
-            raise InputError(f"the report cannot be written: {explain(error)}") from None
+            raise InputError(f"the report cannot be written: {error_message(error)}") from None
 
     def _series_with_findings(self, series: SeriesSummary) -> SeriesSummary:
         findings = self._findings.get(series.id, Drawing())

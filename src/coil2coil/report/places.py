@@ -31,7 +31,7 @@ TINY = 1e-30
 
 
 @dataclass(frozen=True)
-class Place:
+class Hotspot:
     """A hotspot of the residual."""
 
     score: float  # z, in standard deviations; positive where brightness was removed
@@ -47,13 +47,13 @@ class _Slab:
     tissue: np.ndarray  # where the search looks
 
 
-def places(
+def find_hotspots(
     before: np.ndarray,
     after: np.ndarray,
     noise: np.ndarray | float,
     count: int,
     parallel_map: Callable[..., Iterable[Any]] = map,
-) -> list[Place]:
+) -> list[Hotspot]:
     """Find the strongest hotspots of the residual, with a matched filter for small squares.
 
     1. The residual is put in units of the noise, r = (before - after) / σ, and its local mean is subtracted. That mean
@@ -140,7 +140,7 @@ def _spot_means(slab: _Slab, typical_rms: float) -> list[np.ndarray]:
     return [box_mean(normalised, width)[slab.tissue] for width in SPOT_WIDTHS]
 
 
-def _candidates(means: Sequence[np.ndarray], tissue: Sequence[np.ndarray], count: int) -> list[Place]:
+def _candidates(means: Sequence[np.ndarray], tissue: Sequence[np.ndarray], count: int) -> list[Hotspot]:
     """Return up to `count` voxels with the largest |z| for one width.
 
     Args:
@@ -160,7 +160,7 @@ def _candidates(means: Sequence[np.ndarray], tissue: Sequence[np.ndarray], count
         first_slice += len(mask)
     scores = np.concatenate(scores_by_slab)
     voxels = np.concatenate(voxels_by_slab)
-    return [Place(float(scores[n]), tuple(voxels[n].tolist())) for n in np.argsort(-np.abs(scores))[:count]]
+    return [Hotspot(float(scores[n]), tuple(voxels[n].tolist())) for n in np.argsort(-np.abs(scores))[:count]]
 
 
 def _every_nth(parts: Iterable[np.ndarray], n: int) -> np.ndarray:
@@ -173,15 +173,15 @@ def _every_nth(parts: Iterable[np.ndarray], n: int) -> np.ndarray:
     return np.concatenate(samples)
 
 
-def _strongest_apart(candidates: list[Place], count: int) -> list[Place]:
+def _strongest_apart(candidates: list[Hotspot], count: int) -> list[Hotspot]:
     """Pick up to `count` candidates by non-maximum suppression: strongest first, and none next to an earlier pick."""
-    chosen: list[Place] = []
+    chosen: list[Hotspot] = []
     for candidate in sorted(candidates, key=lambda one: -abs(one.score)):
         if len(chosen) < count and not any(_are_neighbours(candidate, other) for other in chosen):
             chosen.append(candidate)
     return chosen
 
 
-def _are_neighbours(one: Place, other: Place) -> bool:
+def _are_neighbours(one: Hotspot, other: Hotspot) -> bool:
     slices, rows, columns = np.abs(np.subtract(one.voxel, other.voxel))
     return bool(slices <= 1 and max(rows, columns) <= MIN_SEPARATION)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from coil2coil.series.geometry import spread
+from coil2coil.series.geometry import evenly_spaced_indices
 from coil2coil.study.measures import MEASURED_VOXELS
 
 ANATOMY_THRESHOLD = 0.2
@@ -49,7 +49,7 @@ def measure_residual(before: np.ndarray, after: np.ndarray, noise: np.ndarray | 
         after: The denoised image, of the same shape.
         noise: The map of σ, of the same shape, if it is known.
     """
-    slices = spread(len(before), max(1, MEASURED_VOXELS // before[0].size))
+    slices = evenly_spaced_indices(len(before), max(1, MEASURED_VOXELS // before[0].size))
     before = before[slices]
     after = after[slices]
     valid = np.isfinite(before) & np.isfinite(after) & (before != 0)

@@ -11,11 +11,11 @@ from math import prod
 import numpy as np
 from msgspec import Struct
 
-from coil2coil.report.places import Place, places
+from coil2coil.report.places import Hotspot, find_hotspots
 from coil2coil.report.residual import Residual, measure_residual
 from coil2coil.report.volume_encoding import pack
-from coil2coil.series.geometry import spread
-from coil2coil.series.inside import inside
+from coil2coil.series.geometry import evenly_spaced_indices
+from coil2coil.series.inside import valid_mask
 from coil2coil.series.series import Series
 from coil2coil.study.measures import Comparison, shown_volumes
 
@@ -91,8 +91,8 @@ def make_view(comparison: Comparison, max_voxels: int, pool: Executor) -> View:
     series = comparison.before
     available = shown_volumes(series)
     n_fitting = max(1, max_voxels // prod(series.shape))
-    indices = [available[number] for number in spread(len(available), n_fitting)]
-    measured = spread(len(indices), N_MEASURED_VOLUMES)
+    indices = [available[number] for number in evenly_spaced_indices(len(available), n_fitting)]
+    measured = evenly_spaced_indices(len(indices), N_MEASURED_VOLUMES)
 
     volumes: list[VolumeData] = []
     hotspots: list[HotspotData] = []
@@ -108,7 +108,7 @@ def make_view(comparison: Comparison, max_voxels: int, pool: Executor) -> View:
         if noise is not None and noise is not previous_noise:  # A volume file has one map for all its volumes.
             packed_noise = pool.submit(_pack_noise_map, noise)
             previous_noise = noise
-        valid = np.stack([inside(plane) for plane in before])
+        valid = np.stack([valid_mask(plane) for plane in before])
         window = pool.submit(_display_window, before, valid)
         upright_before = series.upright(_zero_outside(valid, before))
 
@@ -121,7 +121,7 @@ def make_view(comparison: Comparison, max_voxels: int, pool: Executor) -> View:
             residual = (
                 pool.submit(measure_residual, upright_before, upright_after, sigma) if number in measured else None
             )
-            found = places(upright_before, upright_after, 1 if sigma is None else sigma, N_HOTSPOTS, pool.map)
+            found = find_hotspots(upright_before, upright_after, 1 if sigma is None else sigma, N_HOTSPOTS, pool.map)
             hotspots += [_hotspot_data(hotspot, series, number) for hotspot in found]
             if residual:
                 residuals.append(residual.result())
@@ -169,7 +169,7 @@ def _zero_outside(valid: np.ndarray, volume: np.ndarray) -> np.ndarray:
     return np.where(valid, volume, 0) if np.any((volume != 0) & ~valid) else volume
 
 
-def _hotspot_data(hotspot: Place, series: Series, volume: int) -> HotspotData:
+def _hotspot_data(hotspot: Hotspot, series: Series, volume: int) -> HotspotData:
     """Address a hotspot of the upright stack by the stored axes, as the page does."""
     return HotspotData(round(hotspot.score, 1), volume, series.slicing.voxel(hotspot.voxel))
 

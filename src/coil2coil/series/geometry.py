@@ -72,7 +72,7 @@ class Slicing:
         return np.flip(stack.transpose(np.argsort(self.axes)), self.flips)
 
 
-def spread(count: int, limit: int) -> list[int]:
+def evenly_spaced_indices(count: int, limit: int) -> list[int]:
     """Choose up to `limit` evenly spaced indices below `count`, each in the middle of an equal interval."""
     n = min(count, limit)
     return [(2 * index + 1) * count // (2 * n) for index in range(n)]

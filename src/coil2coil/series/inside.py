@@ -15,7 +15,7 @@ EROSION_PIXELS, DILATION_PIXELS = 1, 3
 """Erosion removes tissue pixels that equal a constant by chance. Dilation then restores the real regions' rims."""
 
 
-def inside(plane: np.ndarray) -> np.ndarray:
+def valid_mask(plane: np.ndarray) -> np.ndarray:
     """Return a mask of the pixels that hold measured data.
 
     It leaves out zero, NaN and infinity; regions of one constant value, which defacing and padding leave behind; and

@@ -6,7 +6,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from coil2coil.series.geometry import spread
+from coil2coil.series.geometry import evenly_spaced_indices
 from coil2coil.series.series import AcquisitionMatrix, Result, Series
 from coil2coil.series.values import full_turn
 
@@ -19,7 +19,7 @@ AFFINE_TOLERANCE = 0.01
 
 
 @dataclass(frozen=True)
-class Phase:
+class PhaseSeries:
     """A series of phase images, with the scale that converts its values to radians.
 
     Attributes:
@@ -35,23 +35,23 @@ class Phase:
     wraps: bool = True
 
     @classmethod
-    def scaled(cls, series: Series, *, in_radians: bool = False) -> "Phase | None":
+    def from_series(cls, series: Series, *, in_radians: bool = False) -> "PhaseSeries | None":
         """Find the scale of a phase series from its wraps, or else from the header's word that it is `in_radians`.
 
         Returns None if neither tells, since a wrong scale would corrupt the complex image.
         """
-        volumes = np.stack([series.read(index) for index in spread(len(series.volumes), SCALE_VOLUMES)])
+        volumes = np.stack([series.read(index) for index in evenly_spaced_indices(len(series.volumes), SCALE_VOLUMES)])
         finite = volumes[np.isfinite(volumes)]
         if series.is_complex or not finite.size:
             return None
         low, high = float(finite.min()), float(finite.max())
         if turn := full_turn(low, high, volumes):
-            return cls(remembering(series), low, turn)
-        return cls(remembering(series), 0, 2 * np.pi, wraps=False) if in_radians else None
+            return cls(cache_last_volume(series), low, turn)
+        return cls(cache_last_volume(series), 0, 2 * np.pi, wraps=False) if in_radians else None
 
     def fits(self, magnitude: Series) -> bool:
         """Whether this phase has the grid and the number of volumes of a series that holds only magnitude images."""
-        if any(volume.left_out for volume in magnitude.volumes):
+        if any(volume.skip_reason for volume in magnitude.volumes):
             return False
         return (
             not magnitude.is_complex
@@ -59,7 +59,7 @@ class Phase:
             and len(magnitude.volumes) == len(self.series.volumes)
         )
 
-    def turns(self, index: int) -> np.ndarray:
+    def phasors(self, index: int) -> np.ndarray:
         """Return the unit phasors exp(2πi · value / turn) of one volume, (n_slices, rows, columns)."""
         return np.exp(np.nan_to_num(self.series.read(index)) * np.complex64(2j * np.pi / self.turn))
 
@@ -84,9 +84,9 @@ def same_grid(one: Series, other: Series) -> bool:
     return one.shape == other.shape and np.allclose(affines[0], affines[1], atol=AFFINE_TOLERANCE)
 
 
-def with_phase(magnitude: Series, phase: Phase) -> Series:
+def with_phase(magnitude: Series, phase: PhaseSeries) -> Series:
     """Return the complex series, magnitude · exp(i · phase)."""
-    return replace(magnitude, read=lambda index: magnitude.read(index) * phase.turns(index), is_complex=True)
+    return replace(magnitude, read=lambda index: magnitude.read(index) * phase.phasors(index), is_complex=True)
 
 
 def as_magnitude(source: np.ndarray, result: Result) -> Result:
@@ -103,12 +103,12 @@ def as_magnitude(source: np.ndarray, result: Result) -> Result:
     return replace(result, source=source, image=np.maximum(source + change, np.minimum(source, 0)))
 
 
-def remembering(series: Series) -> Series:
+def cache_last_volume(series: Series) -> Series:
     """Cache the volume that was read last, since reading one again from a gzipped file starts from its beginning."""
     return replace(series, read=lru_cache(1)(series.read))
 
 
-def joined(parts: Sequence[Series]) -> Series:
+def concatenate_series(parts: Sequence[Series]) -> Series:
     """Concatenate the volumes of several series that lie on one grid."""
     sources = [(series, index) for series in parts for index in range(len(series.volumes))]
 

@@ -57,5 +57,5 @@ class VendorDenoising:
         return f"{self.cause}; `force=True` denoises it again"
 
 
-OURS = "already denoised by coil2coil; `force=True` denoises it again"
+ALREADY_DENOISED = "already denoised by coil2coil; `force=True` denoises it again"
 """The reason for skipping one of coil2coil's own outputs."""

@@ -8,7 +8,7 @@ MAX_SIDE = 16384
 """The most rows or columns that a slice may have."""
 MAX_VOXELS = 2**31
 """The most voxels in one volume or one multi-frame DICOM file, each of which is held in memory at once."""
-KEPT_BYTES = 2**29
+MAX_CACHED_BYTES = 2**29
 """A series of up to this many bytes stays in memory once it has been read. A larger one is read again when needed."""
 
 

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from coil2coil.errors import InputError
-from coil2coil.series.inside import inside
+from coil2coil.series.inside import valid_mask
 from coil2coil.series.placement import placed_digest, resample
 from coil2coil.series.series import Series
 from coil2coil.series.smoothing import weighted_smooth
@@ -72,7 +72,7 @@ class NoiseLevel:
         power_sum, squared_power_sum, count = np.zeros((3, *shape))
         for index in range(len(series.volumes)):
             stack = series.upright(series.read(index))
-            valid = np.stack([inside(plane) for plane in stack])
+            valid = np.stack([valid_mask(plane) for plane in stack])
             power = np.square(np.abs(np.where(valid, stack, 0)), dtype=float)
             power_sum += power
             squared_power_sum += power**2
@@ -106,7 +106,7 @@ class NoiseLevel:
         """The level as outputs record it: the number itself, or a short hash of the map and its position."""
         return placed_digest(self.sigma, self.affine) if self.sigma.ndim else str(self.sigma)
 
-    def on(self, series: Series) -> np.ndarray:
+    def on_grid_of(self, series: Series) -> np.ndarray:
         """Return σ at each voxel of a series, with the shape `series.shape`.
 
         If both have a position, a map is interpolated linearly. Otherwise it applies voxel for voxel.
@@ -130,8 +130,8 @@ class NoiseLevel:
         some scanners suppress the background.
         """
         image = np.abs(series.upright(series.read(0)))
-        image = np.where(np.stack([inside(plane) for plane in image]), image, np.nan)
-        sigma = series.upright(self.on(series))
+        image = np.where(np.stack([valid_mask(plane) for plane in image]), image, np.nan)
+        sigma = series.upright(self.on_grid_of(series))
         left, right = image[..., :-SCATTER_LAG], image[..., SCATTER_LAG:]
         valid = np.isfinite(left - right)
         if not valid.any():

@@ -37,7 +37,7 @@ class Region:
         """A short hash of the mask and its position."""
         return placed_digest(self.voxels, self.affine)
 
-    def on(self, series: Series) -> np.ndarray:
+    def on_grid_of(self, series: Series) -> np.ndarray:
         """Return the mask on the grid of a series, as booleans of shape `series.shape`.
 
         If both have a position, the mask is resampled to the nearest voxel. Otherwise it applies voxel for voxel. A

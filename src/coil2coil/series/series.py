@@ -19,18 +19,18 @@ class Volume:
         echo_time: In milliseconds.
         b_value: In s/mm².
         instances: The DICOM InstanceNumber of each slice.
-        left_out: The reason why the volume is not denoised, such as that it is a phase image. It passes through
+        skip_reason: The reason why the volume is not denoised, such as that it is a phase image. It passes through
             unchanged.
     """
 
     echo_time: float | None = None
     b_value: float | None = None
     instances: tuple[int, ...] = ()
-    left_out: str | None = None
+    skip_reason: str | None = None
 
 
 @dataclass(frozen=True)
-class Physics:
+class ReconstructionMaps:
     """What a reconstruction from raw data knows about a volume beyond its magnitude.
 
     Attributes:
@@ -73,7 +73,7 @@ class Series:
         is_complex: Whether `read` returns complex values.
         origin: (3,), the position of the first voxel in RAS millimetres.
         is_oriented: Whether `steps` give anatomical directions, and not only voxel sizes.
-        physics: Returns the maps of the volume with a given index, if the series was reconstructed from raw data.
+        reconstruction_maps: Returns the maps of the volume with a given index, if the series was reconstructed from raw data.
         slice_axis: Which of (column, row, slice) `upright` cuts across. By default the geometry decides.
         acquisition_matrix: The acquired samples along the axes of `shape`, where a header states them.
     """
@@ -85,7 +85,7 @@ class Series:
     is_complex: bool = False
     origin: np.ndarray | None = None
     is_oriented: bool = False
-    physics: Callable[[int], Physics] | None = None
+    reconstruction_maps: Callable[[int], ReconstructionMaps] | None = None
     slice_axis: int | None = None
     acquisition_matrix: AcquisitionMatrix = UNSTATED_MATRIX
 
@@ -148,7 +148,7 @@ class Result:
         noise: The standard deviation of one real component of the source's noise. It is zero at invalid voxels.
         is_joint: Whether the estimate drew on other volumes of the series.
         g_factor: The amplification of the noise by parallel imaging, for raw data.
-        returned: The fraction of the MMSE estimate's residual that was put back, to keep model fits unbiased.
+        returned_fraction: The fraction of the MMSE estimate's residual that was put back, to keep model fits unbiased.
         planes: In how many planes the volume was denoised.
     """
 
@@ -157,7 +157,7 @@ class Result:
     noise: np.ndarray | None = None
     is_joint: bool = False
     g_factor: np.ndarray | None = None
-    returned: float = 0
+    returned_fraction: float = 0
     planes: Planes = Planes.ONE
 
     def __getitem__(self, product: Product) -> np.ndarray:
@@ -175,7 +175,7 @@ class Result:
         return replace(self, source=change(self.source), image=change(self.image), noise=noise)
 
 
-class NoiseMap:
+class MapAccumulator:
     """Accumulates the maps of a series' volumes into one: at each voxel, the root mean square of those above zero."""
 
     def __init__(self, product: Product = Product.NOISE) -> None:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from coil2coil.series.inside import inside
+from coil2coil.series.inside import valid_mask
 
 STANDARD_TURNS = (2 * np.pi, 360, 4096, 8192, 2000 * np.pi)
 """2π in the units that phase is stored in: radians, degrees, 12 bits, 13 bits and milliradians."""
@@ -44,7 +44,7 @@ def standard_turn(span: float) -> float | None:
     return next((turn for turn in STANDARD_TURNS if MIN_TURN_COVERAGE < span / turn < MAX_TURN_COVERAGE), None)
 
 
-def negative_energy(volume: np.ndarray) -> float:
+def negative_energy_fraction(volume: np.ndarray) -> float:
     """Return the fraction of a real volume's energy that lies below zero, Σ min(v, 0)² / Σ v², over valid voxels.
 
     This tells a signed image from a resampled magnitude image, which has many negative voxels but only small ones.
@@ -54,7 +54,7 @@ def negative_energy(volume: np.ndarray) -> float:
     """
     if not (volume < 0).any():
         return 0.0
-    values = np.concatenate([plane[inside(plane)] for plane in volume]).astype(np.float64)
+    values = np.concatenate([plane[valid_mask(plane)] for plane in volume]).astype(np.float64)
     if not values.size:
         return 0.0
     return float(np.square(values[values < 0]).sum() / np.square(values).sum())

@@ -43,7 +43,7 @@ def free_on_disk(folder: Path) -> float:
 
 def output_size(header: Dataset, n_bytes: int) -> int:
     """Return the bytes to reserve for the output of an instance of `n_bytes`. Outputs are not compressed."""
-    with suppress(InputError), reading.tolerant():  # a damaged instance has no output
+    with suppress(InputError), reading.reporting_damage():  # a damaged instance has no output
         n_frames = pixels.n_frames(header)
         n_pixel_bytes = pixels.n_pixel_bytes(header)
         syntax = header.file_meta.TransferSyntaxUID

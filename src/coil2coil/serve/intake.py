@@ -104,12 +104,12 @@ class Intake:
             log.warning("refused an instance whose header is damaged")
             self._note_damage(transfer, uid, content)
             return StoreStatus.CANNOT_UNDERSTAND
-        is_skipped = isinstance(instance.objection, Skip)  # our own output too, so that a routing loop ends
+        is_skipped = isinstance(instance.skip_reason, Skip)  # our own output too, so that a routing loop ends
         if is_skipped and not instance.phases:
             return StoreStatus.SUCCESS
         series = self._folder(header, instance, is_phase=is_skipped)
         name = hashed(instance.uid or content.hex())
-        n_output_bytes = 0 if instance.objection else output_size(header, len(content))
+        n_output_bytes = 0 if instance.skip_reason else output_size(header, len(content))
         with self.spool.lock:
             transfer.is_interleaved |= series != transfer.previous and bool(transfer.series_uids.get(series))
             transfer.series_uids[series] = instance.series_uid

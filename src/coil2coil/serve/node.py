@@ -23,7 +23,7 @@ from coil2coil.serve.settings import NodeSettings
 from coil2coil.serve.spool import Clock, Failure, Spool
 from coil2coil.serve.stopping import wait_for
 from coil2coil.serve.units import BYTES_PER_MIB, SECONDS_PER_DAY
-from coil2coil.study.outcome import FILE_ERRORS, explain, is_disk_full
+from coil2coil.study.outcome import FILE_ERRORS, error_message, is_disk_full
 
 TICK_SECONDS, MAX_PAUSE_SECONDS = 0.25, 60
 """The time between looks at the spool. After an error it doubles, up to the second."""
@@ -169,13 +169,13 @@ class Node:
         with suppress(InputError, IndexError):  # denoising will name the damage
             header = reading.read(series.instances()[0], pixels=False)
             first = describe(header, lambda: header)
-            number, description = first.number, first.description
+            number, description = first.series_number, first.description
         return next(denoiser for rule, denoiser in self.rules if rule.matches(number, description))
 
 
 def _safe_reason(error: Exception) -> str:
     """Describe an error for the log. An unexpected one is named by its type, since its text may quote a header."""
-    return explain(error) if isinstance(error, FILE_ERRORS) else f"an unexpected {type(error).__name__}"
+    return error_message(error) if isinstance(error, FILE_ERRORS) else f"an unexpected {type(error).__name__}"
 
 
 def _repeat(step: Callable[[], None], stop: threading.Event) -> None:

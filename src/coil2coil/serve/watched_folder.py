@@ -14,9 +14,9 @@ from coil2coil.files import is_within
 from coil2coil.identity import digest
 from coil2coil.privacy import scrub_quotes
 from coil2coil.study import discover
-from coil2coil.study.arrivals import Ties, tied_groups, ties
+from coil2coil.study.arrivals import RelationKeys, read_relation_keys, related_groups
 from coil2coil.study.options import Options
-from coil2coil.study.outcome import FILE_ERRORS, Status, explain
+from coil2coil.study.outcome import FILE_ERRORS, Status, error_message
 from coil2coil.study.paths import Source
 from coil2coil.study.plan import make_plan
 from coil2coil.study.record import FileState, file_state
@@ -65,7 +65,7 @@ class _File:
     """What the watch knows of one file. Its `ties` say which other files it is denoised with."""
 
     state: FileState
-    ties: Ties
+    ties: RelationKeys
     quiet_at: float  # when it will have been unchanged for the settling time
     is_handled: bool = False
 
@@ -89,7 +89,11 @@ class WatchedFolder:
     def take_note(self, states: dict[Path, FileState], now: float) -> None:
         """Start the settling time of each new or changed file. One that has gone is forgotten, and its outputs stay."""
         known = {path: file for path, file in self._files.items() if states.get(path) == file.state}
-        new = {path: _File(state, ties(path), now + self.settle) for path, state in states.items() if path not in known}
+        new = {
+            path: _File(state, read_relation_keys(path), now + self.settle)
+            for path, state in states.items()
+            if path not in known
+        }
         self._files = known | new
 
     def denoise_settled(self, now: float, stop: threading.Event) -> None:
@@ -100,7 +104,7 @@ class WatchedFolder:
         for folder, files in folders.items():
             if stop.is_set() or all(file.is_handled for file in files.values()):
                 continue
-            groups = tied_groups({path: file.ties for path, file in files.items()})
+            groups = related_groups({path: file.ties for path, file in files.items()})
             settled = [path for group in groups if self._is_due(group, now) for path in group]
             if not settled:
                 continue
@@ -128,7 +132,9 @@ class WatchedFolder:
             plan = make_plan([Source(folder, only=files)], output, self.denoiser, self.options)
             outcome = run(plan, self.denoiser)
         except Exception as error:  # one folder must not stop the others
-            log.error("folder %s: %s", name, explain(error) if isinstance(error, FILE_ERRORS) else type(error).__name__)
+            log.error(
+                "folder %s: %s", name, error_message(error) if isinstance(error, FILE_ERRORS) else type(error).__name__
+            )
             return not isinstance(error, OSError)
         for caution, count in Counter(one.caution for one in outcome.cautions).items():
             log.warning("folder %s, %d of its files: %s", name, count, caution)

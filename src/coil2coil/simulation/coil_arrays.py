@@ -41,5 +41,5 @@ def channel_covariance(n_coils: int, max_correlation: float, rng: np.random.Gene
     upper = np.triu(rng.uniform(0, max_correlation, (n_coils, n_coils)), 1)
     values, vectors = np.linalg.eigh(np.eye(n_coils) + upper + upper.T)
     valid = (vectors * np.maximum(values, 0.05)) @ vectors.T
-    deviation = np.sqrt(np.diag(valid))
-    return valid / np.outer(deviation, deviation)
+    std = np.sqrt(np.diag(valid))
+    return valid / np.outer(std, std)

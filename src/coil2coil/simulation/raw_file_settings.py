@@ -8,7 +8,7 @@ from coil2coil.raw.limits import MAX_COILS
 
 
 @dataclass(frozen=True, kw_only=True)
-class Simulation:
+class SimulationSettings:
     """How to simulate raw files.
 
     Attributes:

@@ -10,7 +10,7 @@ import numpy as np
 
 from coil2coil.coils.brain import brain_mask
 from coil2coil.coils.fourier import to_kspace
-from coil2coil.coils.sense import Unfolding, inner
+from coil2coil.coils.sense import Unfolding, coil_inner_product
 from coil2coil.coils.whitening import correlation
 from coil2coil.errors import InputError
 from coil2coil.files import atomic_write
@@ -20,12 +20,12 @@ from coil2coil.raw.fingerprint import truth_files
 from coil2coil.raw.grid import make_header, read_first_volume
 from coil2coil.raw.layout import Layout
 from coil2coil.raw.limits import check_size
-from coil2coil.raw.readers import data_file, is_raw, naming, read_scan, shown
+from coil2coil.raw.readers import data_file, errors_naming_file, is_raw, path_without_identifiers, read_scan
 from coil2coil.raw.readers.fastmri import AFFINE
 from coil2coil.raw.scan import Geometry
 from coil2coil.simulation.coil_arrays import channel_covariance
 from coil2coil.simulation.coil_data import Truth, bright_voxels, lay_coils
-from coil2coil.simulation.raw_file_settings import Simulation
+from coil2coil.simulation.raw_file_settings import SimulationSettings
 
 MIN_FILES = 4
 """By default at least so many files are written, so that even one volume spans the ranges of SNR and coils."""
@@ -43,7 +43,7 @@ class _Slab:
 
 
 @dataclass(frozen=True)
-class Simulated:
+class SimulatedFile:
     """A raw file that was written, with its truth and the covariance of its noise."""
 
     path: Path
@@ -68,11 +68,11 @@ class Simulated:
 def simulate(
     sources: Sequence[Path],
     folder: Path,
-    settings: Simulation,
+    settings: SimulationSettings,
     *,
     layout: Layout | None = None,
     overwrite: bool = False,
-) -> Iterator[Simulated]:
+) -> Iterator[SimulatedFile]:
     """Write a raw file for each copy of each magnitude volume or raw scan. SNR and coil count vary over the files."""
     copies = settings.copies or math.ceil(MIN_FILES / len(sources))
     jobs = [source for source in sources for _ in range(copies)]
@@ -98,7 +98,7 @@ def simulate(
         else:
             covariance = truth.paper_covariance(covariance, settings.sigma)
         _write(path, truth, covariance, geometry, own)
-        yield Simulated(path, truth, covariance)
+        yield SimulatedFile(path, truth, covariance)
 
 
 def _log_spaced(limits: tuple[float, float], count: int, rng: np.random.Generator) -> np.ndarray:
@@ -116,11 +116,11 @@ def _choose_slices(areas: np.ndarray, n_slices: int, rng: np.random.Generator) -
 
 
 def _load(
-    source: Path, settings: Simulation, n_coils: int, rng: np.random.Generator, layout: Layout | None
+    source: Path, settings: SimulationSettings, n_coils: int, rng: np.random.Generator, layout: Layout | None
 ) -> tuple[Truth, Geometry]:
     """Take a slab of the source, with its coils and the tissue that sets the noise level."""
     if is_raw(data_file(source)):
-        with naming(source):
+        with errors_naming_file(source):
             slab = _from_raw(source, settings.n_slices, rng, layout)
     else:
         slab = _from_volume(source, settings.n_slices, n_coils, rng)
@@ -134,7 +134,9 @@ def _load(
     if settings.brain:
         truth = replace(truth, tissue=brain_mask(np.abs(truth.images), geometry.voxel_size))
     if not truth.tissue.any():
-        raise InputError(f"{shown(source)}: holds no tissue to set the noise level by; give an image of anatomy")
+        raise InputError(
+            f"{path_without_identifiers(source)}: holds no tissue to set the noise level by; give an image of anatomy"
+        )
     return truth, geometry
 
 
@@ -142,7 +144,7 @@ def _from_volume(source: Path, n_slices: int, n_coils: int, rng: np.random.Gener
     """Take a magnitude volume as the truth, and simulate the coils."""
     volume, header = read_first_volume(source)
     stack = np.abs(volume.T)
-    with naming(source):
+    with errors_naming_file(source):
         check_size((n_coils, *stack.shape[1:]))
     slices = _choose_slices(bright_voxels(stack).sum((1, 2)), n_slices, rng)
     geometry = Geometry()
@@ -161,7 +163,7 @@ def _from_raw(source: Path, n_slices: int, rng: np.random.Generator, layout: Lay
     areas = np.array([np.abs(calibrator.read(0, index).kspace).max() for index in range(scan.n_slices)])
     slices = _choose_slices(areas, n_slices, rng)
     found = [calibrator.calibrate(0, index) for index in range(scan.n_slices)[slices]]
-    images = np.stack([inner(each.slice.maps, each.slice.images) for each in found])
+    images = np.stack([coil_inner_product(each.slice.maps, each.slice.images) for each in found])
     truth = Truth(images, np.stack([each.slice.maps for each in found]), np.stack([each.tissue for each in found]))
     return _Slab(truth, Geometry(scan.spacing, scan.geometry.affine), slices)
 

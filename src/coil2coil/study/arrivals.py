@@ -18,7 +18,7 @@ from coil2coil.study.volume_grouping import family_name
 
 
 @dataclass(frozen=True, slots=True)
-class Ties:
+class RelationKeys:
     """The keys by which a file may be related to others. Files that share a key belong in one run."""
 
     names: tuple[str, ...] = ()  # the `family_name` of a volume file and of its data files, or of a sidecar
@@ -32,19 +32,19 @@ class Ties:
         return (self.series.study, self.time_point.time) if self.time_point and self.time_point.time else None
 
 
-def ties(path: Path) -> Ties:
+def read_relation_keys(path: Path) -> RelationKeys:
     """Read a file's keys. One that cannot be read, perhaps because it is still arriving, has only its name as a key."""
     try:
         if names.is_volume_file(path) or not (path.is_file() and names.is_dicom(path)):
-            return Ties(names=tuple(map(family_name, source_files(path))))
+            return RelationKeys(names=tuple(map(family_name, source_files(path))))
         header = reading.read(path, pixels=False)
         instance = describe(header, lambda: header)
-        return Ties(series=instance.series, time_point=time_point(header), is_phase=bool(instance.phases))
+        return RelationKeys(series=instance.series, time_point=time_point(header), is_phase=bool(instance.phases))
     except FILE_ERRORS:
-        return Ties(names=(family_name(path),))
+        return RelationKeys(names=(family_name(path),))
 
 
-def tied_groups(files: Mapping[Path, Ties]) -> list[list[Path]]:
+def related_groups(files: Mapping[Path, RelationKeys]) -> list[list[Path]]:
     """Split the files into connected components, in which each file shares a key with at least one other."""
     keys_of_file = _keys(files)
     files_with_key = defaultdict(list)
@@ -67,7 +67,7 @@ def tied_groups(files: Mapping[Path, Ties]) -> list[list[Path]]:
     return groups
 
 
-def _keys(files: Mapping[Path, Ties]) -> dict[Path, list[Hashable]]:
+def _keys(files: Mapping[Path, RelationKeys]) -> dict[Path, list[Hashable]]:
     """Return each file's keys. DICOM series that are the time points of one dynamic scan get the key of the first."""
     time_points = {tie.series: tie.time_point for tie in files.values() if tie.time_point}
     first_of_run = {series: run[0] for run in runs(time_points) for series in run}

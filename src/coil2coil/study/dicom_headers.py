@@ -61,11 +61,13 @@ def _read(path: Path, options: Options, time_points: dict[tuple[str, ...], TimeP
         instance = None
         try:
             header, load = reading.read(path, pixels=False), partial(reading.read, path)
-            instance = describe(header, load, reading.room(path), force=options.force, assume=options.assume_magnitude)
+            instance = describe(
+                header, load, reading.max_content_bytes(path), force=options.force, assume=options.assume_magnitude
+            )
             names |= identifiers.identifiers(header)
         finally:
-            if not instance or instance.objection:
-                names |= identifiers.salvage(path)
+            if not instance or instance.skip_reason:
+                names |= identifiers.identifiers_from_bytes(path)
         if (instance.slices or instance.phases) and instance.series not in time_points:
             time_points[instance.series] = time_point(header)
     except FILE_ERRORS as error:

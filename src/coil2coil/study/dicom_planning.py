@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Sequence
 
 from coil2coil.formats.dicom import stacks, time_points
-from coil2coil.formats.dicom.phases import Phases
+from coil2coil.formats.dicom.phases import PhaseIndex
 from coil2coil.study.jobs.dicom import DicomJob, DicomSource
 from coil2coil.study.options import Options
 
@@ -13,7 +13,7 @@ def dicom_jobs(sources: Sequence[DicomSource], options: Options, *, separately: 
     """Make one job for each series, or for each group of series that are denoised jointly."""
     by_series = defaultdict(list)
     for source in sources:
-        if not source.instance.objection:
+        if not source.instance.skip_reason:
             by_series[source.instance.series].append(source)
     all_series = list(by_series.values())
     if separately:
@@ -22,7 +22,7 @@ def dicom_jobs(sources: Sequence[DicomSource], options: Options, *, separately: 
         groups = _joint_groups(all_series, together=options.together)
 
     source_of = {source.instance: source for source in sources}
-    phases = Phases(source_of) if any(instance.phases for instance in source_of) else None
+    phases = PhaseIndex(source_of) if any(instance.phases for instance in source_of) else None
     jobs = []
     for group in groups:
         members = [source for index in group for source in all_series[index]]

@@ -10,7 +10,7 @@ from coil2coil.errors import InputError
 from coil2coil.formats.data_files import source_files
 from coil2coil.formats.names import DICOM_ENDINGS, is_dicom, is_volume_file, read_start
 from coil2coil.formats.volume_file import open_file
-from coil2coil.privacy import readings
+from coil2coil.privacy import possible_decodings
 from coil2coil.raw.readers import data_file
 from coil2coil.study.record import RECORD_FOLDER
 
@@ -41,7 +41,7 @@ def is_ours(path: Path) -> bool | None:
             return None
         from coil2coil.formats.dicom import kinds, reading
 
-        with reading.tolerant():
+        with reading.reporting_damage():
             return kinds.is_ours(reading.read(path, pixels=False))
     except (InputError, OSError):
         return None
@@ -51,7 +51,7 @@ def identifiers_in_text_header(path: Path) -> set[str]:
     """Return the patient's name, ID and birth date from the text header of a PAR, NRRD, MetaImage or MRtrix file."""
     start = read_start(path, MAX_HEADER_BYTES)
     values = [*re.findall(PATIENT_IN_HEADER, start), *chain(*re.findall(PATIENT_IN_MRTRIX_HEADER, start))]
-    return {text for value in values for text in readings(value.strip())}
+    return {text for value in values for text in possible_decodings(value.strip())}
 
 
 def reason_not_to_open(path: Path) -> str | None:

@@ -15,7 +15,7 @@ from coil2coil.formats import bids, names
 from coil2coil.formats.data_files import source_files
 from coil2coil.formats.json_sidecar import read_sidecar
 from coil2coil.raw import fingerprint, readers
-from coil2coil.series.kinds import OURS, Kind
+from coil2coil.series.kinds import ALREADY_DENOISED, Kind
 from coil2coil.study import discover
 from coil2coil.study.options import Options
 from coil2coil.study.outcome import FILE_ERRORS, Entry, FileOutcome, SeriesInfo, Status
@@ -66,7 +66,7 @@ class Inventory:
         self.representatives: dict[Path, Path] = {}
         self._first_with_facts: dict[Hashable, Path] = {}
         self._denoiser_files = {path.resolve() for path in denoiser_files}
-        self._neighbours = bids.Neighbours(root)
+        self._neighbours = bids.CompanionFiles(root)
         self._sidecar = cache(read_sidecar)
         self._mrd_stamp = cache(_stamp_of_mrd_files)
         self._dicom_series_ids: dict[tuple[str, ...], int] = {}
@@ -138,7 +138,7 @@ class Inventory:
                     self.inputs.update(files)
                     self.data_files[path] = [file for file in files if _only_holds_data(file, path)]
                 elif names.is_cfl(path):
-                    self.data_files[path] = fingerprint.parts(path)[1:]
+                    self.data_files[path] = fingerprint.scan_files(path)[1:]
         return {file for files in self.data_files.values() for file in files}
 
     def _identify(self, entry: Entry) -> None:
@@ -184,7 +184,7 @@ class Inventory:
 
     def _read_image(self, entry: Entry) -> None:
         """Add a volume file with its sidecars, or raise `Skip` if it is not to be denoised."""
-        from coil2coil.formats.classify.sidecars import finding_from_words, reason_from_vendor
+        from coil2coil.formats.classify.sidecars import finding_from_metadata, reason_from_vendor
         from coil2coil.formats.volume_file import open_file
         from coil2coil.study.jobs.image_source import ImageSource
         from coil2coil.study.sidecars import ASL_CONTEXT, GRADIENT_TABLES, JSON, InputSidecars
@@ -216,14 +216,14 @@ class Inventory:
         self._skip_if_denoiser_file(path)
         file = open_file(path)
         sidecars = [(sidecar, one.fields()) for sidecar, one in parsed.items()]
-        finding = None if options.assume_magnitude or file.is_complex else finding_from_words(path, sidecars)
+        finding = None if options.assume_magnitude or file.is_complex else finding_from_metadata(path, sidecars)
         # A phase image is kept for now, since it may be denoised together with its magnitude.
         is_phase = finding is not None and finding.kind is Kind.PHASE
         self._amend_series(series, is_phase=is_phase)
-        if file.objection or (finding and not is_phase):
-            raise Skip(str(file.objection or finding))
+        if file.skip_reason or (finding and not is_phase):
+            raise Skip(str(file.skip_reason or finding))
         if not (is_phase or options.force):
-            already_denoised = OURS if file.is_ours else reason_from_vendor(path, sidecars)
+            already_denoised = ALREADY_DENOISED if file.is_ours else reason_from_vendor(path, sidecars)
             if already_denoised:
                 raise Skip(already_denoised)
 
@@ -279,8 +279,8 @@ class Inventory:
         if instance.slices or instance.phases:
             point = self._time_points.setdefault(instance.series, header.time_point)
             self.dicoms.append(DicomSource(entry, instance, header.stamp, point))
-        if instance.objection:
-            raise instance.objection
+        if instance.skip_reason:
+            raise instance.skip_reason
 
     def _recall_dicom(self, entry: Entry, representative: "Header", result: FileResult, with_uid: bool) -> None:
         """Settle a DICOM file as an earlier run left it, in the series that its representative's header names."""
@@ -305,7 +305,7 @@ class Inventory:
                 name = instance.description or "DICOM series"
                 uid = instance.series_uid or None
                 self._dicom_series_ids[instance.series] = self._add_series(
-                    name, instance.number, instance.description, uid
+                    name, instance.series_number, instance.description, uid
                 )
             info = self.series[self._dicom_series_ids[instance.series] - 1]
             is_phase = _is_phase(instance) and (is_first or info.is_phase)
@@ -319,7 +319,7 @@ class Inventory:
         from coil2coil.study.jobs.raw_source import RawSource
 
         path, options = entry.source, self.options
-        self.inputs.update(inputs := fingerprint.parts(path))
+        self.inputs.update(inputs := fingerprint.scan_files(path))
         stamp = input_stamp([*inputs, *options.layout.files])
         if path.suffix.lower() in MRD_ENDINGS:  # its noise scan may be any such file beside it
             others = self._mrd_stamp(path.parent)

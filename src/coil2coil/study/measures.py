@@ -7,7 +7,7 @@ from statistics import median
 
 import numpy as np
 
-from coil2coil.series.geometry import spread
+from coil2coil.series.geometry import evenly_spaced_indices
 from coil2coil.series.series import Result, Series
 from coil2coil.series.tissue import bright_tissue
 
@@ -72,7 +72,7 @@ def measure(result: Result) -> Measures | None:
     """
     if result.noise is None:
         return None
-    slices = spread(len(result.noise), max(1, MEASURED_VOXELS // result.noise[0].size))
+    slices = evenly_spaced_indices(len(result.noise), max(1, MEASURED_VOXELS // result.noise[0].size))
     sigma = result.noise[slices]
     in_image = sigma > 0
     if not in_image.any():
@@ -87,7 +87,7 @@ def measure(result: Result) -> Measures | None:
     return Measures(
         snr=float(after[tissue].mean() / sigma.mean()),
         residual_power=float(np.square(residual).mean() / np.square(sigma).mean()),
-        returned=result.returned,
+        returned=result.returned_fraction,
     )
 
 
@@ -105,4 +105,4 @@ def typical(volumes: Iterable[Measures | None]) -> Measures | None:
 
 def shown_volumes(series: Series) -> list[int]:
     """Return the indices of the evenly spaced volumes that a report has room for."""
-    return spread(len(series.volumes), max(1, SHOWN_VOXELS // prod(series.shape)))
+    return evenly_spaced_indices(len(series.volumes), max(1, SHOWN_VOXELS // prod(series.shape)))

@@ -13,7 +13,7 @@ from coil2coil.study.measures import Measures
 
 FILE_ERRORS = (InputError, OSError, MemoryError)
 """The errors that make one input fail while the run goes on with the others."""
-PLACE_TAKEN = "another file is at the output's place; use `overwrite=True` to replace it, or choose another output"
+OUTPUT_EXISTS = "another file is at the output's place; use `overwrite=True` to replace it, or choose another output"
 
 
 class Status(StrEnum):
@@ -98,7 +98,7 @@ class FileOutcome:
     def from_error(cls, entry: Entry, error: Exception) -> "FileOutcome":
         """Make the outcome for one of `FILE_ERRORS`: a `Skip` skips the file, and any other fails it."""
         status = Status.SKIPPED if isinstance(error, Skip) else Status.FAILED
-        return cls(entry, status, explain(error), is_disk_full=is_disk_full(error))
+        return cls(entry, status, error_message(error), is_disk_full=is_disk_full(error))
 
     @property
     def has_output(self) -> bool:
@@ -145,7 +145,7 @@ def is_disk_full(error: Exception) -> bool:
     return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
 
 
-def explain(error: Exception) -> str:
+def error_message(error: Exception) -> str:
     """Word one of `FILE_ERRORS` as a line for the user. An OSError's own text is not used, since it holds a path."""
     if isinstance(error, MemoryError):
         return "there is not enough memory for this volume; close other programs or use a larger machine"
@@ -154,5 +154,5 @@ def explain(error: Exception) -> str:
     if is_disk_full(error):
         return "the disk is full; free some space and run the same command again"
     if error.errno == errno.EEXIST:
-        return PLACE_TAKEN
+        return OUTPUT_EXISTS
     return f"{error.strerror or 'input/output error'}; check the input and the output"

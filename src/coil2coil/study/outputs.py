@@ -20,7 +20,7 @@ import msgspec
 from coil2coil.errors import InputError
 from coil2coil.files import atomic_write
 from coil2coil.formats.names import split_ending
-from coil2coil.study.outcome import PLACE_TAKEN
+from coil2coil.study.outcome import OUTPUT_EXISTS
 from coil2coil.study.record import FileState, Origin, Record, Written, content_hash, file_state, short_digest
 
 TAG_DIGITS = 8
@@ -48,7 +48,7 @@ REFUSALS = {
     OutputState.OTHER_SETTINGS: f"an output made with other settings or another release is at its place; {_REMEDY}",
     OutputState.OTHER_SOURCE: f"the output of another source is at the output's place; {_REMEDY}",
     OutputState.EDITED: f"one of its outputs has been changed since coil2coil wrote it; {_REMEDY}",
-    OutputState.FOREIGN: PLACE_TAKEN,
+    OutputState.FOREIGN: OUTPUT_EXISTS,
 }
 
 
@@ -112,7 +112,7 @@ class OverwritePolicy:
         allowed = (OutputState.MISSING, *UP_TO_DATE, *replaceable)
         usable = [checked for checked in candidates if all(one.state in allowed for one in checked)]
         if not usable:
-            raise InputError(PLACE_TAKEN)
+            raise InputError(OUTPUT_EXISTS)
         return min(usable, key=lambda checked: checked[0].state is OutputState.MISSING)
 
     def to_write(self, checked: Sequence[CheckedOutput]) -> list[CheckedOutput]:

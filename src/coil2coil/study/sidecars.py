@@ -47,7 +47,7 @@ def for_plain_output(image: ImageSource, inputs: InputSidecars) -> dict[Path, by
 def for_complete_copy(image: ImageSource, inputs: InputSidecars, provenance: Provenance) -> dict[Path, bytes]:
     """Copy the image's own sidecars, and mark its JSON as denoised. Inherited ones are copied in their own places."""
     tables = {path: text for path, text in for_plain_output(image, inputs).items() if path.suffix.lower() != JSON}
-    return tables | {bids.beside(image.entry.target, JSON): bids.marked(dict(inputs.own_fields), provenance)}
+    return tables | {bids.beside(image.entry.target, JSON): bids.marked_sidecar(dict(inputs.own_fields), provenance)}
 
 
 def for_derivative(

@@ -11,7 +11,7 @@ from coil2coil.errors import InputError
 from coil2coil.raw.layout import Layout
 from coil2coil.raw.source import as_list
 from coil2coil.training import defaults
-from coil2coil.training.cache import PreparedScans, ProcessGroup, prepare
+from coil2coil.training.cache import PreparedScans, ProcessGroup, prepare_scans
 from coil2coil.training.data import cache_eviction
 
 if TYPE_CHECKING:
@@ -107,12 +107,12 @@ def train(
     folder = defaults.cache_folder(cache, output)
     report = progress or (lambda *_: None)
 
-    def prepare_scans(group: ProcessGroup) -> PreparedScans:
+    def prepare_and_log(group: ProcessGroup) -> PreparedScans:
         new_folders = [path for path in (folder, *folder.parents) if not path.exists()]
         cleanup.callback(_remove_if_empty, new_folders)
         if group.rank == 0:
             cleanup.enter_context(cache_eviction.in_use(folder))
-        prepared = prepare(
+        prepared = prepare_scans(
             sources,
             folder,
             repeats=options.method == REPEATS_METHOD,
@@ -130,7 +130,7 @@ def train(
 
     with ExitStack() as cleanup:
         result = run(
-            prepare_scans,
+            prepare_and_log,
             output,
             options,
             minutes=minutes,

@@ -8,14 +8,14 @@ from functools import lru_cache
 
 import numpy as np
 
-from coil2coil.denoising.neighbours import reach, with_neighbours
+from coil2coil.denoising.neighbours import usable_neighbours, with_neighbours
 from coil2coil.denoising.normalisation import offset_and_scale
 from coil2coil.training.data.cache_entry import CachedScan
-from coil2coil.training.examples import Example, crop, pad, stack
+from coil2coil.training.examples import Example, pad, random_patch, stack_examples
 from coil2coil.training.methods import Method
-from coil2coil.training.split import Part
+from coil2coil.training.split import ScanPart
 
-PATCH = 64
+PATCH_SIDE = 64
 """The side of a training patch, in pixels."""
 PATCHES_PER_SLICE = 16
 """The number of patches that an epoch takes from each slice, on average."""
@@ -75,7 +75,7 @@ class Batches:
     """
 
     def __init__(
-        self, parts: Sequence[Part], method: Method, batching: Batching, seed: int, rank: int = 0, n_ranks: int = 1
+        self, parts: Sequence[ScanPart], method: Method, batching: Batching, seed: int, rank: int = 0, n_ranks: int = 1
     ) -> None:
         self._method = method
         self._batching = batching
@@ -104,10 +104,10 @@ class Batches:
             if batching.thin_share and batching.neighbours and rng.random() < batching.thin_share:
                 example = self._with_nearest_neighbours(example, int(rng.integers(batching.neighbours)))
             if batching.patch:
-                examples.append(crop(example, batching.patch, rng))
+                examples.append(random_patch(example, batching.patch, rng))
             else:
                 examples.append(pad(example, [n + -n % batching.size_multiple for n in example.input.shape[1:]]))
-        return self._method.mask_pixels(stack(examples), step, rng)
+        return self._method.mask_pixels(stack_examples(examples), step, rng)
 
     def _with_nearest_neighbours(self, example: Example, n_kept: int) -> Example:
         """Keep only this many neighbouring slices on each side of the input. Zeros mark the others as absent."""
@@ -115,8 +115,8 @@ class Batches:
         slices = example.input.reshape(2 * neighbours + 1, -1, *example.input.shape[1:])
         return replace(example, input=np.concatenate(with_neighbours(slices, neighbours, neighbours, n_kept)))
 
-    def _cut_into_slabs(self, part: Part) -> list[Part]:
-        has_neighbours = self._batching.patch and reach(part.scan.voxel_size, self._batching.neighbours)
+    def _cut_into_slabs(self, part: ScanPart) -> list[ScanPart]:
+        has_neighbours = self._batching.patch and usable_neighbours(part.scan.voxel_size, self._batching.neighbours)
         length = SLAB_SLICES if has_neighbours else 1
         firsts = range(0, len(part.indices), length)
         return [replace(part, indices=part.indices[first : first + length]) for first in firsts]
@@ -134,7 +134,7 @@ class Batches:
         slab = self._slabs[self._slab_order(epoch)[position]]
         scan = slab.scan
         neighbours = self._batching.neighbours
-        n_related = reach(scan.voxel_size, neighbours)
+        n_related = usable_neighbours(scan.voxel_size, neighbours)
         span = range(max(0, slab.indices[0] - n_related), min(scan.n_slices, slab.indices[-1] + n_related + 1))
         # With one seed, the slab's slices share the split of the coils, or the direction in the null space.
         seed = [self._seed, _Stream.PAIRS, number]

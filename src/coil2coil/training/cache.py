@@ -28,7 +28,7 @@ STAMP_NAME_LENGTH = 32
 
 @dataclass(frozen=True)
 class PreparedScans:
-    """The outcome of `prepare`.
+    """The outcome of `prepare_scans`.
 
     Attributes:
         scans: The volumes that can be trained on.
@@ -95,7 +95,7 @@ class _Outcome:
     notes: tuple[str, ...] = ()
 
 
-def prepare(
+def prepare_scans(
     sources: Iterable[Any],
     cache_dir: Path | str,
     *,

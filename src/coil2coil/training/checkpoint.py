@@ -46,7 +46,7 @@ class History:
 
 
 @dataclass
-class State:
+class TrainingState:
     """All that changes as a run trains.
 
     Attributes:

@@ -12,7 +12,7 @@ from coil2coil.errors import InputError
 from coil2coil.raw.scan import Scan
 from coil2coil.raw.source import as_list
 from coil2coil.training import defaults
-from coil2coil.training.examples import Example, crop
+from coil2coil.training.examples import Example, random_patch
 from coil2coil.training.pairs import calibrated_slices, check_method, draw_pair
 
 SEED_LIMIT = 2**62
@@ -66,5 +66,5 @@ class PairDataset(Dataset[tuple[torch.Tensor, ...]]):
         pair = draw_pair(coils, self.method, rng)
         example = Example(pair.input[None] / scale, pair.label[None] / scale, pair.weight[None])
         if self.patch:
-            example = crop(example, self.patch, rng)
+            example = random_patch(example, self.patch, rng)
         return tuple(torch.from_numpy(array.copy()) for array in (example.input, example.label, example.weight))

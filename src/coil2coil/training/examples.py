@@ -46,7 +46,7 @@ def pad(example: Example, shape: Sequence[int]) -> Example:
     return example.map(lambda array: np.pad(array, [(0, 0), (0, extra_rows), (0, extra_columns)]))
 
 
-def crop(example: Example, size: int, rng: np.random.Generator) -> Example:
+def random_patch(example: Example, size: int, rng: np.random.Generator) -> Example:
     """Cut a square patch around a pixel that counts, and flip and transpose it at random."""
     example = pad(example, (size, size))
     shape = np.array(example.input.shape[1:])
@@ -62,7 +62,7 @@ def crop(example: Example, size: int, rng: np.random.Generator) -> Example:
     return example.map(cut)
 
 
-def stack(examples: Sequence[Example]) -> Example:
+def stack_examples(examples: Sequence[Example]) -> Example:
     """Stack examples into one float32 batch, padded to its largest member."""
     shape = np.max([example.input.shape[1:] for example in examples], axis=0)
     members = [pad(example, shape).arrays() for example in examples]

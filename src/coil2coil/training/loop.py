@@ -13,7 +13,7 @@ import torch
 from lightning_fabric import Fabric
 
 from coil2coil.errors import InputError
-from coil2coil.training.checkpoint import History, Point, State
+from coil2coil.training.checkpoint import History, Point, TrainingState
 from coil2coil.training.cluster import has_bfloat16
 from coil2coil.training.examples import Example
 from coil2coil.training.networks import Network
@@ -34,41 +34,41 @@ MAX_SHARE_BEFORE_LAST_STEP = 0.999
 
 
 @dataclass(frozen=True)
-class Course:
+class TrainingConfig:
     """What to train on, how, and for how long. The run ends at whichever of `steps` and `seconds` comes first.
 
     Attributes:
         batches: Returns this process's batch for a step.
         loss: The objective.
-        rate: Returns the learning rate, given the step and the share of the run that is done.
+        learning_rate: Returns the learning rate, given the step and the share of the run that is done.
         validate: Returns a network's gain in dB on held-out data.
         checkpoint: The file that the run is saved in, and resumed from.
-        run: The data and settings, as named plain values. A checkpoint of another run is refused.
+        identity: The data and settings, as named plain values. A checkpoint of another run is refused.
         steps: The limit on the number of steps.
         seconds: The limit on the time.
-        validations: The number of validations after the one at the start. The last is at the end.
+        n_validations: The number of validations after the one at the start. The last is at the end.
         average_steps: If this is not 0, an exponential moving average of the weights with this time constant is
             validated in place of the weights themselves.
         checkpoint_seconds: The time between checkpoints.
-        max_gradient: The norm that the gradient is clipped to, if any.
+        max_gradient_norm: The norm that the gradient is clipped to, if any.
         bfloat16: Whether to run the convolutions in 16 bits where the processor has them.
     """
 
     batches: Callable[[int], Example]
     loss: Loss
-    rate: Callable[[int, float], float]
+    learning_rate: Callable[[int, float], float]
     validate: Callable[[Network], float]
     checkpoint: Path
-    run: dict[str, Any]
+    identity: dict[str, Any]
     steps: float = math.inf
     seconds: float = math.inf
-    validations: int = 8
+    n_validations: int = 8
     average_steps: int = 0
     checkpoint_seconds: float = 10.0
-    max_gradient: float | None = 1.0
+    max_gradient_norm: float | None = 1.0
     bfloat16: bool = False
 
-    def share(self, history: History) -> float:
+    def share_done(self, history: History) -> float:
         """Return the share of the run that is done, from 0 to 1."""
         return min(1.0, max(history.step / self.steps, history.seconds / self.seconds))
 
@@ -77,20 +77,20 @@ def fit(
     fabric: Fabric,
     network: Network,
     optimiser: torch.optim.Optimizer,
-    course: Course,
+    config: TrainingConfig,
     progress: Callable[[float, History], None],
-) -> State:
+) -> TrainingState:
     """Train `network` in place, resuming from the checkpoint if there is one, and return the final state.
 
     `progress` is called after every step with the share of the run that is done, and the history.
     """
     network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
     module, wrapped_optimiser = fabric.setup(network, optimiser)
-    average = copy.deepcopy(network) if course.average_steps else None
-    state = State(network, copy.deepcopy(network), optimiser, History(), average)
-    if course.checkpoint.exists():
-        state.restore(course.checkpoint, course.run)
-    trainer = _Trainer(fabric, module, wrapped_optimiser, state, course)
+    average = copy.deepcopy(network) if config.average_steps else None
+    state = TrainingState(network, copy.deepcopy(network), optimiser, History(), average)
+    if config.checkpoint.exists():
+        state.restore(config.checkpoint, config.identity)
+    trainer = _Trainer(fabric, module, wrapped_optimiser, state, config)
     trainer.train(progress)
     return state
 
@@ -102,55 +102,55 @@ class _Trainer:
     fabric: Fabric
     module: torch.nn.Module
     optimiser: torch.optim.Optimizer
-    state: State
-    course: Course
+    state: TrainingState
+    config: TrainingConfig
 
     def train(self, progress: Callable[[float, History], None]) -> None:
-        course, history = self.course, self.state.history
+        config, history = self.config, self.state.history
         losses = []
         saved_at = history.seconds
-        share = course.share(history)
-        with closing(prefetched(course.batches, history.step)) as batches:
+        share = config.share_done(history)
+        with closing(prefetched(config.batches, history.step)) as batches:
             if not history.gains:
                 self._validate()
             self.state.network.train()
             while share < 1:
                 started = time.monotonic()
-                losses.append(self._step(next(batches), course.rate(history.step, share)))
+                losses.append(self._step(next(batches), config.learning_rate(history.step, share)))
                 history.step += 1
                 history.seconds += self._seconds_since(started)
-                previous_share, share = share, course.share(history)
+                previous_share, share = share, config.share_done(history)
                 if _passes_mark(previous_share, share, N_LOSS_POINTS):
                     history.losses.append(Point(history.step, sum(losses) / len(losses)))
                     losses.clear()
-                if _passes_mark(previous_share, share, course.validations):
+                if _passes_mark(previous_share, share, config.n_validations):
                     started = time.monotonic()
                     self._validate()
                     if share < 1:
                         seconds = history.seconds + self._seconds_since(started)
-                        history.seconds = min(seconds, MAX_SHARE_BEFORE_LAST_STEP * course.seconds)
-                is_due = share == 1 or history.seconds >= saved_at + course.checkpoint_seconds
+                        history.seconds = min(seconds, MAX_SHARE_BEFORE_LAST_STEP * config.seconds)
+                is_due = share == 1 or history.seconds >= saved_at + config.checkpoint_seconds
                 if is_due and self.fabric.is_global_zero:
-                    self.state.save(course.checkpoint, course.run)
+                    self.state.save(config.checkpoint, config.identity)
                     saved_at = history.seconds
                 progress(share, history)
 
     def _step(self, example: Example, learning_rate: float) -> float:
         """Take one step of the optimiser on a batch, and return its loss."""
-        course, state, device = self.course, self.state, self.fabric.device
+        config, state, device = self.config, self.state, self.fabric.device
         batch = {name: torch.from_numpy(array).to(device) for name, array in example.arrays().items()}
         for group in state.optimiser.param_groups:
             group["lr"] = learning_rate
         self.optimiser.zero_grad()
-        with torch.autocast(device.type, torch.bfloat16, enabled=course.bfloat16 and has_bfloat16(device)):
-            loss = course.loss(self.module, batch)
+        with torch.autocast(device.type, torch.bfloat16, enabled=config.bfloat16 and has_bfloat16(device)):
+            loss = config.loss(self.module, batch)
         self.fabric.backward(loss)
-        norm = torch.nn.utils.clip_grad_norm_(state.network.parameters(), course.max_gradient or math.inf)
+        norm = torch.nn.utils.clip_grad_norm_(state.network.parameters(), config.max_gradient_norm or math.inf)
         if not norm.isfinite():
             raise InputError("training diverged; lower `learning_rate`, and check the scans with `coil2coil inspect`")
         self.optimiser.step()
         if state.average:
-            time_constant = min(course.average_steps, 1 + state.history.step / AVERAGE_WARM_UP)
+            time_constant = min(config.average_steps, 1 + state.history.step / AVERAGE_WARM_UP)
             _update_average(state.average, state.network, 1 / time_constant)
         return loss.item()
 
@@ -158,7 +158,7 @@ class _Trainer:
         """Have the first process measure the held-out gain, note it in all of them, and keep the best weights."""
         state = self.state
         validated = state.average or state.network
-        gain = self.fabric.broadcast(self.course.validate(validated) if self.fabric.is_global_zero else 0.0)
+        gain = self.fabric.broadcast(self.config.validate(validated) if self.fabric.is_global_zero else 0.0)
         if all(gain > earlier.value for earlier in state.history.gains):
             state.best.load_state_dict(validated.state_dict())
         state.history.gains.append(Point(state.history.step, gain))

@@ -9,7 +9,7 @@ import numpy as np
 from coil2coil.coils.pairs import Pair, null_pair, paper_pair
 from coil2coil.coils.slices import CoilSlice
 from coil2coil.errors import InputError
-from coil2coil.raw.calibration import FEWEST_VOXELS, NOTHING_USABLE, calibrate
+from coil2coil.raw.calibration import MIN_USABLE_VOXELS, NOTHING_USABLE, calibrate
 from coil2coil.raw.scan import Scan
 from coil2coil.training import defaults
 
@@ -67,7 +67,7 @@ def calibrated_slices(scan: Scan, mask: Path | str) -> list[CoilSlice]:
     if not isinstance(scan, Scan):
         raise InputError("pairs come from a coil2coil.Scan; make one with Scan.from_kspace, .from_images or .open")
     slices = list(calibrate(scan, mask))
-    if sum(int(coils.mask.sum()) for coils in slices) < FEWEST_VOXELS:
+    if sum(int(coils.mask.sum()) for coils in slices) < MIN_USABLE_VOXELS:
         raise InputError(NOTHING_USABLE)
     return slices
 

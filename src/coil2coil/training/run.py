@@ -13,7 +13,7 @@ from lightning_fabric import Fabric
 
 from coil2coil import __version__
 from coil2coil.denoising.model import load_model
-from coil2coil.denoising.neighbours import reach
+from coil2coil.denoising.neighbours import usable_neighbours
 from coil2coil.errors import InputError, parsing
 from coil2coil.files import atomic_write, remove_partials
 from coil2coil.training import defaults, migrations, optimisation
@@ -23,7 +23,7 @@ from coil2coil.training.checkpoint import History, Point, other_run_message, rea
 from coil2coil.training.cluster import launch, process_group
 from coil2coil.training.data.cache_entry import CachedScan
 from coil2coil.training.export import export
-from coil2coil.training.loop import Course, fit
+from coil2coil.training.loop import TrainingConfig, fit
 from coil2coil.training.loss_plot import plot_history
 from coil2coil.training.methods import Method, build_method
 from coil2coil.training.networks.unet import UNet
@@ -117,13 +117,13 @@ def run(
     split_scans = split_repeats if has_repeats else split
     data = split_scans(scans, np.random.default_rng(options.seed))
     start = _resumed_starting_point(options, scans, checkpoint)
-    course = _configure(options, method, start, scans, data, length, checkpoint, fabric)
+    config = _configure(options, method, start, scans, data, length, checkpoint, fabric)
 
     def report(share: float, history: History) -> None:
         if fabric.is_global_zero:
             progress(f"training, step {history.step}, held-out gain {history.gains[-1].value:.2f} dB", share)
 
-    state = fit(fabric, start.network, optimisation.build_optimiser(options, start.network), course, report)
+    state = fit(fabric, start.network, optimisation.build_optimiser(options, start.network), config, report)
 
     gains = state.history.gains
     takes_best = options.start_file is not None or has_repeats
@@ -140,7 +140,7 @@ def run(
         plot=plot,
         start_gain_db=gains[0].value,
         gain_db=chosen.value,
-        held_out_by=data.by,
+        held_out_by=data.unit,
         steps=state.history.step,
         kept_start=chosen.step == 0,
         is_first_process=fabric.is_global_zero,
@@ -186,7 +186,7 @@ def _resumed_starting_point(options: TrainingOptions, scans: Sequence[CachedScan
     The former bundled model's weights are then gone. The checkpoint's best weights stand in for them as the teacher
     for replay, since replay has so far held them to that model's behaviour.
     """
-    has_neighbours = any(scan.n_slices > 1 and reach(scan.voxel_size, 1) for scan in scans)
+    has_neighbours = any(scan.n_slices > 1 and usable_neighbours(scan.voxel_size, 1) for scan in scans)
     start = starting_point(options, has_neighbours)
     if not checkpoint.exists():
         return start
@@ -215,7 +215,7 @@ def _configure(
     length: _Length,
     checkpoint: Path,
     fabric: Fabric,
-) -> Course:
+) -> TrainingConfig:
     """Put together the batches, the loss, the schedule and the validation for the loop."""
     has_repeats = options.method_name == REPEATS_METHOD
     method.adapt_to(start.network)
@@ -230,24 +230,24 @@ def _configure(
         "start": start.fields(),
         "scans": [scan.key for scan in scans],
     }
-    course = Course(
+    config = TrainingConfig(
         batches=batches,
         loss=with_noise_supervision(method.loss) if method.gives_noise else method.loss,
-        rate=partial(optimisation.learning_rate, options, batches.steps_per_epoch),
+        learning_rate=partial(optimisation.learning_rate, options, batches.steps_per_epoch),
         validate=lambda network: validation().gain(export(network, start.normalisation, {})),
         checkpoint=checkpoint,
-        run=identity,
+        identity=identity,
         steps=length.epochs * batches.steps_per_epoch,
         seconds=length.seconds,
-        max_gradient=optimisation.max_gradient(options),
+        max_gradient_norm=optimisation.max_gradient(options),
     )
     if has_repeats:
-        course = replace(course, validations=2 * course.validations, average_steps=REPEATS_AVERAGE_STEPS)
+        config = replace(config, n_validations=2 * config.n_validations, average_steps=REPEATS_AVERAGE_STEPS)
     if options.uses_replay and start.normalisation == "scale":
         teacher = copy.deepcopy(start.network)
         n_replayed = math.ceil(options.batch_size * REPLAY_SHARE)
-        course = with_replay(course, teacher, data.training, n_replayed, [options.seed, fabric.global_rank])
-    return course
+        config = with_replay(config, teacher, data.training, n_replayed, [options.seed, fabric.global_rank])
+    return config
 
 
 def _model_card(
@@ -262,7 +262,7 @@ def _model_card(
         "data": f"{n_slices} slices of {len(data.training)} volumes",
         "training": f"{chosen.step} steps of {options.batch_size * fabric.world_size} on {fabric.device.type}",
         "seed": options.seed,
-        "held-out gain": f"{chosen.value:.2f} dB, from {first.value:.2f} dB; split by {data.by}",
+        "held-out gain": f"{chosen.value:.2f} dB, from {first.value:.2f} dB; split by {data.unit}",
     }
     if start.credits:
         card["credits"] = start.credits

@@ -9,7 +9,7 @@ from coil2coil.denoising.neighbours import with_neighbours
 from coil2coil.simulation.acquisition import Export
 from coil2coil.simulation.lesions import add_pattern
 from coil2coil.simulation.scans import Anatomy, SimulatedScan, Spots, draw_scan
-from coil2coil.training.examples import Example, crop
+from coil2coil.training.examples import Example, random_patch
 
 LABELLED = (0, -1, 1)
 """A patch's label and weight have a channel for each of these slices, counted from the centre one."""
@@ -77,7 +77,7 @@ class SimulatedPatches:
             label[others] *= gains
         labelled = [n + offset for offset in LABELLED if abs(offset) <= n]
         example = Example(input, label[labelled], weight[labelled], noise=export.noise[index, None])
-        return crop(example, sampling.side, rng)
+        return random_patch(example, sampling.side, rng)
 
 
 def _patterned(scans: list[SimulatedScan], rng: np.random.Generator) -> SimulatedScan:

@@ -18,7 +18,7 @@ BAND_START, BAND_END = 0.2, 0.4
 
 
 @dataclass(frozen=True)
-class Part:
+class ScanPart:
     """Some slices of a scan.
 
     Attributes:
@@ -34,11 +34,11 @@ class Part:
 
 @dataclass(frozen=True)
 class Split:
-    """The two sides of the data. `by` names the unit that was held out, for the user to read."""
+    """The two sides of the data. `unit` names the unit that was held out, for the user to read."""
 
-    training: list[Part]
-    held_out: list[Part]
-    by: str
+    training: list[ScanPart]
+    held_out: list[ScanPart]
+    unit: str
 
 
 def split(scans: Sequence[CachedScan], rng: np.random.Generator) -> Split:
@@ -69,7 +69,7 @@ def split_repeats(scans: Sequence[CachedScan], rng: np.random.Generator) -> Spli
         (held_out_part,) = of_source.held_out
         training += of_source.training
         held_out += [replace(held_out_part, scan=scan) for scan in repeats[: MAX_HELD_OUT_SCANS // len(sources)]]
-        units.add(of_source.by)
+        units.add(of_source.unit)
     return Split(training, held_out, " and ".join(sorted(units)))
 
 
@@ -85,7 +85,7 @@ def _split_by_scan(scans: Sequence[CachedScan], sources: list[str], rng: np.rand
     """Hold out a tenth of the files, and validate on the first volume of each."""
     n_held_out = min(MAX_HELD_OUT_SCANS, max(1, len(sources) // FILES_PER_HELD_OUT_FILE))
     held_out_sources = set(rng.choice(sources, n_held_out, replace=False))
-    parts = [Part(scan, _slices_with_tissue(scan)) for scan in scans]
+    parts = [ScanPart(scan, _slices_with_tissue(scan)) for scan in scans]
     training = [part for part in parts if part.scan.source not in held_out_sources]
     first_volumes = {part.scan.source: part for part in reversed(parts) if part.scan.source in held_out_sources}
     return Split(training, list(first_volumes.values()), "scan")
@@ -97,9 +97,9 @@ def _split_by_slice(scans: Sequence[CachedScan]) -> Split:
     first = len(indices) // 3
     held_out = indices[first : first + max(1, len(indices) // SLICES_PER_HELD_OUT_SLICE)]
     training = [
-        Part(scan, tuple(index for index in _slices_with_tissue(scan) if index not in held_out)) for scan in scans
+        ScanPart(scan, tuple(index for index in _slices_with_tissue(scan) if index not in held_out)) for scan in scans
     ]
-    return Split(training, [Part(scans[0], held_out)], "slice")
+    return Split(training, [ScanPart(scans[0], held_out)], "slice")
 
 
 def _split_by_region(scans: Sequence[CachedScan]) -> Split:
@@ -108,5 +108,5 @@ def _split_by_region(scans: Sequence[CachedScan]) -> Split:
     voxels_per_column = sum(scans[0].slice(index).mask.sum(axis=0) for index in indices)
     cumulative = np.cumsum(voxels_per_column)
     band = (cumulative > BAND_START * cumulative[-1]) & (cumulative <= BAND_END * cumulative[-1])
-    training = [Part(scan, _slices_with_tissue(scan), ~band) for scan in scans]
-    return Split(training, [Part(scans[0], indices, band)], "region")
+    training = [ScanPart(scan, _slices_with_tissue(scan), ~band) for scan in scans]
+    return Split(training, [ScanPart(scans[0], indices, band)], "region")

@@ -10,7 +10,7 @@ import torch
 
 from coil2coil.denoising.info import Normalisation
 from coil2coil.errors import InputError
-from coil2coil.training.batches import PATCH, Batching
+from coil2coil.training.batches import PATCH_SIDE, Batching
 from coil2coil.training.export import load_network
 from coil2coil.training.methods import Method, build_method
 from coil2coil.training.networks import Network, build_network, network_name
@@ -71,7 +71,7 @@ class StartingPoint:
         """Return the form of the batches for this network. The paper's preset takes whole slices, and not patches."""
         return Batching(
             batch_size=options.batch_size,
-            patch=None if options.is_paper else PATCH,
+            patch=None if options.is_paper else PATCH_SIDE,
             neighbours=self.network.neighbours,
             normalisation=self.normalisation,
             size_multiple=self.network.size_multiple,

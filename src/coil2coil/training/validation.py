@@ -9,10 +9,10 @@ from coil2coil.denoising.denoiser import Denoiser
 from coil2coil.denoising.model import open_model
 from coil2coil.evaluation.repeats.matching import RepeatPair
 from coil2coil.evaluation.repeats.score import denoise_upright, score_repeats
-from coil2coil.evaluation.score import Trial
+from coil2coil.evaluation.score import NullSpaceTrial
 from coil2coil.series.geometry import VoxelSize
 from coil2coil.training.data.cache_entry import LabelImage
-from coil2coil.training.split import Part
+from coil2coil.training.split import ScanPart
 
 MAX_SLICES = 8
 """Of each held-out scan, only this many slices in the middle are scored."""
@@ -24,13 +24,13 @@ CONTEXT_SLICES = 3
 class _HeldOutCoils:
     """Held-out slices of a multi-coil scan, with the noise from their null space."""
 
-    trial: Trial
+    trial: NullSpaceTrial
     voxel_size: VoxelSize | None
 
     @classmethod
-    def load(cls, part: Part) -> "_HeldOutCoils":
+    def load(cls, part: ScanPart) -> "_HeldOutCoils":
         slices = map(part.scan.slice, _middle_slices(part))
-        trial = Trial.of_slices(replace(coils, mask=coils.mask & part.columns) for coils in slices)
+        trial = NullSpaceTrial.of_slices(replace(coils, mask=coils.mask & part.columns) for coils in slices)
         return cls(trial, part.scan.voxel_size)
 
     def gain(self, denoiser: Denoiser) -> float:
@@ -49,7 +49,7 @@ class _HeldOutRepeat:
     voxel_size: VoxelSize | None
 
     @classmethod
-    def load(cls, part: Part) -> "_HeldOutRepeat":
+    def load(cls, part: ScanPart) -> "_HeldOutRepeat":
         scan = part.scan
         scored = _middle_slices(part)
         span = range(max(0, scored.start - CONTEXT_SLICES), min(scan.n_slices, scored.stop + CONTEXT_SLICES))
@@ -70,7 +70,7 @@ class _HeldOutRepeat:
 class Validation:
     """The held-out data of a run, in memory. Every model that is scored on them meets the same noise."""
 
-    def __init__(self, parts: Sequence[Part], *, are_repeats: bool) -> None:
+    def __init__(self, parts: Sequence[ScanPart], *, are_repeats: bool) -> None:
         load = _HeldOutRepeat.load if are_repeats else _HeldOutCoils.load
         self._scans = [load(part) for part in parts]
 
@@ -80,7 +80,7 @@ class Validation:
         return float(np.mean([scan.gain(denoiser) for scan in self._scans]))
 
 
-def _middle_slices(part: Part) -> range:
+def _middle_slices(part: ScanPart) -> range:
     middle = part.indices[len(part.indices) // 2]
     first = max(part.indices[0], middle - MAX_SLICES // 2)
     return range(first, min(first + MAX_SLICES, part.indices[-1] + 1))

@@ -9,11 +9,11 @@ import numpy as np
 from coil2coil.denoising.joint import phase
 from coil2coil.denoising.joint.loading import InputVolume
 from coil2coil.denoising.joint.network import Network
-from coil2coil.denoising.joint.parameters import Parameters
+from coil2coil.denoising.joint.parameters import JointParameters
 from coil2coil.denoising.joint.real_volumes import Content, denoise_real
 from coil2coil.denoising.joint.volume_store import VolumeStore, new_store
 from coil2coil.denoising.stack import kept_positive
-from coil2coil.series.geometry import spread
+from coil2coil.series.geometry import evenly_spaced_indices
 from coil2coil.series.series import Result
 from coil2coil.series.smoothing import weighted_smooth
 
@@ -24,7 +24,7 @@ N_CHECKED_TRIPLES = 6
 
 
 def denoise_complex(
-    inputs: Iterable[InputVolume], shape: tuple[int, ...], network: Network, parameters: Parameters
+    inputs: Iterable[InputVolume], shape: tuple[int, ...], network: Network, parameters: JointParameters
 ) -> Iterator[Result]:
     """Denoise complex volumes in two or three passes of `denoise_real`, whose arguments and results these are.
 
@@ -82,10 +82,10 @@ def denoise_complex(
             yield replace(along, source=source, image=image, noise=sigma)
 
 
-def _phase_evolves_smoothly(volumes: VolumeStore, sigmas: VolumeStore, parameters: Parameters) -> bool:
+def _phase_evolves_smoothly(volumes: VolumeStore, sigmas: VolumeStore, parameters: JointParameters) -> bool:
     """Say whether the mean `phase.step_coherence` is high enough. It never is with fewer than three volumes."""
     n_triples = max(0, len(volumes) - 2)
-    triples = [slice(first, first + 3) for first in spread(n_triples, N_CHECKED_TRIPLES)]
+    triples = [slice(first, first + 3) for first in evenly_spaced_indices(n_triples, N_CHECKED_TRIPLES)]
     coherences = [phase.step_coherence(volumes[triple] / sigmas[triple]) for triple in triples]
     measured = [coherence for coherence in coherences if not np.isnan(coherence)]
     return bool(measured) and bool(np.mean(measured) > parameters.min_echo_coherence)

@@ -8,11 +8,11 @@ import numpy as np
 from coil2coil.denoising.joint.complex_volumes import denoise_complex
 from coil2coil.denoising.joint.loading import InputVolume
 from coil2coil.denoising.joint.network import Network
-from coil2coil.denoising.joint.parameters import Parameters
+from coil2coil.denoising.joint.parameters import JointParameters
 from coil2coil.denoising.joint.phase import linear_phase
 from coil2coil.denoising.joint.real_volumes import denoise_real
 from coil2coil.denoising.model import Model
-from coil2coil.series.inside import inside
+from coil2coil.series.inside import valid_mask
 from coil2coil.series.series import Result, Series
 from coil2coil.series.smoothing import weighted_smooth
 
@@ -21,7 +21,12 @@ RAW_NOISE_MAP_SMOOTHING = 4.0
 
 
 def denoise_series(
-    series: Series, indices: list[int], model: Model, level: np.ndarray | None, parameters: Parameters, keep_floor: bool
+    series: Series,
+    indices: list[int],
+    model: Model,
+    level: np.ndarray | None,
+    parameters: JointParameters,
+    keep_floor: bool,
 ) -> Iterator[Result]:
     """Denoise some volumes of a series jointly, and yield a result for each in order.
 
@@ -34,19 +39,19 @@ def denoise_series(
     """
     network = Network(model, series.slicing.voxel_size)
     shape = (len(indices), *series.upright(np.broadcast_to(0, series.shape)).shape)
-    uses_phase = bool(series.is_complex or series.physics) and not keep_floor
+    uses_phase = bool(series.is_complex or series.reconstruction_maps) and not keep_floor
     unaltered = set()  # These volumes go in exactly as they were read, so their results hold the true source.
 
     def read(index: int) -> InputVolume:
-        physics = series.physics(index) if series.physics else None
-        image = series.upright(physics.image if physics else series.read(index))
+        maps = series.reconstruction_maps(index) if series.reconstruction_maps else None
+        image = series.upright(maps.image if maps else series.read(index))
         sigma = None if level is None else series.upright(level)
-        if sigma is None and physics:
-            sigma = _smooth_raw_noise_map(series.upright(physics.noise))
-        masked = np.stack([np.where(inside(plane), plane, 0) for plane in image])
+        if sigma is None and maps:
+            sigma = _smooth_raw_noise_map(series.upright(maps.noise))
+        masked = np.stack([np.where(valid_mask(plane), plane, 0) for plane in image])
         if np.iscomplexobj(masked) and not uses_phase:
             masked = np.abs(masked)
-        if not physics and np.array_equal(masked, image):
+        if not maps and np.array_equal(masked, image):
             unaltered.add(index)
         return InputVolume(masked, sigma)
 
@@ -62,9 +67,9 @@ def denoise_series(
         result = upright_result.map(series.as_stored)
         source = result.source if index in unaltered else series.read(index)
         result = _match_source(result, source, series.is_complex)
-        if series.physics:
-            physics = series.physics(index)
-            result = replace(result, noise=physics.noise if level is None else result.noise, g_factor=physics.g_factor)
+        if series.reconstruction_maps:
+            maps = series.reconstruction_maps(index)
+            result = replace(result, noise=maps.noise if level is None else result.noise, g_factor=maps.g_factor)
         yield result
 
 

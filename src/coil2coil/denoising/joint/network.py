@@ -28,7 +28,7 @@ class Network:
     def denoise(self, image: np.ndarray, sigma: np.ndarray | None, only: list[int] | None = None) -> Result:
         """One volume as it is, with its noise map if σ is given or the model estimates it."""
         noise_map = self.gives_noise or sigma is not None
-        return stack.estimate(
+        return stack.estimate_stack(
             image, self.model, voxel_size=self.voxel_size, noise_level=sigma, noise_map=noise_map, only=only
         )
 

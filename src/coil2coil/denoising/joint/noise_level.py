@@ -10,9 +10,9 @@ from scipy import ndimage
 from coil2coil.denoising.joint import pca, rician_floor
 from coil2coil.denoising.joint.loading import LoadedSeries
 from coil2coil.denoising.joint.network import Network
-from coil2coil.denoising.joint.parameters import Parameters
+from coil2coil.denoising.joint.parameters import JointParameters
 from coil2coil.denoising.joint.volume_selection import VolumeGroup
-from coil2coil.series.geometry import spread
+from coil2coil.series.geometry import evenly_spaced_indices
 from coil2coil.series.smoothing import weighted_smooth
 
 PATCH_SIDE = 6
@@ -52,10 +52,10 @@ class NoiseMaps:
 
 
 def group_noise(
-    series: LoadedSeries, group: VolumeGroup, network: Network, parameters: Parameters, *, is_rician: bool
+    series: LoadedSeries, group: VolumeGroup, network: Network, parameters: JointParameters, *, is_rician: bool
 ) -> NoiseMaps:
     """Return the noise of the group's volumes, once each is divided by its scale. It is measured unless it is known."""
-    chosen = spread(len(group.independent), parameters.noise_volumes)
+    chosen = evenly_spaced_indices(len(group.independent), parameters.noise_volumes)
     scales = dict(zip(group.independent[chosen], group.scales[chosen], strict=True))
 
     def read(index: int) -> np.ndarray:
@@ -71,16 +71,16 @@ def group_noise(
     return NoiseMaps(sigma, rician_voxel_std(read, series.valid, sigma) if is_rician else sigma)
 
 
-def _n_noise_components(n_volumes: int, parameters: Parameters) -> int:
+def _n_noise_components(n_volumes: int, parameters: JointParameters) -> int:
     return min(n_volumes // 2, parameters.noise_components)
 
 
-def _smoothing_width(n_components: int, parameters: Parameters) -> float:
+def _smoothing_width(n_components: int, parameters: JointParameters) -> float:
     """Return the width that averages the same number of samples, however many components there are."""
     return parameters.noise_smoothing / n_components**0.5
 
 
-def measure_voxel_std(read: ReadSlice, valid: np.ndarray, network: Network, parameters: Parameters) -> np.ndarray:
+def measure_voxel_std(read: ReadSlice, valid: np.ndarray, network: Network, parameters: JointParameters) -> np.ndarray:
     """Measure the standard deviation of the noise in a few volumes, as a smooth map.
 
     Their weakest principal components hold little but noise, and `patch_noise` sets aside what signal is left. That
@@ -113,7 +113,7 @@ def _upper_bound(
     valid: np.ndarray,
     trust: float,
     network: Network,
-    parameters: Parameters,
+    parameters: JointParameters,
 ) -> np.ndarray:
     """Return the highest plausible noise level: the network's estimate on one weak component, times a leeway.
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
-class Parameters:
+class JointParameters:
     """The one setting that serves all series. It was chosen on the series benchmarks of docs/reference/results.md.
 
     σ is the standard deviation of the noise, and lengths are in pixels. A "ramp" is a pair of limits, between which a

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from coil2coil.denoising.joint.network import Network
-from coil2coil.denoising.joint.parameters import Parameters
+from coil2coil.denoising.joint.parameters import JointParameters
 from coil2coil.denoising.joint.volume_store import VolumeStore
 
 EMPTY_IN_A_ROW = 2
@@ -26,11 +26,11 @@ class ComponentCounts:
     n_dense: int
 
 
-def principal_directions(slices: Iterable[np.ndarray], parameters: Parameters) -> np.ndarray:
+def principal_directions(slices: Iterable[np.ndarray], parameters: JointParameters) -> np.ndarray:
     """Compute an orthonormal basis for the voxels' courses over the volumes: the eigenvectors of YYᵀ + w·PPᵀ.
 
     Y has a row for each volume and a column for each voxel, P is its mean over 2 × 2 pixels, and w is
-    `Parameters.pooled_weight`. Faint signal is seldom finer than 2 × 2 pixels, so P lifts it out of the noise.
+    `JointParameters.pooled_weight`. Faint signal is seldom finer than 2 × 2 pixels, so P lifts it out of the noise.
 
     Args:
         slices: For each slice, all its volumes, (n_volumes, rows, columns).
@@ -52,7 +52,7 @@ def principal_directions(slices: Iterable[np.ndarray], parameters: Parameters) -
 
 
 def denoise_components(
-    components: VolumeStore, n_components: int, valid: np.ndarray, network: Network, parameters: Parameters
+    components: VolumeStore, n_components: int, valid: np.ndarray, network: Network, parameters: JointParameters
 ) -> ComponentCounts:
     """Denoise whitened component images in place, the strongest first, until two in a row come out empty.
 

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import fft, ndimage
 
 from coil2coil.denoising.joint import overlapping_windows, rician_floor
-from coil2coil.denoising.joint.parameters import Parameters
+from coil2coil.denoising.joint.parameters import JointParameters
 from coil2coil.denoising.joint.residual import linear_ramp
 
 WINDOW_SIDE = 16
@@ -47,7 +47,7 @@ def linear_phase(volume: np.ndarray) -> np.ndarray:
     return np.exp(1j * np.add.outer(slope_down * np.arange(rows), slope_across * np.arange(columns)), dtype="c8")
 
 
-def local_phase(volume: np.ndarray, signal: np.ndarray, parameters: Parameters) -> np.ndarray:
+def local_phase(volume: np.ndarray, signal: np.ndarray, parameters: JointParameters) -> np.ndarray:
     """Estimate e^(iφ) for each voxel from its neighbours alone, with a windowed Fourier filter.
 
     In each window's spectrum, the frequencies that stand out of the noise pass, however high they are. The gain is
@@ -76,7 +76,7 @@ def local_phase(volume: np.ndarray, signal: np.ndarray, parameters: Parameters) 
     return np.exp(1j * np.angle(filtered))
 
 
-def part_along(volume: np.ndarray, signal: np.ndarray, phasor: np.ndarray, parameters: Parameters) -> np.ndarray:
+def part_along(volume: np.ndarray, signal: np.ndarray, phasor: np.ndarray, parameters: JointParameters) -> np.ndarray:
     """Return a real image whose mean is the signal x, with no noise floor.
 
         u = w·Re(z·e^(−iφ)) + (1 − w)·(|z| − E|x + n| + x)

@@ -19,7 +19,7 @@ from coil2coil.cores import single_threaded_blas
 from coil2coil.denoising.joint import noise_level, pca, residual, rician_floor, volume_selection
 from coil2coil.denoising.joint.loading import InputVolume, LoadedSeries, load_series
 from coil2coil.denoising.joint.network import Network
-from coil2coil.denoising.joint.parameters import Parameters
+from coil2coil.denoising.joint.parameters import JointParameters
 from coil2coil.denoising.joint.volume_store import VolumeStore, new_store
 from coil2coil.denoising.signed_data import Signs
 from coil2coil.denoising.stack import kept_positive
@@ -91,14 +91,14 @@ class _DenoisedGroup:
         position = self.group.members.tolist().index(number)
         valid = source != 0
         sigma = self.sigma * self.group.scale_of(position) * valid
-        return Result(source, self.images[position] * valid, sigma, is_joint=True, returned=self.returned)
+        return Result(source, self.images[position] * valid, sigma, is_joint=True, returned_fraction=self.returned)
 
 
 def denoise_real(
     inputs: Iterable[InputVolume],
     shape: tuple[int, ...],
     network: Network,
-    parameters: Parameters,
+    parameters: JointParameters,
     *,
     content: Content = Content.IMAGE,
     keep_floor: bool = False,
@@ -158,7 +158,12 @@ def _restore_floor(result: Result) -> Result:
 
 
 def _denoise_jointly(
-    series: LoadedSeries, network: Network, content: Content, floor: Floor, parameters: Parameters, cleanup: ExitStack
+    series: LoadedSeries,
+    network: Network,
+    content: Content,
+    floor: Floor,
+    parameters: JointParameters,
+    cleanup: ExitStack,
 ) -> _DenoisedGroup | None:
     """Denoise the volumes that belong together. Return None if all of them are better denoised one by one."""
     if len(series.volumes) < 2 or np.count_nonzero(series.valid) < parameters.min_voxels or not network.gives_noise:
@@ -181,7 +186,7 @@ def _denoise_jointly(
 
 
 def _components_help(
-    whitened: _WhitenedGroup, basis: np.ndarray, probe: volume_selection.Probe, parameters: Parameters
+    whitened: _WhitenedGroup, basis: np.ndarray, probe: volume_selection.Probe, parameters: JointParameters
 ) -> bool:
     """Say whether the coding gain at the probe reaches the least that a series of this length needs."""
     lengths = (parameters.short_series, parameters.medium_series, parameters.long_series)
@@ -196,7 +201,7 @@ def _denoise_group(
     images: VolumeStore,
     network: Network,
     floor: Floor,
-    parameters: Parameters,
+    parameters: JointParameters,
 ) -> int:
     """Fill `images` with the group's denoised members, and return the number of components that were kept.
 
@@ -239,7 +244,7 @@ def _estimate_slice(
     n_dense: int,
     valid: np.ndarray,
     rician_sigma: np.ndarray | None,
-    parameters: Parameters,
+    parameters: JointParameters,
 ) -> np.ndarray:
     """Estimate the expected value of one whitened slice: the denoised components, plus local signal and lone events.
 
@@ -267,7 +272,12 @@ def _estimate_slice(
 
 
 def _remove_bias(
-    estimate: np.ndarray, noisy: np.ndarray, basis: np.ndarray, sigma: np.ndarray, floor: Floor, parameters: Parameters
+    estimate: np.ndarray,
+    noisy: np.ndarray,
+    basis: np.ndarray,
+    sigma: np.ndarray,
+    floor: Floor,
+    parameters: JointParameters,
 ) -> np.ndarray:
     """Remove the Rician floor from one whitened slice if that is wanted, and return a share of its residual.
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from coil2coil.coils.null import MEDIAN_OF_HALF_NORMAL
 from coil2coil.denoising.joint import overlapping_windows
-from coil2coil.denoising.joint.parameters import Parameters
+from coil2coil.denoising.joint.parameters import JointParameters
 
 EVENT_SIDES = (1, 2, 3)
 """The sides in pixels of the squares in which lone events are sought."""
@@ -42,13 +42,13 @@ def linear_ramp(values: np.ndarray, limits: tuple[float, float]) -> np.ndarray:
     return np.clip((values - low) / (high - low), 0, 1)
 
 
-def local_signal(residual: np.ndarray, valid: np.ndarray, parameters: Parameters) -> LocalSignal:
+def local_signal(residual: np.ndarray, valid: np.ndarray, parameters: JointParameters) -> LocalSignal:
     """Find the part of the residual that is of low rank within small, overlapping patches.
 
     A small region with a time course of its own is too rare to make a principal component of the whole series. Each
     patch, over all the volumes, is a p × q matrix X = U·S·Vᵀ. Under noise alone its singular values end near the
     Marchenko–Pastur edge, √p + √q. The patch's signal is U·g(S)·Uᵀ·X, where the gain g rises from 0 to 1 over
-    `Parameters.patch_ramp` beyond that edge. Clear components are thus kept whole, since shrinking them would weaken
+    `JointParameters.patch_ramp` beyond that edge. Clear components are thus kept whole, since shrinking them would weaken
     a response that the user measures.
 
     Reference: Veraart et al., NeuroImage 142:394, 2016.
@@ -85,12 +85,12 @@ def local_signal(residual: np.ndarray, valid: np.ndarray, parameters: Parameters
     return LocalSignal(signal / divisor, confidence=weight / divisor)
 
 
-def outlier_share(residual: np.ndarray, valid: np.ndarray, parameters: Parameters) -> np.ndarray:
+def outlier_share(residual: np.ndarray, valid: np.ndarray, parameters: JointParameters) -> np.ndarray:
     """Return, for each value of the residual, the share from 0 to 1 that belongs to a lone event.
 
     A lone event, such as a spike or a moving vessel, is in one volume and so in no principal component. It shows as
     a high z-score of the residual's mean over a square of 1, 2 × 2 or 3 × 3 pixels. Each value takes the highest
-    z-score of any square that covers it, mapped through `Parameters.outlier_ramp`.
+    z-score of any square that covers it, mapped through `JointParameters.outlier_ramp`.
     """
     share = np.zeros(residual.shape, np.float32)
     volume_stride = len(residual) // EVENT_SCALE_VOLUMES + 1
@@ -116,10 +116,10 @@ def event_signal(residual: np.ndarray, share: np.ndarray, basis: np.ndarray) -> 
     return share * residual + (1 - share) * share.max(0) * _project(residual, basis)
 
 
-def returned_part(residual: np.ndarray, basis: np.ndarray, parameters: Parameters) -> np.ndarray:
+def returned_part(residual: np.ndarray, basis: np.ndarray, parameters: JointParameters) -> np.ndarray:
     """Return the part of the residual that is put back to keep fits and tests unbiased: a·r + b·(I − BBᵀ)r.
 
-    a is `Parameters.returned`, and b is `Parameters.returned_of_dropped`.
+    a is `JointParameters.returned`, and b is `JointParameters.returned_of_dropped`.
     """
     in_dropped_components = residual - _project(residual, basis)
     return parameters.returned * residual + parameters.returned_of_dropped * in_dropped_components

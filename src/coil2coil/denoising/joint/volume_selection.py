@@ -11,7 +11,7 @@ from scipy import ndimage
 from coil2coil.denoising.joint import overlapping_windows
 from coil2coil.denoising.joint.loading import LoadedSeries
 from coil2coil.denoising.joint.network import Network
-from coil2coil.denoising.joint.parameters import Parameters
+from coil2coil.denoising.joint.parameters import JointParameters
 from coil2coil.denoising.joint.volume_store import VolumeStore
 from coil2coil.series.tissue import bright_tissue
 
@@ -122,7 +122,9 @@ def estimate_noise_levels(volumes: VolumeStore, probe: Probe, network: Network) 
     return levels
 
 
-def select_volumes(series: LoadedSeries, probe: Probe, network: Network, parameters: Parameters) -> VolumeGroup | None:
+def select_volumes(
+    series: LoadedSeries, probe: Probe, network: Network, parameters: JointParameters
+) -> VolumeGroup | None:
     """Group the volumes that have an image at the probe. Return None unless two or more of them are independent."""
     samples = series.volumes[:, probe.index, *probe.area][:, probe.tissue]
     if series.sigma is None:
@@ -172,7 +174,7 @@ def coding_gain(volumes: np.ndarray, basis: np.ndarray, tissue: np.ndarray) -> f
     return float((cost_of_volumes - cost_of_components) / max(cost_of_volumes - NOISE_COST, MIN_DETAIL_COST))
 
 
-def regress_volumes(samples: np.ndarray, levels: np.ndarray, parameters: Parameters) -> Regression:
+def regress_volumes(samples: np.ndarray, levels: np.ndarray, parameters: JointParameters) -> Regression:
     """Find the volumes that are linear combinations of the others, noise included.
 
     Regressing volume t on the others leaves a variance of 1 / (C⁻¹)ₜₜ, where C is the volumes' second moment. That is
@@ -204,7 +206,7 @@ def regress_volumes(samples: np.ndarray, levels: np.ndarray, parameters: Paramet
     return Regression(is_dependent, weights.astype(np.float32), residual_stds)
 
 
-def relative_scales(levels: np.ndarray, residual_stds: np.ndarray | None, parameters: Parameters) -> np.ndarray:
+def relative_scales(levels: np.ndarray, residual_stds: np.ndarray | None, parameters: JointParameters) -> np.ndarray:
     """Return what to divide each volume by: its σ over the median σ where that clearly differs from 1, and else 1.
 
     A volume that was divided by a chance error would make a component of its own, and on sharp scans the network's

@@ -16,7 +16,7 @@ from coil2coil.formats.stored_images import SkippedFile, files_below, list_image
 from coil2coil.identity import digest
 from coil2coil.raw.grid import scan_header
 from coil2coil.raw.layout import Layout
-from coil2coil.raw.readers import data_file, is_raw, shown
+from coil2coil.raw.readers import data_file, is_raw, path_without_identifiers
 from coil2coil.raw.reconstruction import Reconstruction
 from coil2coil.raw.scan import Scan
 from coil2coil.raw.source import ScanSource
@@ -111,7 +111,7 @@ def find_repeats(sources: Iterable[Any], layout: Layout | None = None) -> FoundR
             named = M4RAW_NAME.fullmatch(path.stem)
             contrasts += _contrasts_of_scan(ScanSource.of_file(path, layout), named[1] if named else "")
         except InputError as error:
-            skipped.append(SkippedFile(shown(path), str(error)))
+            skipped.append(SkippedFile(path_without_identifiers(path), str(error)))
     for number, source in enumerate(sources):
         if isinstance(source, Scan):
             contrasts += _contrasts_of_scan(ScanSource.in_memory(source, number), "")
@@ -145,7 +145,7 @@ def _contrasts_of_series(name: str, files: tuple[Path, ...], series: Series, pro
 
     by_echo = defaultdict(list)
     for index, volume in enumerate(series.volumes):
-        if not volume.left_out and (volume.b_value or 0) <= MAX_UNWEIGHTED_B:
+        if not volume.skip_reason and (volume.b_value or 0) <= MAX_UNWEIGHTED_B:
             label = _volume_name(name, index, len(series.volumes))
             by_echo[volume.echo_time].append(Candidate(name, label, files, open_series, index))
     grid = _grid_key(series.shape, series.steps if series.affine is None else series.affine)
@@ -156,7 +156,7 @@ def _contrasts_of_scan(source: ScanSource, protocol: str) -> Iterator[_Contrast]
     """Group a raw scan's volumes by its counters. It is reconstructed only when a candidate is opened."""
 
     def open_series() -> Series:
-        return replace(Reconstruction(source.read()).series(), physics=None)
+        return replace(Reconstruction(source.read()).series(), reconstruction_maps=None)
 
     scan = source.read()
     by_contrast = defaultdict(list)

@@ -11,11 +11,11 @@ from enum import StrEnum
 import numpy as np
 from scipy import ndimage
 
-from coil2coil.denoising.neighbours import reach
+from coil2coil.denoising.neighbours import usable_neighbours
 from coil2coil.denoising.normalisation import offset_and_scale
 from coil2coil.evaluation.repeats.motion import MAD_TO_SIGMA, Motion, estimate_motion
 from coil2coil.series.geometry import VoxelSize
-from coil2coil.series.inside import inside
+from coil2coil.series.inside import valid_mask
 from coil2coil.series.smoothing import weighted_smooth
 
 
@@ -143,7 +143,7 @@ def match_repeats(
         for index in others:
             if any(_is_copy(member.source, volumes[index], tissue) for member in members.values()):
                 left_out[index] = Mismatch.COPY
-            elif aligned := _align(fixed, volumes[index], tissue, across_slices=bool(reach(voxel_size, 1))):
+            elif aligned := _align(fixed, volumes[index], tissue, across_slices=bool(usable_neighbours(voxel_size, 1))):
                 members[index] = aligned
             else:
                 waiting.append(index)
@@ -156,7 +156,7 @@ def match_repeats(
 
 def _unmoved(volume: np.ndarray) -> _Aligned:
     """Prepare a volume for alignment: find its valid voxels, and replace the values that would ring when shifted."""
-    valid = np.stack([inside(plane) for plane in volume])
+    valid = np.stack([valid_mask(plane) for plane in volume])
     # Lone zeros are rounded noise. Regions of them take the nearest value, since a shift would ring beside a step.
     masked = ndimage.binary_opening(~valid, np.ones((1, 2, 2))) | (~valid & (volume != 0))
     clear = ~ndimage.binary_dilation(masked, np.ones((1, 3, 3)))

@@ -97,4 +97,4 @@ def _region(mask: str | Path, series: Series, stack: np.ndarray) -> np.ndarray |
         return True
     if mask == MaskKind.BRAIN:
         return brain_mask(np.nan_to_num(stack), series.slicing.voxel_size)
-    return series.upright(read_mask_region(Path(mask)).on(series))
+    return series.upright(read_mask_region(Path(mask)).on_grid_of(series))

@@ -26,7 +26,7 @@ class _Field(NamedTuple):
     evidence: str  # says where it stands, as in "Units in its sidecar"
 
 
-def finding_from_words(path: Path, sidecars: Sidecars) -> Finding | None:
+def finding_from_metadata(path: Path, sidecars: Sidecars) -> Finding | None:
     """Return what the image at `path` is, if its sidecars or else its name say that it is no magnitude image."""
     fields = list(_fields(path, sidecars))
     image_type = [term for field in fields if field.key in TYPE_FIELDS for term in _terms(field.value)]

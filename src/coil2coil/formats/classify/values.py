@@ -9,10 +9,10 @@ from functools import reduce
 
 import numpy as np
 
-from coil2coil.series.geometry import spread
-from coil2coil.series.inside import inside
+from coil2coil.series.geometry import evenly_spaced_indices
+from coil2coil.series.inside import valid_mask
 from coil2coil.series.kinds import Finding, Kind
-from coil2coil.series.values import negative_energy, standard_turn
+from coil2coil.series.values import negative_energy_fraction, standard_turn
 
 N_SLICES = 8
 """A volume is judged by this many slices."""
@@ -108,15 +108,15 @@ def finding_from_values(volume: np.ndarray) -> Finding | None:
     if np.iscomplexobj(volume):
         return None
     not_empty = [index for index, plane in enumerate(volume) if plane.any()]
-    planes = volume[[not_empty[n] for n in spread(len(not_empty), N_SLICES)]]
+    planes = volume[[not_empty[n] for n in evenly_spaced_indices(len(not_empty), N_SLICES)]]
     if not len(planes):
         return None
     if _is_label_image(np.nan_to_num(planes)):
         return Finding(Kind.LABELS, "its values, which are whole numbers in flat regions")
-    if negative_energy(planes) > MAX_NEGATIVE_ENERGY:
+    if negative_energy_fraction(planes) > MAX_NEGATIVE_ENERGY:
         return Finding(Kind.SIGNED, "its negative values")
 
-    valid = np.stack([inside(plane) for plane in planes])
+    valid = np.stack([valid_mask(plane) for plane in planes])
     values = planes[valid].astype(np.float64)
     if min(planes.shape[1:]) < MIN_SIDE or not values.size or values.min() == values.max():
         return None

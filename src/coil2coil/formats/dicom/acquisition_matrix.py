@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from coil2coil.errors import InputError
 from coil2coil.formats.acquisition_matrix import COLUMN_AXIS, ROW_AXIS, StatedEncoding
-from coil2coil.formats.dicom.reading import FrameAttributes, numbers, terms, tolerant
+from coil2coil.formats.dicom.reading import FrameAttributes, numbers, reporting_damage, terms
 
 FOV_GEOMETRY = "MRFOVGeometrySequence"
 PHASE_AXES = {"ROW": COLUMN_AXIS, "COL": ROW_AXIS, "COLUMN": ROW_AXIS}
@@ -17,7 +17,7 @@ def stated_encoding(frame: FrameAttributes, frame_type: list[str]) -> StatedEnco
     A derived image gives None too, since a reformat keeps the attributes of the acquisition that it was made from.
     """
     if "DERIVED" not in frame_type:
-        with suppress(InputError), tolerant():
+        with suppress(InputError), reporting_damage():
             return _read_encoding(frame)
     return None
 

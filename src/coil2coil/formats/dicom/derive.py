@@ -16,7 +16,7 @@ from pydicom.dataset import Dataset
 from coil2coil.formats.dicom.encoding import encode, explicit_little, pre_encoded
 from coil2coil.formats.dicom.kinds import ENHANCED, FRAME_TYPE
 from coil2coil.formats.dicom.pixels import n_frames
-from coil2coil.formats.dicom.reading import FrameAttributes, first_number, tolerant, values
+from coil2coil.formats.dicom.reading import FrameAttributes, first_number, reporting_damage, values
 from coil2coil.formats.dicom.series_numbers import derived_number
 from coil2coil.formats.dicom.uids import Uids
 from coil2coil.series.series import Product, Provenance
@@ -55,7 +55,7 @@ def derive(
         frames: The indices of the frames that were denoised. The others pass through, and keep their frame type.
         product: What the pixels show.
     """
-    with tolerant():
+    with reporting_damage():
         dataset = explicit_little(source)
         for keyword in STALE_KEYWORDS:
             dataset.pop(keyword, None)

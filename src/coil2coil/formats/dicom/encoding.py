@@ -18,7 +18,7 @@ from pydicom.filewriter import correct_ambiguous_vr_element, write_data_element,
 from pydicom.valuerep import AMBIGUOUS_VR, EXPLICIT_VR_LENGTH_16, STR_VR
 
 from coil2coil import __version__
-from coil2coil.formats.dicom.reading import tolerant
+from coil2coil.formats.dicom.reading import reporting_damage
 
 IMPLEMENTATION_UID = "2.25.160392718804115253749410633257812205387"
 WORD_SIZES = {"OW": 2, "OF": 4, "OL": 4, "OD": 8, "OV": 8}
@@ -65,7 +65,7 @@ def explicit_little(dataset: Dataset) -> Dataset:
 def encode(dataset: Dataset, stored: np.ndarray) -> bytes:
     """Return the bytes of a DICOM file with these attributes and the pixels `stored`, (n_frames, rows, columns)."""
     dataset.add_new("PixelData", "OW" if stored.itemsize > 1 else "OB", stored.tobytes())
-    with tolerant():
+    with reporting_damage():
         meta = FileMetaDataset()
         meta.MediaStorageSOPClassUID = dataset.SOPClassUID
         meta.MediaStorageSOPInstanceUID = dataset.SOPInstanceUID

@@ -7,9 +7,9 @@ from pathlib import Path
 from pydicom.dataset import Dataset
 from pydicom.tag import Tag
 
-from coil2coil.formats.dicom.reading import inflated_start, tolerant, values
+from coil2coil.formats.dicom.reading import inflated_start, reporting_damage, values
 from coil2coil.identity import digest
-from coil2coil.privacy import readings
+from coil2coil.privacy import possible_decodings
 
 IDENTIFYING = (
     *("PatientName", "OtherPatientNames", "PatientBirthName", "PatientMotherBirthName", "PatientBirthDate"),
@@ -19,7 +19,7 @@ IDENTIFYING = (
 
 def identifiers(dataset: Dataset) -> set[str]:
     """Return the names, IDs and dates in a header that could identify the patient."""
-    with tolerant():
+    with reporting_damage():
         places = [dataset, *(dataset.get("OtherPatientIDsSequence") or [])]
         return {str(value) for place in places for keyword in IDENTIFYING for value in values(place.get(keyword))}
 
@@ -29,14 +29,14 @@ def patient_digest(dataset: Dataset) -> str:
     return digest(identifiers=sorted(identifiers(dataset)))
 
 
-def salvage(path: Path) -> set[str]:
+def identifiers_from_bytes(path: Path) -> set[str]:
     """Find the identifiers in a file that may be too damaged to parse, by searching its bytes for their tags."""
     content = inflated_start(path)
     found: set[str] = set()
     for keyword in IDENTIFYING:
         for match in re.finditer(_element_header_pattern(keyword), content, re.DOTALL):
             length = ord(b"".join(match.groups(b"")))
-            found |= readings(content[match.end() : match.end() + length])
+            found |= possible_decodings(content[match.end() : match.end() + length])
     return found
 
 

@@ -22,8 +22,8 @@ from coil2coil.formats.dicom.reading import (
     first_integer,
     numbers,
     private,
+    reporting_damage,
     terms,
-    tolerant,
     values,
 )
 from coil2coil.formats.dicom.slices import Contrast, Labels, Rescale, Slice, Timing
@@ -75,9 +75,9 @@ class Instance:
         uid: Its SOPInstanceUID.
         series_uid: Its SeriesInstanceUID.
         patient: A hash of the patient's identifiers.
-        number: Its SeriesNumber.
+        series_number: Its SeriesNumber.
         description: Its SeriesDescription.
-        objection: The reason why it is skipped or has failed, if it is or has.
+        skip_reason: The reason why it is skipped or has failed, if it is or has.
         slices: Its magnitude pictures.
         phases: Its phase pictures.
         digest: A hash of its pixels and of all that places them. `DicomSeries` sets it on reading the pixels.
@@ -90,9 +90,9 @@ class Instance:
     patient: str = ""
     n_frames: int = 1
     instance_number: int | None = None
-    number: int | None = None
+    series_number: int | None = None
     description: str = ""
-    objection: InputError | OSError | MemoryError | None = None
+    skip_reason: InputError | OSError | MemoryError | None = None
     slices: list[Slice] = field(default_factory=list)
     phases: list[Slice] = field(default_factory=list)
     digest: str = ""
@@ -104,7 +104,7 @@ def describe(
 ) -> Instance:
     """Describe an object from its header.
 
-    An object that is skipped or damaged raises no error. It gets an `objection`, and keeps what could be read before.
+    An object that is skipped or damaged raises no error. It gets a `skip_reason`, and keeps what could be read before.
 
     Args:
         header: The object's attributes, which need not include the pixels.
@@ -115,18 +115,18 @@ def describe(
     """
     instance = Instance(load)
     try:
-        with tolerant():
+        with reporting_damage():
             _read_identity(instance, header)
             _read_slices(instance, header, room, force, assume)
     except InputError as error:
-        instance.objection = type(error)(*error.args)  # without the traceback, which would keep the header in memory
+        instance.skip_reason = type(error)(*error.args)  # without the traceback, which would keep the header in memory
     return instance
 
 
 def describe_file(path: Path, *, force: bool = False, assume: bool = False) -> Instance:
     """Describe the object in a file, as `describe` does. Raises InputError if the header cannot be parsed at all."""
     header = reading.read(path, pixels=False)
-    return describe(header, partial(reading.read, path), reading.room(path), force=force, assume=assume)
+    return describe(header, partial(reading.read, path), reading.max_content_bytes(path), force=force, assume=assume)
 
 
 def _read_identity(instance: Instance, dataset: Dataset) -> None:
@@ -135,7 +135,7 @@ def _read_identity(instance: Instance, dataset: Dataset) -> None:
     instance.series_uid = str(dataset.get("SeriesInstanceUID") or "")
     instance.patient = patient_digest(dataset)
     instance.series = SeriesKey.of(dataset)
-    instance.number = first_integer(dataset.get("SeriesNumber"))
+    instance.series_number = first_integer(dataset.get("SeriesNumber"))
     instance.instance_number = first_integer(dataset.get("InstanceNumber"))
     instance.description = "\\".join(map(str, values(dataset.get("SeriesDescription"))))
     instance.has_burned_in_text = dataset.get("BurnedInAnnotation") == "YES"

@@ -9,7 +9,7 @@ from pydicom.dataset import Dataset
 from coil2coil.formats.classify import file_names, vendors
 from coil2coil.formats.dicom import private_tags
 from coil2coil.formats.dicom.reading import FrameAttributes, numbers, private, terms
-from coil2coil.series.kinds import OURS, Finding, Kind, VendorDenoising
+from coil2coil.series.kinds import ALREADY_DENOISED, Finding, Kind, VendorDenoising
 
 ENHANCED = {uid.EnhancedMRImageStorage, uid.LegacyConvertedEnhancedMRImageStorage}
 GE_COMPONENTS = {1: Kind.PHASE, 2: Kind.REAL, 3: Kind.IMAGINARY}  # 0 is the magnitude
@@ -38,7 +38,7 @@ def reason_from_header(dataset: Dataset, *, force: bool) -> str | None:
     if force:
         return None
     if is_ours(dataset):
-        return OURS
+        return ALREADY_DENOISED
     if _has_ge_network(dataset):
         return str(VendorDenoising("GE's (0043,10CA)"))
     shared = dataset.get("SharedFunctionalGroupsSequence") or []

@@ -10,7 +10,7 @@ GEOMETRY_DECIMALS = 2
 """A magnitude and its phase must agree in position, orientation and spacing to this many decimals."""
 
 
-class Phases:
+class PhaseIndex:
     """An index of the phase slices of one study."""
 
     def __init__(self, instances: Iterable[Instance]) -> None:

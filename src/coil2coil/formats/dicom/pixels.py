@@ -10,7 +10,7 @@ from pydicom.pixels import pixel_array
 
 from coil2coil.errors import InputError
 from coil2coil.formats.dicom import jpeg
-from coil2coil.formats.dicom.reading import DAMAGED, first_integer, numbers, tolerant
+from coil2coil.formats.dicom.reading import DAMAGED, first_integer, numbers, reporting_damage
 from coil2coil.formats.dicom.slices import Rescale
 
 UNCOMPRESSED = {uid.ImplicitVRLittleEndian, uid.ExplicitVRLittleEndian, uid.ExplicitVRBigEndian}
@@ -73,9 +73,9 @@ class Pixels:
     stored: np.ndarray
 
     @classmethod
-    def take(cls, dataset: Dataset) -> "Pixels":
+    def decode(cls, dataset: Dataset) -> "Pixels":
         """Decode the pixels, and remove the encoded ones from `dataset` to free their memory."""
-        with tolerant():
+        with reporting_damage():
             _check_packing(dataset)
             stored = jpeg.decode(dataset) if dataset.file_meta.TransferSyntaxUID in JPEG else pixel_array(dataset)
             del dataset.PixelData
@@ -85,7 +85,7 @@ class Pixels:
 
     def hashed_values(self) -> list[object]:
         """Return a hash of the pixels with their type, bit depth and padding, the same in any transfer syntax."""
-        with tolerant():
+        with reporting_damage():
             content = hashlib.sha256(np.ascontiguousarray(self.stored).data).hexdigest()
             return [content, self.stored.dtype.str, int(self.dataset.BitsStored), self._padding_range()]
 

@@ -31,7 +31,7 @@ FILE_META_GROUP = 0x0002
 FIRST_PRIVATE_BLOCK = 0x10
 
 
-def tolerant() -> AbstractContextManager[None]:
+def reporting_damage() -> AbstractContextManager[None]:
     """Return a context in which any error of pydicom's becomes an InputError that says the file is damaged.
 
     pydicom parses an attribute when it is first used, so any use of a data set can find damage, and not only `read`.
@@ -46,7 +46,7 @@ def read(source: Path | BytesIO, *, pixels: bool = True, tags: list[str] | None 
         pixels: Whether to read the pixel data too.
         tags: The keywords of the only attributes to read.
     """
-    with tolerant(), _open(source) as stream:
+    with reporting_damage(), _open(source) as stream:
         _inflated_size(stream)  # checks the limit, since pydicom would inflate a deflated file all at once
         stream.seek(0)
         dataset = pydicom.dcmread(stream, force=True, stop_before_pixels=not pixels, specific_tags=tags)
@@ -55,31 +55,31 @@ def read(source: Path | BytesIO, *, pixels: bool = True, tags: list[str] | None 
 
 def instance_uid(path: Path) -> str:
     """Read only a file's SOPInstanceUID, which stands so early that this is much quicker than reading the header."""
-    with tolerant(), _open(path) as stream:
+    with reporting_damage(), _open(path) as stream:
         start = read_partial(stream, stop_when=lambda tag, *_: tag > SOP_INSTANCE_UID_TAG, force=True)
         return str(_with_required_uids(start).SOPInstanceUID)
 
 
-def room(path: Path) -> int:
+def max_content_bytes(path: Path) -> int:
     """Return the most bytes that a file's object can hold: its size, after inflating if it is gzipped or deflated."""
-    with tolerant(), _open(path) as stream:
+    with reporting_damage(), _open(path) as stream:
         return _inflated_size(stream) or path.stat().st_size
 
 
 def inflated_start(path: Path) -> bytes:
     """Return the first bytes of a file's attributes, inflated if possible, without parsing them."""
-    with suppress(InputError), tolerant(), _open(path) as stream:
+    with suppress(InputError), reporting_damage(), _open(path) as stream:
         if not isinstance(stream, gzip.GzipFile) and (chunks := _inflated(stream)):
             return next(chunks)
     return read_start(path, CHUNK_BYTES)
 
 
-def borrow(dataset: Dataset) -> Dataset:
+def shallow_copy(dataset: Dataset) -> Dataset:
     """Make a shallow copy of a caller's data set, completed as `read` would complete it.
 
     Attributes can be added to the copy or removed from it without changing the caller's.
     """
-    with tolerant():
+    with reporting_damage():
         meta = FileMetaDataset(dict(getattr(dataset, "file_meta", Dataset()).items()))
         copy = FileDataset("", dict(dataset.items()), file_meta=meta)
         implicit, little = dataset.original_encoding

@@ -15,13 +15,13 @@ from coil2coil.formats.classify.values import finding_from_values
 from coil2coil.formats.dicom import stacks
 from coil2coil.formats.dicom.derive import derive, stored_noise, stored_residual
 from coil2coil.formats.dicom.instance import Instance
-from coil2coil.formats.dicom.phases import Phases
+from coil2coil.formats.dicom.phases import PhaseIndex
 from coil2coil.formats.dicom.pixels import Pixels
 from coil2coil.formats.dicom.slices import Slice
 from coil2coil.formats.dicom.uids import Uids, series_uid
 from coil2coil.identity import digest
-from coil2coil.series.joining import Phase, with_phase
-from coil2coil.series.limits import KEPT_BYTES, check_size
+from coil2coil.series.joining import PhaseSeries, with_phase
+from coil2coil.series.limits import MAX_CACHED_BYTES, check_size
 from coil2coil.series.series import AcquisitionMatrix, Product, Provenance, Result, Series, Volume
 
 HEADER_BYTES, FRAME_HEADER_BYTES = 200_000, 50_000
@@ -71,7 +71,7 @@ class DicomSeries:
     """The instances of one DICOM series, or of several that are denoised together, sorted into groups of stacks.
 
     Every instance is decoded once on opening, because which ones can be read decides every result, and so every UID. An
-    instance that takes no part is given an `objection`. Decoded instances are cached up to `KEPT_BYTES`. Beyond that,
+    instance that takes no part is given a `skip_reason`. Decoded instances are cached up to `MAX_CACHED_BYTES`. Beyond that,
     only those of the current stack stay in memory.
 
     Attributes:
@@ -81,10 +81,10 @@ class DicomSeries:
         phase_hashes: For each instance, a hash of the phase of each of its slices whose phase is used.
         changed: The indices of the frames of each instance that are denoised.
         has_repeats: Whether some position was imaged more than once at one echo time.
-        content: A hash of everything in the sources that decides the denoised pixels.
+        content_hash: A hash of everything in the sources that decides the denoised pixels.
     """
 
-    def __init__(self, instances: Sequence[Instance], phases: Phases | None = None) -> None:
+    def __init__(self, instances: Sequence[Instance], phases: PhaseIndex | None = None) -> None:
         """Decode, hash and sort the instances. Of several copies of one, the first is used.
 
         Args:
@@ -98,10 +98,10 @@ class DicomSeries:
 
         originals: dict[str, Instance] = {}  # the first instance with each digest
         for instance in instances:
-            if instance.objection:
+            if instance.skip_reason:
                 continue
             if originals.setdefault(instance.digest, instance) is not instance:
-                instance.objection = DuplicateInstance("a copy of another file of its series")
+                instance.skip_reason = DuplicateInstance("a copy of another file of its series")
 
         # Sorting by digest makes the result independent of the files' names.
         volumes = list(_volumes_by_series([originals[name] for name in sorted(originals)]))
@@ -110,16 +110,18 @@ class DicomSeries:
         admitted = [stack for volume in volumes for stack in stacks.stacks(volume) if self._admit(stack)]
         self.groups = stacks.by_geometry(admitted)
         for instance in self.changed:
-            instance.objection = None  # it is written even if some other frames of it were left out
+            instance.skip_reason = None  # it is written even if some other frames of it were left out
 
         self.phase_left_out = False
         self.phase_hashes: dict[Instance, list[str]] = defaultdict(list)
         self.phases = [self._matching_phase(group, phases) if phases else None for group in self.groups]
-        self.content = self._content_digest(originals)
+        self.content_hash = self._content_digest(originals)
 
     def uids(self, instance: Instance, product: Product, provenance: Provenance) -> Uids:
         """Return the UIDs of the object that is derived from an instance."""
-        return Uids(series_uid(instance.series.study_and_series, self.content, product, provenance), instance.digest)
+        return Uids(
+            series_uid(instance.series.study_and_series, self.content_hash, product, provenance), instance.digest
+        )
 
     def series(self, group: list[Stack]) -> Series:
         """Return one of `groups` as a series of magnitude volumes."""
@@ -201,7 +203,7 @@ class DicomSeries:
         uids = self.uids(instance, product, provenance)
         return derive(output.source.dataset, output.stored(product), self.changed[instance], product, provenance, uids)
 
-    def _matching_phase(self, group: list[Stack], phases: Phases) -> Phase | None:
+    def _matching_phase(self, group: list[Stack], phases: PhaseIndex) -> PhaseSeries | None:
         """Return a group's phase, if every slice has exactly one and its scale is certain."""
         found = [[phases.of(one) for one in stack] for stack in group]
         if not any(map(any, found)):
@@ -216,7 +218,7 @@ class DicomSeries:
                     for index, stack in enumerate(group)
                     for one, plane in zip(stack, series.read(index), strict=True)
                 ]
-                if phase := Phase.scaled(series):
+                if phase := PhaseSeries.from_series(series):
                     read.forget()
                     for instance, plane_hash in hashes:
                         self.phase_hashes[instance].append(plane_hash)
@@ -225,25 +227,25 @@ class DicomSeries:
         return None
 
     def _hash_instances(self, volume: Stack) -> None:
-        """Decode the instances of a volume to set their digests. One that fails gets an objection."""
+        """Decode the instances of a volume to set their digests. One that fails gets a `skip_reason`."""
         instances = dict.fromkeys(one.instance for one in volume)
         self._current = {instance: pixels for instance, pixels in self._current.items() if instance in instances}
         for instance in instances:
-            if instance.digest or instance.objection:
+            if instance.digest or instance.skip_reason:
                 continue
             try:
                 check_size((*volume[0].shape, len(volume)))
                 self._current[instance] = self._load_and_hash(instance)
             except (InputError, OSError, MemoryError) as error:
-                instance.objection = type(error)(*error.args)
+                instance.skip_reason = type(error)(*error.args)
 
     def _decoded(self, instance: Instance) -> Pixels:
         """Return an instance's pixels from the cache, or decode them and cache them if there is room."""
         if instance in self._cache:
             return self._cache[instance]
-        pixels = Pixels.take(instance.load())
+        pixels = Pixels.decode(instance.load())
         n_bytes = pixels.stored.nbytes + HEADER_BYTES + FRAME_HEADER_BYTES * instance.n_frames
-        if self._cache_bytes + n_bytes <= KEPT_BYTES:
+        if self._cache_bytes + n_bytes <= MAX_CACHED_BYTES:
             self._cache[instance] = pixels
             self._cache_bytes += n_bytes
         return pixels
@@ -275,7 +277,7 @@ class DicomSeries:
         finding = None if stack[0].is_stated_magnitude else finding_from_values(self._read_stack(stack))
         for one in stack:
             if finding:
-                one.instance.objection = Skip(str(finding))
+                one.instance.skip_reason = Skip(str(finding))
             else:
                 self.changed[one.instance].add(one.frame)
         return not finding

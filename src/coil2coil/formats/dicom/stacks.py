@@ -67,7 +67,7 @@ def by_geometry(all_stacks: Iterable[list[Slice]]) -> list[list[list[Slice]]]:
 
     def acquisition_order(stack: list[Slice]) -> tuple[object, ...]:
         first = stack[0]
-        return first.instance.number or 0, first.instance.series, first.time, first.echo
+        return first.instance.series_number or 0, first.instance.series, first.time, first.echo
 
     on_grid = defaultdict(list)
     for stack in all_stacks:

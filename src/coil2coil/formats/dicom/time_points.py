@@ -11,7 +11,7 @@ from typing import TypeVar
 from pydicom.dataset import Dataset
 
 from coil2coil.errors import InputError
-from coil2coil.formats.dicom.reading import FrameAttributes, numbers, terms, tolerant
+from coil2coil.formats.dicom.reading import FrameAttributes, numbers, reporting_damage, terms
 from coil2coil.identity import digest
 
 SPLIT_TERM = "MFSPLIT"
@@ -53,7 +53,7 @@ class TimePoint:
 
 def time_point(header: Dataset) -> TimePoint | None:
     """Read a header's time point. Returns None if it has no series number or is damaged, so its series stands alone."""
-    with suppress(InputError), tolerant():
+    with suppress(InputError), reporting_damage():
         if number := numbers(header.get("SeriesNumber")):
             frame, description = FrameAttributes(header, 0), str(header.get("SeriesDescription") or "")
             is_split = SPLIT_TERM in terms(header.get("ImageType"))

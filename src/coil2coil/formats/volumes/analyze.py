@@ -12,7 +12,7 @@ import numpy as np
 from coil2coil.errors import InputError
 from coil2coil.formats import nifti
 from coil2coil.formats.data_files import source_files
-from coil2coil.formats.volume_file import Form, rounded
+from coil2coil.formats.volume_file import WriteOptions, to_stored
 from coil2coil.formats.volumes.in_memory_file import WrittenInKind
 from coil2coil.series.kinds import Kind
 from coil2coil.series.series import Product
@@ -29,10 +29,10 @@ class File(WrittenInKind):
         self.is_complex = header.get_data_dtype().kind == "c"
         if isinstance(header, nibabel.Nifti1Header):
             self.affine, self.has_position = nifti.affine(header), nifti.is_oriented(header)
-            self.objection = nifti.objection(header)
+            self.skip_reason = nifti.skip_reason(header)
         else:  # Analyze's own header cannot tell left from right
             self.affine, self.has_position = image.affine, any(path.stat().st_size for path in self._matrix_files)
-            self.objection = Kind.COLOUR if header.get_data_dtype().names else None
+            self.skip_reason = Kind.COLOUR if header.get_data_dtype().names else None
         data_end = image.dataobj.offset + prod(self.shape) * header.get_data_dtype().itemsize
         if data_file.stat().st_size > data_end + nifti.MAX_PADDING_BYTES:
             raise InputError(nifti.TOO_LONG)
@@ -44,11 +44,11 @@ class File(WrittenInKind):
         """Copy SPM's .mat file, which holds the orientation that an Analyze header lacks."""
         return {path.suffix: path.read_bytes() for path in self._matrix_files}
 
-    def save(self, path: Path, streams: Sequence[BinaryIO], array: np.ndarray, form: Form) -> None:
+    def save(self, path: Path, streams: Sequence[BinaryIO], array: np.ndarray, form: WriteOptions) -> None:
         source = self._image
         scaling = source.dataobj.slope, source.dataobj.inter
         if form.keep_dtype:
-            array = rounded(array, source.get_data_dtype(), *scaling)
+            array = to_stored(array, source.get_data_dtype(), *scaling)
         image = type(source)(array, None, source.header)  # with no affine given, the header's geometry stays as it is
         image.set_data_dtype(array.dtype)
         if form.keep_dtype and scaling != (1, 0):

@@ -14,7 +14,7 @@ from nibabel.nifti1 import Nifti1Header
 from coil2coil.errors import InputError, Skip
 from coil2coil.formats import names, nifti, paravision
 from coil2coil.formats.paravision import parameter
-from coil2coil.formats.volume_file import Append, Form
+from coil2coil.formats.volume_file import AppendVolume, WriteOptions
 from coil2coil.formats.volumes.gradient_table import fsl_sidecars
 from coil2coil.formats.volumes.in_memory_file import DAMAGED, InMemoryFile
 from coil2coil.series.geometry import LPS_TO_RAS
@@ -55,7 +55,7 @@ class File(InMemoryFile):
         volume = (*frame[:2], prod(frame[2:]) * n_slabs)
         self.shape = volume if n_volumes == 1 else (*volume, n_volumes)
         self.is_complex = COMPLEX_PARTS in dataset.dim_type
-        self.objection = self._objection(dataset)
+        self.skip_reason = self._skip_reason(dataset)
         self._b_matrices = _b_matrices(dataset, volume_groups)
         self._seconds_per_volume = None
         if _FrameGroup(REPETITIONS, n_volumes) in groups and "VisuAcqScanTime" in dataset:
@@ -68,7 +68,7 @@ class File(InMemoryFile):
         is_one_stack = n_slabs == 1 or (len(frame) == 2 and dataset.num_slice_packages == 1)
         self.affine = affine if is_one_stack else None
 
-    def _objection(self, dataset: Any) -> str | None:
+    def _skip_reason(self, dataset: Any) -> str | None:
         """Return the kind of image that the parameters state, if it is a map or one component of a complex image."""
         method = str(parameter(dataset, "VisuAcqSequenceName", "")[0]).rpartition(":")[2].lower()
         if str(parameter(dataset, "VisuSeriesTypeId", "")[0]).startswith("DERIVED") or method in MAPPING_METHODS:
@@ -83,10 +83,10 @@ class File(InMemoryFile):
             array = np.moveaxis(array, dataset.dim_type.index(SLICES), dataset.encoded_dim)
         return array.astype(np.complex64 if self.is_complex else np.float32).reshape(self.shape, order="F")
 
-    def content(self) -> str:
+    def content_hash(self) -> str:
         """Hash the data together with the parameter files, which hold the geometry and the scaling."""
         parameters = b"".join(file.read_bytes() for file in paravision.parameter_files(self.path))
-        return hashlib.sha256(super().content().encode() + parameters).hexdigest()
+        return hashlib.sha256(super().content_hash().encode() + parameters).hexdigest()
 
     def sidecars(self, product: Product) -> dict[str, bytes]:
         """Write FSL's gradient tables from the b-matrices.
@@ -99,7 +99,9 @@ class File(InMemoryFile):
         directions = np.linalg.eigh(self._b_matrices).eigenvectors[..., -1] @ LPS_TO_RAS
         return fsl_sidecars(np.trace(self._b_matrices, axis1=1, axis2=2), directions, self.affine)
 
-    def writer(self, path: Path, streams: Sequence[BinaryIO], form: Form) -> AbstractContextManager[Append]:
+    def writer(
+        self, path: Path, streams: Sequence[BinaryIO], form: WriteOptions
+    ) -> AbstractContextManager[AppendVolume]:
         """Write NIfTI. Several slice packages, as in a localizer, share no orientation, so none is written."""
         header = Nifti1Header()
         header.set_data_shape(self.shape)

@@ -15,7 +15,7 @@ from nibabel.nifti1 import Nifti1Header
 from coil2coil.errors import InputError, parsing
 from coil2coil.formats import arrays, compression, names, nifti
 from coil2coil.formats.data_files import source_files
-from coil2coil.formats.volume_file import Append, Form, VolumeFile
+from coil2coil.formats.volume_file import AppendVolume, VolumeFile, WriteOptions
 from coil2coil.series.limits import check_size
 from coil2coil.series.series import Series
 
@@ -44,7 +44,7 @@ class InMemoryFile(VolumeFile):
     def load(self) -> np.ndarray:
         """Read the real values, as (x, y[, z[, n_volumes]])."""
 
-    def content(self) -> str:
+    def content_hash(self) -> str:
         """Hash the header and the data. Reading to the end also makes gzip verify its checksum."""
         digests = []
         for path in source_files(self.path):
@@ -68,11 +68,11 @@ class WrittenInKind(InMemoryFile):
     """A file whose output has the same format and the same header."""
 
     @abstractmethod
-    def save(self, path: Path, streams: Sequence[BinaryIO], array: np.ndarray, form: Form) -> None:
+    def save(self, path: Path, streams: Sequence[BinaryIO], array: np.ndarray, form: WriteOptions) -> None:
         """Write real values, shaped as `load` gives them, to the streams of the output `path`."""
 
     @contextmanager
-    def writer(self, path: Path, streams: Sequence[BinaryIO], form: Form) -> Iterator[Append]:
+    def writer(self, path: Path, streams: Sequence[BinaryIO], form: WriteOptions) -> Iterator[AppendVolume]:
         """Collect the volumes in memory, and `save` them when the context ends."""
         shape = self.shape[:3] if form.is_map else self.shape
         dtype = np.complex64 if self.is_complex and not form.is_map else np.float32
@@ -90,7 +90,9 @@ class WrittenAsNifti(InMemoryFile):
     seconds_per_volume = 1.0
     """The repetition time that the output's header states."""
 
-    def writer(self, path: Path, streams: Sequence[BinaryIO], form: Form) -> AbstractContextManager[Append]:
+    def writer(
+        self, path: Path, streams: Sequence[BinaryIO], form: WriteOptions
+    ) -> AbstractContextManager[AppendVolume]:
         """Write a NIfTI file of float32, with the source's affine as both its qform and its sform."""
         header = Nifti1Header()
         header.set_data_shape(self.shape)

@@ -16,7 +16,7 @@ import numpy as np
 from coil2coil.errors import InputError, Skip
 from coil2coil.formats import arrays, names
 from coil2coil.formats.data_files import MAX_HEADER_BYTES, check_data_files
-from coil2coil.formats.volume_file import Form, rounded
+from coil2coil.formats.volume_file import WriteOptions, to_stored
 from coil2coil.formats.volumes.in_memory_file import DAMAGED, WrittenInKind
 from coil2coil.series.kinds import Kind
 
@@ -50,7 +50,7 @@ class File(WrittenInKind):
         self.is_ours = MARK_KEY in self._fields
         self.has_position = any(key in self._fields for key in ORIGIN_KEYS)
         if reader.GetNumberOfComponents() > 1:
-            self.objection = Kind.VECTORS
+            self.skip_reason = Kind.VECTORS
 
     def load(self) -> np.ndarray:
         import SimpleITK
@@ -59,7 +59,7 @@ class File(WrittenInKind):
         self._dtype = array.dtype
         return array
 
-    def save(self, path: Path, streams: Sequence[BinaryIO], array: np.ndarray, form: Form) -> None:
+    def save(self, path: Path, streams: Sequence[BinaryIO], array: np.ndarray, form: WriteOptions) -> None:
         dtype = (self._dtype if form.keep_dtype else array.dtype).newbyteorder("<")
         fields = {key: value for key, value in self._fields.items() if key not in SOURCE_STORAGE_KEYS}
         if array.ndim < len(self.shape):
@@ -67,7 +67,7 @@ class File(WrittenInKind):
         data_file = os.fsencode(names.parts(path)[1].name) if len(streams) > 1 else b"LOCAL"
         fields |= STORAGE | {b"ElementType": _element_type(dtype), MARK_KEY: form.mark.encode(), LAST_KEY: data_file}
         streams[0].writelines(b"%b = %b\n" % field for field in fields.items())
-        streams[-1].writelines(rounded(part, dtype).tobytes() for part in array.T)
+        streams[-1].writelines(to_stored(part, dtype).tobytes() for part in array.T)
 
 
 def _fields(path: Path) -> Fields:

@@ -16,7 +16,7 @@ from nibabel.freesurfer.mghformat import DATA_OFFSET, MGHHeader, header_dtype
 
 from coil2coil.errors import InputError
 from coil2coil.formats import compression, nifti
-from coil2coil.formats.volume_file import Form, rounded
+from coil2coil.formats.volume_file import WriteOptions, to_stored
 from coil2coil.formats.volumes.in_memory_file import WrittenInKind
 
 SCAN_PARAMETER_BYTES = 20
@@ -51,7 +51,7 @@ class File(WrittenInKind):
                 raise InputError(nifti.TOO_LONG)
         return np.frombuffer(voxels, self._dtype).reshape(self.shape, order="F")
 
-    def save(self, path: Path, streams: Sequence[BinaryIO], array: np.ndarray, form: Form) -> None:
+    def save(self, path: Path, streams: Sequence[BinaryIO], array: np.ndarray, form: WriteOptions) -> None:
         mark_text = form.mark.encode() + b"\0"
         mark = TAG_HEADER.pack(COMMAND_LINE_TAG, len(mark_text)) + mark_text
         is_gzipped = path.suffix.lower() == ".mgz"
@@ -60,7 +60,7 @@ class File(WrittenInKind):
         # The mark is a gzip member of its own, and only stored, so that it is found without inflating the file.
         streams[0].write(gzip.compress(mark, compresslevel=0, mtime=0) if is_gzipped else mark)
 
-    def _encoded(self, array: np.ndarray, form: Form) -> Iterator[bytes]:
+    def _encoded(self, array: np.ndarray, form: WriteOptions) -> Iterator[bytes]:
         """Yield the output's header, its big-endian voxels, and the source's scan parameters and tags."""
         start = bytearray(self._header_bytes)
         header = np.frombuffer(start, header_dtype, 1)
@@ -69,7 +69,7 @@ class File(WrittenInKind):
             header["type"] = FLOAT_TYPE
         yield bytes(start)
         for part in array.T:
-            yield rounded(part, self._dtype if form.keep_dtype else np.dtype(">f4")).tobytes()
+            yield to_stored(part, self._dtype if form.keep_dtype else np.dtype(">f4")).tobytes()
         yield self._trailer.ljust(SCAN_PARAMETER_BYTES, b"\0")
 
 

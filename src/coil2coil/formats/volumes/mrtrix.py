@@ -17,7 +17,7 @@ import numpy as np
 
 from coil2coil.errors import InputError
 from coil2coil.formats import compression, names, nifti
-from coil2coil.formats.volume_file import Form, rounded
+from coil2coil.formats.volume_file import WriteOptions, to_stored
 from coil2coil.formats.volumes.in_memory_file import DAMAGED, WrittenInKind
 from coil2coil.series.kinds import Finding, Kind
 from coil2coil.series.limits import check_size
@@ -89,9 +89,11 @@ class File(WrittenInKind):
             self.affine[:3] = np.array(header.items("transform")[:12], float).reshape(3, 4)
         self.affine[:3, :3] *= np.where(np.isfinite(sizes), sizes, 1)
         if header.dtype == bool:
-            self.objection = Kind.LABELS
+            self.skip_reason = Kind.LABELS
         elif any(map(MAP_COMMANDS.search, _programs(header))):
-            self.left_out = dict.fromkeys(range(prod(self.shape[3:])), str(Finding(Kind.MAP, "its command history")))
+            self.skipped_volumes = dict.fromkeys(
+                range(prod(self.shape[3:])), str(Finding(Kind.MAP, "its command history"))
+            )
 
     def load(self) -> np.ndarray:
         header = self._header
@@ -111,7 +113,7 @@ class File(WrittenInKind):
         array = np.flip(as_on_disk.transpose(np.argsort(order)), backwards)
         return array if (self._slope, self._intercept) == (1, 0) else array * self._slope + self._intercept
 
-    def save(self, path: Path, streams: Sequence[BinaryIO], array: np.ndarray, form: Form) -> None:
+    def save(self, path: Path, streams: Sequence[BinaryIO], array: np.ndarray, form: WriteOptions) -> None:
         header = self._header
         order, backwards = _storage_order(header.layout[: array.ndim])
         ranks = array.ndim - 1 - np.argsort(order)
@@ -133,7 +135,7 @@ class File(WrittenInKind):
         with compression.deflating(streams[0], names.is_gzip_name(path)) as stream:
             stream.write(_encoded([*fields, Field(MARK_KEY, form.mark)]))
             for part in np.flip(array, backwards).transpose(order):
-                stream.write(rounded(part, dtype, *scaling).tobytes())
+                stream.write(to_stored(part, dtype, *scaling).tobytes())
 
 
 def _encoded(fields: Sequence[Field]) -> bytes:

@@ -12,7 +12,7 @@ import numpy as np
 from coil2coil.errors import InputError
 from coil2coil.formats import names
 from coil2coil.formats.data_files import check_data_files, source_files
-from coil2coil.formats.volume_file import Form, rounded
+from coil2coil.formats.volume_file import WriteOptions, to_stored
 from coil2coil.formats.volumes.in_memory_file import WrittenInKind
 from coil2coil.series.kinds import Kind
 
@@ -42,9 +42,9 @@ class File(WrittenInKind):
         sizes = header["sizes"].tolist()
         kinds = [kind.lower() for kind in header.get("kinds", ["???"] * len(sizes))]
         if not set(kinds) <= {*SPATIAL_KINDS, *SERIES_KINDS, *UNKNOWN_KINDS}:
-            self.objection = Kind.VECTORS
+            self.skip_reason = Kind.VECTORS
         elif any(key.startswith("Segment0_") for key in header):
-            self.objection = Kind.LABELS
+            self.skip_reason = Kind.LABELS
         spatial = _spatial_axes(header, kinds)
         self._order = [*spatial, *(axis for axis in range(len(sizes)) if axis not in spatial)]
         self._sizes = [sizes[axis] for axis in self._order]
@@ -62,7 +62,7 @@ class File(WrittenInKind):
         self._dtype = array.dtype
         return array.transpose(self._order).reshape(self.shape)
 
-    def save(self, path: Path, streams: Sequence[BinaryIO], array: np.ndarray, form: Form) -> None:
+    def save(self, path: Path, streams: Sequence[BinaryIO], array: np.ndarray, form: WriteOptions) -> None:
         header = {key: value for key, value in self.header.items() if key not in STORAGE_FIELDS}
         if array.ndim < len(self.shape):
             header, array = _without_volumes(header, self._order[:-1]), array.reshape(self._sizes[:-1])
@@ -71,7 +71,7 @@ class File(WrittenInKind):
         is_detached = len(streams) > 1
         header |= {"encoding": "raw" if is_detached else "gzip", "coil2coil": form.mark}
         encoded = BytesIO()
-        nrrd.write(encoded, rounded(array, self._dtype) if form.keep_dtype else array, header, compression_level=1)
+        nrrd.write(encoded, to_stored(array, self._dtype) if form.keep_dtype else array, header, compression_level=1)
         encoded.seek(0)
         # pynrrd's comments hold the time, which would make each run's output differ.
         streams[0].writelines(line for line in iter(encoded.readline, b"\n") if not line.startswith(b"#"))

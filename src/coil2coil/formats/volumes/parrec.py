@@ -32,7 +32,7 @@ class File(WrittenAsNifti):
         # Sorting by every counter brings each volume's slices together. The volumes then return to the file's order.
         lines = header.get_sorted_slice_indices().reshape(-1, self.shape[2])
         self._slices = header.image_defs[lines[np.argsort(lines.min(axis=1))]]  # (n_volumes, n_slices)
-        self.left_out = {
+        self.skipped_volumes = {
             index: str(Finding(IMAGE_TYPES.get(number, Kind.MAP), "its image type"))
             for index, number in enumerate(self._slices["image_type_mr"][:, 0])
             if number != MAGNITUDE_TYPE

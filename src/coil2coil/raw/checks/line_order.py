@@ -8,9 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from coil2coil.coils.fourier import normalised_radius, power, to_images
+from coil2coil.coils.fourier import normalised_radius, squared_magnitude, to_images
 from coil2coil.coils.sampling import Sampling
-from coil2coil.coils.sense import inner
+from coil2coil.coils.sense import coil_inner_product
 from coil2coil.raw.checks.problem import STATE_LINE_ORDER, USE_SCANNER_IMAGES, Problem
 
 
@@ -105,7 +105,7 @@ def check_line_order(kspace: np.ndarray, sampling: Sampling) -> Problem | None:
         return None
     kspace = kspace[:, *sampling.extent] / np.abs(kspace).max()
     for lines in (kspace, kspace.swapaxes(1, 2)):
-        energy = power(lines).sum(0, dtype=float)
+        energy = squared_magnitude(lines).sum(0, dtype=float)
         if energy.max() < THRESHOLDS.min_peak_to_median * np.median(energy):
             return None
         strongest_columns = np.argsort(energy.sum(0))[-THRESHOLDS.n_strongest_columns :]
@@ -188,7 +188,7 @@ def _find_repeated_lines(lines: np.ndarray, energy: np.ndarray) -> str | None:
         energy: |a|² of each line, (n_lines,).
     """
     norms = np.sqrt(energy[1:] * energy[:-1])
-    similarity = np.abs(inner(lines[:, 1:], lines[:, :-1]).sum(1)) / norms
+    similarity = np.abs(coil_inner_product(lines[:, 1:], lines[:, :-1]).sum(1)) / norms
     projections = np.abs(to_images(lines, (-1,)))
     same_way = (projections[:, 1:] * projections[:, :-1]).sum((0, 2))
     opposite_ways = (projections[:, 1:] * _mirror(projections)[:, :-1]).sum((0, 2))
@@ -227,7 +227,7 @@ def _find_copies(lines: np.ndarray) -> str | None:
     The outline is cut into n strips. If their mean keeps the share v of the variance, their mean correlation is
     (n v − 1) / (n − 1). Unlike n separate objects, copies are also shaded alike by every coil.
     """
-    coil_energy = power(to_images(lines))
+    coil_energy = squared_magnitude(to_images(lines))
     outline = _outline(coil_energy.sum(0, dtype=float))
     outline -= outline.mean(0)
     if outline.var() < THRESHOLDS.min_outline_variance:
@@ -261,8 +261,8 @@ def _mirror(images: np.ndarray) -> np.ndarray:
 
 def _alternates_in_direction(lines: np.ndarray) -> bool:
     """Detect EPI by reversing every other line. That makes a ghost in a true k-space, but removes the one of EPI."""
-    even = np.sqrt(power(lines[:, 0::2]).sum((0, 1)))
-    odd = np.sqrt(power(lines[:, 1::2]).sum((0, 1)))
+    even = np.sqrt(squared_magnitude(lines[:, 0::2]).sum((0, 1)))
+    odd = np.sqrt(squared_magnitude(lines[:, 1::2]).sum((0, 1)))
     shift = max(THRESHOLDS.reversal_shifts, key=lambda shift: even @ np.roll(odd[::-1], shift))
     distance_as_given = abs(even.argmax() - odd.argmax())
     distance_reversed = abs(even.argmax() - np.roll(odd[::-1], shift).argmax())
@@ -277,6 +277,6 @@ def _edge_evenness(lines: np.ndarray) -> float:
     """Return the mean of the band-passed image's magnitude over its standard deviation. A ghost raises it."""
     radius = normalised_radius(lines.shape[1:])
     band_pass = (radius * np.exp(-THRESHOLDS.edge_filter_decay * radius**2)).astype(np.float32)
-    energy = power(to_images(lines * band_pass)).sum(0, dtype=float)
+    energy = squared_magnitude(to_images(lines * band_pass)).sum(0, dtype=float)
     edges = np.sqrt(ndimage.uniform_filter(energy, 3).clip(0))
     return float(edges.mean() / (edges.std() or 1))

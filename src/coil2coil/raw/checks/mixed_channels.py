@@ -10,9 +10,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from coil2coil.coils.fourier import power, to_images
+from coil2coil.coils.fourier import squared_magnitude, to_images
 from coil2coil.coils.sampling import Sampling, echo_centre
-from coil2coil.coils.whitening import correlation, covariance_power, is_singular, mix, sample_covariance
+from coil2coil.coils.whitening import correlation, covariance_power, is_singular, mix_channels, sample_covariance
 from coil2coil.raw.checks.problem import Problem
 
 
@@ -92,15 +92,17 @@ def _covariance_heterogeneity(samples: np.ndarray, groupings: list[np.ndarray]) 
     if is_singular(covariance):
         return 0.0
     n_coils = len(samples)
-    whitened = mix(covariance_power(covariance, -0.5), samples.astype(complex))
-    expected_per_group = np.mean(power(whitened).sum(0) ** 2) - n_coils
+    whitened = mix_channels(covariance_power(covariance, -0.5), samples.astype(complex))
+    expected_per_group = np.mean(squared_magnitude(whitened).sum(0) ** 2) - n_coils
     ratios = [0.0]
     for labels in groupings:
         groups = [whitened[:, labels == label] for label in np.unique(labels)]
         freedom = len(groups) - 1
         if not freedom:
             continue
-        statistic = sum(group.shape[1] * power(sample_covariance(group) - np.eye(n_coils)).sum() for group in groups)
+        statistic = sum(
+            group.shape[1] * squared_magnitude(sample_covariance(group) - np.eye(n_coils)).sum() for group in groups
+        )
         allowed = expected_per_group * (freedom + THRESHOLDS.chance_sigmas * freedom**0.5 / n_coils)
         ratios.append(statistic / allowed)
     return float(max(ratios))
@@ -113,14 +115,14 @@ def _is_compressed_locally(kspace: np.ndarray) -> bool:
     One matrix for all samples does no harm. One for each position does, whether or not they were aligned afterwards.
     """
     n_coils = len(kspace)
-    energy = power(kspace).sum((1, 2), dtype=float)
+    energy = squared_magnitude(kspace).sum((1, 2), dtype=float)
     if energy[0] < THRESHOLDS.min_energy_range * energy[1:].min() or (np.diff(energy) > 0).any():
         return False
     leading = kspace[: THRESHOLDS.n_leading_channels]
     for readout_axis, phase_axis in (1, 2), (2, 1):
         hybrid = to_images(leading, (readout_axis,))
         products = np.abs(np.sum(hybrid[:1] * hybrid[1:].conj(), phase_axis))
-        norms = power(hybrid).sum(phase_axis) ** 0.5
+        norms = squared_magnitude(hybrid).sum(phase_axis) ** 0.5
         if n_coils > 2 and products.sum() < THRESHOLDS.max_local_correlation * (norms[0] * norms[1:]).sum():
             return True
     global_correlation = correlation(sample_covariance(leading.reshape(len(leading), -1))).max()

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import ndimage
 
 from coil2coil.coils.espirit import Espirit, calibration_region
-from coil2coil.coils.fourier import normalised_radius, power, to_images
+from coil2coil.coils.fourier import normalised_radius, squared_magnitude, to_images
 from coil2coil.coils.sense import Unfolding
 from coil2coil.raw.checks.problem import USE_SCANNER_IMAGES, Problem
 
@@ -98,13 +98,13 @@ def _unexplained_share(block: np.ndarray, covariance: np.ndarray, reference: np.
     def beyond_noise(energy: np.ndarray) -> np.ndarray:
         return ndimage.uniform_filter(energy / noise, THRESHOLDS.energy_window) - 1
 
-    explained = beyond_noise(power(unfolding.coefficients[0]))
+    explained = beyond_noise(squared_magnitude(unfolding.coefficients[0]))
     unexplained = np.maximum(beyond_noise(unfolding.null_energy) - THRESHOLDS.tolerated_null_energy, 0)
     unexplained = unexplained * unfolding.n_null
     signal = explained + unexplained
 
-    image_energy = ndimage.uniform_filter(power(to_images(region)).sum(0), 3)
-    detail_energy = ndimage.uniform_filter(power(detail_images).sum(0), 3)
+    image_energy = ndimage.uniform_filter(squared_magnitude(to_images(region)).sum(0), 3)
+    detail_energy = ndimage.uniform_filter(squared_magnitude(detail_images).sum(0), 3)
     tissue = image_energy > THRESHOLDS.min_tissue_energy * np.quantile(image_energy, THRESHOLDS.bright_quantile)
     has_contrast = detail_energy > THRESHOLDS.min_detail_contrast**2 * image_energy
     detailed = tissue & (signal > THRESHOLDS.min_detail_energy) & has_contrast

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from coil2coil.errors import InputError, Skip, parsing
 from coil2coil.formats import paravision
-from coil2coil.privacy import readings, scrubber
+from coil2coil.privacy import possible_decodings, scrubber
 from coil2coil.raw.layout import Layout
 from coil2coil.raw.readers import unsupported_formats
 
@@ -49,7 +49,7 @@ def data_file(path: Path) -> Path:
 
 
 def read_scan(path: Path | str, layout: Layout | None = None) -> "Scan":
-    """Open a raw file. Skip means that it holds no raw data. Wrap the work in `naming(path)` to say which file."""
+    """Open a raw file. Skip means that it holds no raw data. Wrap the work in `errors_naming_file(path)` to say which file."""
     path = data_file(Path(path))
     if not path.is_file():
         raise InputError("is a folder; name one raw file" if path.is_dir() else "no such file; check the path")
@@ -73,22 +73,22 @@ def identifiers(path: Path) -> set[str]:
     with suppress(OSError):
         if paravision.is_paravision(path) or _reader(path) in ("twix", "hdf5"):
             module = paravision if paravision.is_paravision(path) else _module(_READERS[path.suffix.lower()])
-            return {text for value in module.patient_fields(path) for text in readings(value)}
+            return {text for value in module.patient_fields(path) for text in possible_decodings(value)}
     return set()
 
 
-def shown(path: Path, *, name_only: bool = False) -> str:
+def path_without_identifiers(path: Path, *, name_only: bool = False) -> str:
     """Spell the path for a message, without the patient's identifiers, since raw files are often named after them."""
     return scrubber(identifiers(path))(path.name if name_only else str(path))
 
 
 @contextmanager
-def naming(path: Path) -> Iterator[None]:
+def errors_naming_file(path: Path) -> Iterator[None]:
     """Put the file's name before the message of any InputError."""
     try:
         yield
     except InputError as error:
-        raise InputError(f"{shown(path)}: {error}") from error
+        raise InputError(f"{path_without_identifiers(path)}: {error}") from error
 
 
 def _reader(path: Path) -> str | None:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from coil2coil.coils.espirit import calibration_region
-from coil2coil.coils.fourier import power, to_images, to_kspace
+from coil2coil.coils.fourier import squared_magnitude, to_images, to_kspace
 from coil2coil.coils.sampling import echo_centre, has_holes, is_non_cartesian, nonzero, relative_power
 from coil2coil.errors import InputError
 from coil2coil.formats.classify.kspace import are_kspace
@@ -269,8 +269,8 @@ def _origin_ramp(kspace: np.ndarray) -> np.ndarray | None:
     An image with its origin in a corner shows a cross of air, which tears the object into the four corners.
     """
     kspace = kspace / np.abs(kspace).max()
-    floor = np.median(power(kspace).sum(0)[nonzero(kspace)])  # most of k-space is noise
-    coarse = np.sqrt(np.maximum(power(to_images(calibration_region(kspace))).sum(0) - floor, 0))
+    floor = np.median(squared_magnitude(kspace).sum(0)[nonzero(kspace)])  # most of k-space is noise
+    coarse = np.sqrt(np.maximum(squared_magnitude(to_images(calibration_region(kspace))).sum(0) - floor, 0))
     for view in (coarse, coarse.T):
         edge = np.quantile(view[0], THRESHOLDS.edge_quantile)
         if np.median(view[len(view) // 2]) >= THRESHOLDS.max_middle_to_edge * edge:

@@ -15,9 +15,9 @@ from pydicom import Dataset
 from coil2coil.denoising.denoiser import Denoiser
 from coil2coil.formats.dicom import stacks
 from coil2coil.formats.dicom.instance import Instance
-from coil2coil.formats.dicom.phases import Phases
+from coil2coil.formats.dicom.phases import PhaseIndex
 from coil2coil.formats.dicom.pixels import Pixels
-from coil2coil.formats.dicom.reading import read, tolerant
+from coil2coil.formats.dicom.reading import read, reporting_damage
 from coil2coil.formats.dicom.series import DicomSeries, Stack, StackReader
 from coil2coil.formats.dicom.time_points import TimePoint
 from coil2coil.formats.names import is_gzip_name
@@ -104,7 +104,7 @@ class _Run:
         for source in sorted(job.sources, key=lambda source: len(str(source.entry.source))):
             copies[source].load = partial(_read_and_hash, source.entry.source, self.file_hashes)
             self.sources[copies[source]] = source
-        phases = Phases(copies[source] for source in job.phases) if job.phases else None
+        phases = PhaseIndex(copies[source] for source in job.phases) if job.phases else None
         self.series = DicomSeries(list(self.sources), phases)
 
     def check_outputs(self) -> None:
@@ -114,8 +114,8 @@ class _Run:
         outputs_of = {}
         for instance, source in self.sources.items():
             with self.tally.guard(source.entry):
-                if instance.objection:
-                    raise instance.objection
+                if instance.skip_reason:
+                    raise instance.skip_reason
                 outputs_of[instance] = self._outputs(instance, settings)
         all_outputs = [output for outputs in outputs_of.values() for output in outputs]
         policy = OverwritePolicy(all_outputs, overwrite=options.overwrite)
@@ -177,7 +177,7 @@ class _Run:
         origin = Origin(
             source=(self._uid_hash(instance), own_pixels),
             settings=settings,
-            pixels=short_digest(pixels=self.series.content),
+            pixels=short_digest(pixels=self.series.content_hash),
             shares=(own_pixels, *phase),
             header=self.file_hashes[source.entry.source],
         )
@@ -210,7 +210,7 @@ class _Run:
         entry = self.sources[instance].entry
         image = self.checked[instance][Product.DENOISED]
         if image.state is OutputState.SOURCES_LOST and not self.job.options.overwrite:
-            with tolerant():
+            with reporting_damage():
                 header = read(image.output.path, pixels=False)
                 series_uid, instance_uid = str(header.SeriesInstanceUID), str(header.SOPInstanceUID)
         else:
@@ -230,7 +230,7 @@ class _Run:
         """Hand the observer each group whose files all have outputs, with those outputs as they were written."""
 
         def written(instance: Instance) -> Pixels:
-            return Pixels.take(read(self.checked[instance][Product.DENOISED].output.path))
+            return Pixels.decode(read(self.checked[instance][Product.DENOISED].output.path))
 
         def comparison(group: list[Stack]) -> Comparison:
             before = self.series.series(group)

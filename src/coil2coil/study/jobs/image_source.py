@@ -18,7 +18,7 @@ from coil2coil.formats.classify.sidecars import asl_findings
 from coil2coil.formats.classify.values import finding_from_values
 from coil2coil.formats.volume_file import VolumeFile, open_file
 from coil2coil.identity import digest
-from coil2coil.series.limits import KEPT_BYTES
+from coil2coil.series.limits import MAX_CACHED_BYTES
 from coil2coil.series.series import Product, Series
 from coil2coil.study.jobs.base import cost_of_denoising
 from coil2coil.study.jobs.volume_source import OpenVolumes, VolumeSource
@@ -87,14 +87,14 @@ class ImageSource(VolumeSource):
             found = self._inspect(file, series)
             labels = zip(series.volumes, self._echo_times(series), self._b_values(series), strict=True)
             volumes = [
-                replace(volume, left_out=found.left_out.get(index), echo_time=echo_time, b_value=b_value)
+                replace(volume, skip_reason=found.left_out.get(index), echo_time=echo_time, b_value=b_value)
                 for index, (volume, echo_time, b_value) in enumerate(labels)
             ]
             yield OpenVolumes(
                 file,
                 replace(series, volumes=volumes),
                 shares=[found.digest],
-                header=file.content(),
+                header=file.content_hash(),
                 sidecars=self.sidecars,
                 notes=_passed_through_notes(found.left_out),
                 n_not_finite=found.n_not_finite,
@@ -111,7 +111,7 @@ class ImageSource(VolumeSource):
         is_classified = not (self.assume_magnitude or self.phase_reason)
         if is_classified:
             in_table = asl_findings(self.asl_context, count) if self.asl_context else {}
-            left_out = {index: str(reason) for index, reason in {**file.left_out, **in_table}.items()}
+            left_out = {index: str(reason) for index, reason in {**file.skipped_volumes, **in_table}.items()}
         values = hashlib.sha256()
         n_not_finite = 0
         for index, volume in enumerate(map(series.read, range(count))):
@@ -147,10 +147,10 @@ class ImageSource(VolumeSource):
 
 
 def _cached(series: Series) -> Series:
-    """Keep each volume once it is read, if all fit in `KEPT_BYTES`, so that the file is read only once."""
+    """Keep each volume once it is read, if all fit in `MAX_CACHED_BYTES`, so that the file is read only once."""
     voxel_bytes = np.dtype(np.complex64 if series.is_complex else np.float32).itemsize
     n_bytes = len(series.volumes) * prod(series.shape) * voxel_bytes
-    return replace(series, read=cache(series.read)) if n_bytes <= KEPT_BYTES else series
+    return replace(series, read=cache(series.read)) if n_bytes <= MAX_CACHED_BYTES else series
 
 
 def _one_for_each(values: Sequence[Any], series: Series) -> list[float]:

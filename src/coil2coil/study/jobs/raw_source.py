@@ -9,7 +9,7 @@ from coil2coil.denoising.denoiser import Denoiser
 from coil2coil.errors import InputError, Skip
 from coil2coil.formats import bids, names
 from coil2coil.raw.layout import Layout
-from coil2coil.raw.raw_file import RawFile
+from coil2coil.raw.raw_file import ReconstructedFile
 from coil2coil.raw.source import ScanSource
 from coil2coil.series.series import Product
 from coil2coil.study.jobs.volume_source import OpenVolumes, VolumeSource
@@ -47,18 +47,18 @@ class RawSource(VolumeSource):
         is_complex = self.keeps_phase or names.is_cfl(self.entry.target) or denoiser.model.info.complex
         try:
             path, threads = self.entry.source, denoiser.model.threads
-            file = RawFile(path, self.layout, complex=is_complex, threads=threads, source=self.coil_images)
+            file = ReconstructedFile(path, self.layout, complex=is_complex, threads=threads, source=self.coil_images)
             with file.open() as series:
-                if not series.physics and Product.G_FACTOR in self.outputs:
+                if not series.reconstruction_maps and Product.G_FACTOR in self.outputs:
                     raise InputError("its coils do not tell the noise, so it has no g-factor; leave out `g_factor`")
                 notes = list(file.notes)
                 if series.affine is None:
                     notes.append(Note.NO_ORIENTATION)
-                if not series.physics and Product.NOISE in self.outputs:
+                if not series.reconstruction_maps and Product.NOISE in self.outputs:
                     notes.append(Note.NOISE_ESTIMATED)
-                stated = file.content()
+                stated = file.content_hash()
                 sidecars = {self.sidecar_paths[0]: file.sidecar(denoiser.provenance)}
-                shares = [stated, *file.shares()]
+                shares = [stated, *file.source_hashes()]
                 yield OpenVolumes(file, series, shares, stated, sidecars, notes, sidecars_describe_result=True)
         except Skip as skip:
             raise InputError(str(skip)) if self.was_named else skip from None

@@ -15,16 +15,16 @@ import numpy as np
 
 from coil2coil.denoising.denoiser import Denoiser
 from coil2coil.formats import cfl, names
-from coil2coil.formats.volume_file import Append, Form, open_file
+from coil2coil.formats.volume_file import AppendVolume, WriteOptions, open_file
 from coil2coil.identity import digest
-from coil2coil.series.joining import Phase, as_magnitude, joined, remembering, with_phase
+from coil2coil.series.joining import PhaseSeries, as_magnitude, cache_last_volume, concatenate_series, with_phase
 from coil2coil.series.noise_level import NoiseLevel
-from coil2coil.series.series import NoiseMap, Product, Result, Series
+from coil2coil.series.series import MapAccumulator, Product, Result, Series
 from coil2coil.study.jobs.base import Job, Tally
 from coil2coil.study.jobs.image_source import ImageSource
 from coil2coil.study.jobs.volume_source import OpenVolumes, VolumeSource
 from coil2coil.study.measures import Comparison, shown_volumes
-from coil2coil.study.outcome import FILE_ERRORS, Entry, FileOutcome, Note, Status, explain
+from coil2coil.study.outcome import FILE_ERRORS, Entry, FileOutcome, Note, Status, error_message
 from coil2coil.study.outputs import CheckedOutput, Output, OutputState, OverwritePolicy, with_content, writing
 from coil2coil.study.record import Origin, content_hash, short_digest
 from coil2coil.study.workers import Cost
@@ -107,7 +107,7 @@ class _OpenPhase(NamedTuple):
     """A phase file that fits its magnitude, and whose scale is known."""
 
     opened: OpenVolumes
-    angles: Phase
+    angles: PhaseSeries
 
 
 @dataclass
@@ -118,12 +118,12 @@ class _Target:
     opened: OpenVolumes
     volumes: range
     shares: list[str]  # hashes of what it adds to the series
-    phase: Phase | None = None  # if the file holds the phase
+    phase: PhaseSeries | None = None  # if the file holds the phase
     magnitude: Series | None = None  # if it holds the magnitude of a series that was made complex
     checked: dict[Path, CheckedOutput] = field(default_factory=dict)  # all its outputs, by their planned paths
     to_write: list[CheckedOutput] = field(default_factory=list)  # those that are missing or outdated
-    writers: dict[Product, Append] = field(default_factory=dict)
-    maps: dict[Product, NoiseMap] = field(default_factory=dict)  # averaged over its volumes
+    writers: dict[Product, AppendVolume] = field(default_factory=dict)
+    maps: dict[Product, MapAccumulator] = field(default_factory=dict)  # averaged over its volumes
     noise: np.ndarray | None = None  # if it has one volume, whose map needs no averaging
 
     def path(self, planned: Path) -> Path:
@@ -242,7 +242,7 @@ class _Run:
         """Open a member's phase file, or return None if it has none that can be used with certainty."""
         if not (member.phase and (opened := self._open(member.phase))):
             return None
-        phase = Phase.scaled(opened.series, in_radians=member.phase.is_in_radians)
+        phase = PhaseSeries.from_series(opened.series, in_radians=member.phase.is_in_radians)
         return _OpenPhase(opened, phase) if phase and phase.fits(magnitude.series) else None
 
     def _add(self, member: Member, opened: OpenVolumes, phase: _OpenPhase | None, volumes: range) -> None:
@@ -259,7 +259,7 @@ class _Run:
         if not (member.phase and phase):
             self.parts.append(opened.series)
             return
-        target.magnitude = remembering(opened.series)
+        target.magnitude = cache_last_volume(opened.series)
         target.shares.append(short_digest(phase=phase.opened.shares))
         self.parts.append(with_phase(target.magnitude, phase.angles))
         if member.writes_phase:
@@ -274,7 +274,7 @@ class _Run:
             level.check_against(self.parts[0])
             self.denoiser = replace(self.denoiser, noise_level=level)
         except FILE_ERRORS as error:
-            notes.add(f"{Note.NOISE_SCAN_LEFT_OUT}: {explain(error)}")
+            notes.add(f"{Note.NOISE_SCAN_LEFT_OUT}: {error_message(error)}")
         else:
             notes.add(Note.NOISE_SCAN_USED)
             self.targets[0].shares.append(short_digest(noise_level=level.digest))
@@ -302,17 +302,17 @@ class _Run:
                 own = [streams[part] for part in parts]
                 writer = target.opened.file.writer(parts[0], own, self._write_options(target, product))
                 target.writers[product] = writers.enter_context(writer)
-        target.maps = {product: NoiseMap(product) for product in target.writers if product.is_map}
+        target.maps = {product: MapAccumulator(product) for product in target.writers if product.is_map}
         if self.tally.observer.draw and "noise" in self.denoiser.model.outputs and len(target.volumes) > 1:
-            target.maps.setdefault(Product.NOISE, NoiseMap())
+            target.maps.setdefault(Product.NOISE, MapAccumulator())
 
-    def _write_options(self, target: _Target, product: Product) -> Form:
+    def _write_options(self, target: _Target, product: Product) -> WriteOptions:
         """Return how one product is written, with a mark for its header that names the release, model and result."""
         origin = target.checked[target.source.entry.target].output.origin
         name = digest(settings=origin.settings, pixels=origin.pixels, own=target.opened.shares, product=product)
         mark = f"{self.denoiser.provenance.mark} {name[:MARK_DIGITS]}"
         is_image = product is Product.DENOISED
-        return Form(mark, self.job.options.keep_dtype and is_image, product.is_map, is_image)
+        return WriteOptions(mark, self.job.options.keep_dtype and is_image, product.is_map, is_image)
 
     def _denoise(self) -> None:
         """Denoise the joined series, and hand each volume to the targets that it belongs to.
@@ -324,7 +324,7 @@ class _Run:
         for target in self.targets:
             for index in target.volumes:
                 owners[index].append(target)
-        series = joined(self.parts)
+        series = concatenate_series(self.parts)
         n_volumes = len(series.volumes)
         results = self.denoiser(series, noise_map="noise" in self.denoiser.model.outputs)
         with ThreadPoolExecutor(1) as writer:

@@ -14,14 +14,14 @@ from coil2coil.errors import InputError
 from coil2coil.evaluation.repeats.finding import RepeatGroup, find_repeats
 from coil2coil.evaluation.repeats.trial import prepare_trials
 from coil2coil.identity import digest
-from coil2coil.raw.calibration import FEWEST_VOXELS, NOTHING_USABLE, calibrate
+from coil2coil.raw.calibration import MIN_USABLE_VOXELS, NOTHING_USABLE, calibrate
 from coil2coil.raw.finding import find_scans
 from coil2coil.raw.fingerprint import truth_files
 from coil2coil.raw.grid import read_first_volume
 from coil2coil.raw.layout import Layout
 from coil2coil.raw.scan import Scan
 from coil2coil.raw.source import ScanSource
-from coil2coil.series.inside import inside
+from coil2coil.series.inside import valid_mask
 from coil2coil.training.data.cache_entry import LabelImage, VolumeIndex, write_index, write_label, write_volume
 
 _SETTINGS_TEXT = "('0.1.0', ((3, Layout(variable={variable!r}, axes={axes!r}, domain={domain!r}), {mask!r}),))"
@@ -133,7 +133,7 @@ def _write_coils(
         write_volume(folder, volume, calibrate(scan, mask, volume=volume, tell=add_note))
         for volume in range(scan.n_volumes)
     ]
-    if sum(sum(volume.usable) for volume in volumes) < FEWEST_VOXELS:
+    if sum(sum(volume.usable) for volume in volumes) < MIN_USABLE_VOXELS:
         raise InputError(NOTHING_USABLE)
     n_slices, _, rows, columns = volumes[0].shape
     for kind, path in labels.items():
@@ -163,5 +163,5 @@ def _write_repeats(group: RepeatGroup, mask: str | Path, folder: Path, add_note:
 
 def _as_one_coil(plane: np.ndarray, usable: np.ndarray) -> CoilSlice:
     """Present a magnitude slice as the image of one uniform coil, with zeros where a network would be given zeros."""
-    image = np.where(inside(plane), plane, 0)[None]
+    image = np.where(valid_mask(plane), plane, 0)[None]
     return CoilSlice(image, maps=np.ones_like(image), covariance=np.eye(1), mask=usable)

@@ -4,7 +4,7 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from coil2coil.training.networks.noise_level import box
+from coil2coil.training.networks.noise_level import box_mean
 
 MAX_CHANGE = 5.0
 """No pixel moves by more than this many σ."""
@@ -35,13 +35,13 @@ def fade_in_strong_detail(snr: torch.Tensor, half_at: float) -> torch.Tensor:
     Where every pixel differs from the next by many σ, as in the bars of a resolution phantom, no neighbour can tell
     its noise, and the layers' own errors outgrow anything that they remove.
     """
-    detail = box((snr - box(snr, 3)).abs(), 3) / half_at
+    detail = box_mean((snr - box_mean(snr, 3)).abs(), 3) / half_at
     return 1 / (1 + detail.square().square())
 
 
 def local_means(image: torch.Tensor, inside: torch.Tensor) -> list[torch.Tensor]:
     """The means over 3 × 3 and 9 × 9 pixels, counting only those where `inside` is 1."""
-    return [box(image, size) / (box(inside, size) + 1e-6) for size in (3, 9)]
+    return [box_mean(image, size) / (box_mean(inside, size) + 1e-6) for size in (3, 9)]
 
 
 class GatedBlock(nn.Module):

@@ -5,7 +5,7 @@ from torch import nn
 from torch.nn import functional
 
 from coil2coil.training.networks.base import Network
-from coil2coil.training.networks.noise_level import box_within
+from coil2coil.training.networks.noise_level import box_mean_within
 
 LEAKY_SLOPE = 0.1
 SKIP_MEAN_SIDE = 3
@@ -68,6 +68,6 @@ class DnCNN(Network):
     def forward(self, slices: torch.Tensor) -> torch.Tensor:
         skip = self.centre(slices)
         if self.smooth_skip:
-            skip = box_within(skip, SKIP_MEAN_SIDE)
+            skip = box_mean_within(skip, SKIP_MEAN_SIDE)
         fold = self.size_multiple
         return skip + functional.pixel_shuffle(self.layers(functional.pixel_unshuffle(slices, fold)), fold)

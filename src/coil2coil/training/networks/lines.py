@@ -6,7 +6,7 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from coil2coil.training.networks.noise_level import box, box_within
+from coil2coil.training.networks.noise_level import box_mean, box_mean_within
 
 STRIDE, SIDE = 4, 12
 """A bank of filters of SIDE × SIDE pixels is applied every STRIDE pixels."""
@@ -70,13 +70,13 @@ class LineFinder(nn.Module):
         """The lines in `residual`. Both are (batch, 1, rows, columns), in σ."""
         responses = self.find(_space_to_depth(residual).contiguous(memory_format=torch.channels_last))
         size = responses.abs()
-        usual = box_within(size.mean(1, keepdim=True), 5)
+        usual = box_mean_within(size.mean(1, keepdim=True), 5)
         relative = size / (usual + 0.05)
         excess = relative - THRESHOLD
         # Correlated noise gives larger responses than white, whose mean is 0.8.
         hidden = self.evidence((excess + 2).relu()) + self.colour(3 * usual - 2.4)
         if self.further:
-            hidden = hidden + self.favour(box(self.survey(4 * relative - 4), SURVEYED))
+            hidden = hidden + self.favour(box_mean(self.survey(4 * relative - 4), SURVEYED))
         hidden = self.along(hidden.relu()).relu()
         for layer in self.further:
             hidden = hidden + layer(hidden).relu()

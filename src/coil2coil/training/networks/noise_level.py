@@ -11,7 +11,7 @@ WINDOW = 9
 TINY = 1e-30
 
 
-def box(image: torch.Tensor, size: int) -> torch.Tensor:
+def box_mean(image: torch.Tensor, size: int) -> torch.Tensor:
     """The mean over a square, counting what lies outside the image as zero.
 
     The padding is explicit, since CUDA's gradient of a padded `avg_pool2d` is wrong for channels-last tensors in some
@@ -21,9 +21,9 @@ def box(image: torch.Tensor, size: int) -> torch.Tensor:
     return functional.avg_pool2d(rows, (1, size), 1)
 
 
-def box_within(image: torch.Tensor, size: int) -> torch.Tensor:
+def box_mean_within(image: torch.Tensor, size: int) -> torch.Tensor:
     """The mean over the part of a square that lies within the image."""
-    return box(image, size) / box(torch.ones_like(image[:, :1]), size)
+    return box_mean(image, size) / box_mean(torch.ones_like(image[:, :1]), size)
 
 
 class NoiseLevel(nn.Module):
@@ -63,21 +63,21 @@ class NoiseLevel(nn.Module):
         share = filled[:, :1]
         brightness = functional.avg_pool2d(brightness, CELL) / (share + 1e-3)
         energy = functional.avg_pool2d(self.filters(details).abs(), CELL // 2) / (share + 1e-3)
-        floor = 1e-5 * box(brightness, 3) + TINY
+        floor = 1e-5 * box_mean(brightness, 3) + TINY
         level = torch.log(energy.mean(1, keepdim=True) + floor)
         spectrum = torch.log(energy + 0.02 * energy.mean(1, keepdim=True) + floor) - level
-        contrast = level - box(level * share, 3) / (box(share, 3) + TINY)
+        contrast = level - box_mean(level * share, 3) / (box_mean(share, 3) + TINY)
         snr = torch.log(brightness + floor) - level
         cell = self.cell(torch.cat([2 * spectrum, contrast, snr / 2 - 1, filled], 1) * share.sqrt())
 
         proposal = self.propose(cell)
         weight = torch.exp(6 * torch.tanh(proposal[:, :1] / 3)) * share**2
         proposed = level + proposal[:, 1:2] + 0.7
-        votes = box(torch.cat([weight, weight * proposed, weight * proposal[:, 2:]], 1), WINDOW)
+        votes = box_mean(torch.cat([weight, weight * proposed, weight * proposal[:, 2:]], 1), WINDOW)
         total_weight = votes[:, :1] + 1e-12
         pooled = votes[:, 1:2] / total_weight
-        near_weight = box(weight, 3)
-        near_excess = box(weight * (proposed - pooled), 3) / (near_weight + 0.05 * total_weight)
+        near_weight = box_mean(weight, 3)
+        near_excess = box_mean(weight * (proposed - pooled), 3) / (near_weight + 0.05 * total_weight)
         confidence = [torch.log(total_weight) / 6, near_weight / (near_weight + total_weight)]
         context = self.decide(torch.cat([cell, votes[:, 2:] / total_weight, near_excess, *confidence], 1))
         return pooled + 2 * torch.tanh(self.correct(context) / 2), context

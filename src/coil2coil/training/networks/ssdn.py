@@ -12,7 +12,7 @@ from torch import nn
 from torch.nn import functional
 
 from coil2coil.training.networks.base import Network
-from coil2coil.training.networks.noise_level import box
+from coil2coil.training.networks.noise_level import box_mean
 
 LEAKY_SLOPE = 0.1
 REACH_PER_COARSEST_PIXEL = 11
@@ -160,9 +160,9 @@ class LocalNoiseLevel(nn.Sequential):
     def forward(self, image: torch.Tensor) -> torch.Tensor:
         kernel = torch.tensor([[[[1.0, -2, 1], [-2, 4, -2], [1, -2, 1]]]], device=image.device)
         detail = functional.conv2d(image, kernel * (math.sqrt(math.pi / 2) / 6), padding=1)
-        window_in_image = box(torch.ones_like(detail), NOISE_WINDOW)
-        level = box(detail.abs(), NOISE_WINDOW) / window_in_image + MIN_LOCAL_NOISE
-        logits = box(super().forward(detail / level), NOISE_WINDOW) / window_in_image
+        window_in_image = box_mean(torch.ones_like(detail), NOISE_WINDOW)
+        level = box_mean(detail.abs(), NOISE_WINDOW) / window_in_image + MIN_LOCAL_NOISE
+        logits = box_mean(super().forward(detail / level), NOISE_WINDOW) / window_in_image
         return level * torch.sigmoid(NOISE_SHARE_LOGIT + logits)
 
 
