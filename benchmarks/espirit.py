@@ -22,13 +22,13 @@ import numpy as np
 
 from coil2coil.coils.espirit import Espirit, virtual_coil
 from coil2coil.coils.fourier import to_kspace
-from coil2coil.coils.noise import kspace_edge_covariance
+from coil2coil.coils.noise_covariance import kspace_edge_covariance
 from coil2coil.coils.sampling import find_sampling
 from coil2coil.raw.calibration import Calibrator
 from coil2coil.raw.readers import read_scan
 from coil2coil.simulation.coil_arrays import channel_covariance
 from coil2coil.simulation.coil_data import Truth, lay_coils
-from coil2coil.training.cache import prepare_scans
+from coil2coil.training.data.cache import prepare_scans
 
 FASTMRI_SLICES = 34_341
 

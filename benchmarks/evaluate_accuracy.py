@@ -17,7 +17,7 @@ from benchmarks.scoring import argument_parser, gain_db, mse
 from benchmarks.simulated_kspace import brain_slices, reconstruction_of, simulate_kspace
 from coil2coil.denoising.denoiser import Denoiser
 from coil2coil.denoising.model import load_model
-from coil2coil.evaluation.trials import ScanTrial
+from coil2coil.evaluation.scan_trial import ScanTrial
 from coil2coil.raw.readers import read_scan
 from coil2coil.raw.reconstruction import Reconstruction
 

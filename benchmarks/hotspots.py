@@ -19,7 +19,7 @@ from benchmarks.data_folder import DATA
 from benchmarks.scoring import percent_kept
 from coil2coil.denoising.model import Model, load_model
 from coil2coil.denoising.stack import estimate_stack
-from coil2coil.report.places import find_hotspots
+from coil2coil.report.hotspots import find_hotspots
 
 SNR, N_TRIALS, N_SLICES, N_LISTED = 8, 8, 7, 10
 MIDDLE = N_SLICES // 2

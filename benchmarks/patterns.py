@@ -13,7 +13,7 @@ from benchmarks.scoring import gain_db, mse
 from coil2coil.coils.white_noise import complex_noise
 from coil2coil.denoising.model import load_model
 from coil2coil.denoising.stack import denoise_stack
-from coil2coil.simulation.lesions import add_pattern
+from coil2coil.simulation.fine_structure import add_pattern
 
 N_CASES, SNRS = 40, (5, 10, 20, 40)
 

@@ -24,13 +24,13 @@ from coil2coil.denoising.stack import denoise_stack
 from coil2coil.files import atomic_write
 from coil2coil.simulation.anatomy import draw_slab
 from coil2coil.simulation.scans import Anatomy, Spots
-from coil2coil.training.cluster import launch
-from coil2coil.training.examples import Example, random_patch, stack_examples
+from coil2coil.training.data.examples import Example, random_patch, stack_examples
+from coil2coil.training.data.simulated_patches import Sampling, SimulatedPatches
+from coil2coil.training.distributed import launch
 from coil2coil.training.export import export, load_network
 from coil2coil.training.loop import TrainingConfig, fit
 from coil2coil.training.networks import Network, build_network
 from coil2coil.training.networks.unet import BUNDLED_SHAPE
-from coil2coil.training.simulated_batches import Sampling, SimulatedPatches
 from coil2coil.training.soap import Soap
 from experiments.bundled import data, line_finder
 from experiments.bundled.losses import loss, patch_means

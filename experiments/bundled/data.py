@@ -9,16 +9,16 @@ from pathlib import Path
 import nibabel as nib
 import numpy as np
 
-from coil2coil.coils.pairs import null_pair
-from coil2coil.coils.slices import CoilSlice
+from coil2coil.coils.coil_slice import CoilSlice
+from coil2coil.coils.training_pairs import null_pair
 from coil2coil.denoising.neighbours import with_neighbours
 from coil2coil.files import atomic_write
 from coil2coil.raw.calibration import calibrate
 from coil2coil.raw.readers import read_scan
 from coil2coil.simulation.anatomy import TISSUE, Volume
 from coil2coil.simulation.random_draws import log_uniform
-from coil2coil.training.examples import Example
-from coil2coil.training.simulated_batches import LABELLED
+from coil2coil.training.data.examples import Example
+from coil2coil.training.data.simulated_patches import LABELLED
 
 MANIFEST = Path(__file__).with_name("manifest.json")
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from coil2coil.simulation.scans import Spots
-from coil2coil.training.simulated_batches import Sampling
+from coil2coil.training.data.simulated_patches import Sampling
 
 WARM_UP_STEPS = 150
 

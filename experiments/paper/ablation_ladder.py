@@ -8,11 +8,11 @@ from enum import StrEnum
 import numpy as np
 
 from coil2coil.coils.fourier import squared_magnitude
-from coil2coil.coils.pairs import noise_moments, split_coils
 from coil2coil.coils.sense import coil_inner_product
+from coil2coil.coils.training_pairs import noise_moments, split_coils
 from coil2coil.coils.white_noise import complex_noise
 from coil2coil.training.data.cache_entry import CachedScan, LabelImage
-from coil2coil.training.examples import Example
+from coil2coil.training.data.examples import Example
 from coil2coil.training.methods import Method
 
 

@@ -10,19 +10,19 @@ import joblib
 import nibabel
 import numpy as np
 
-from coil2coil.coils.brain import brain_mask
+from coil2coil.coils.coil_slice import CoilSlice
 from coil2coil.coils.fourier import to_images
-from coil2coil.coils.pairs import noise_moments, split_coils
 from coil2coil.coils.sense import coil_inner_product
-from coil2coil.coils.slices import CoilSlice
+from coil2coil.coils.training_pairs import noise_moments, split_coils
 from coil2coil.errors import InputError
 from coil2coil.files import atomic_write
-from coil2coil.formats.nifti import voxel_steps
-from coil2coil.raw.fingerprint import truth_files
+from coil2coil.formats.volumes.nifti import voxel_steps
 from coil2coil.raw.readers import is_raw, read_scan
+from coil2coil.raw.scan_files import truth_files
+from coil2coil.series.brain_extraction import brain_mask
 from coil2coil.simulation.raw_file_settings import SimulationSettings
 from coil2coil.simulation.raw_files import SimulatedFile, simulate
-from coil2coil.training.cache import prepare_scans
+from coil2coil.training.data.cache import prepare_scans
 from coil2coil.training.data.cache_entry import (
     CachedScan,
     LabelImage,

@@ -9,7 +9,7 @@ import numpy as np
 from coil2coil.denoising.denoiser import Denoiser
 from coil2coil.denoising.model import load_model
 from coil2coil.errors import InputError
-from coil2coil.evaluation.repeats.finding import find_repeats
+from coil2coil.evaluation.repeats.discovery import find_repeats
 from coil2coil.evaluation.repeats.matching import RepeatPair
 from coil2coil.evaluation.repeats.score import denoise_upright, score_repeats
 from coil2coil.evaluation.repeats.trial import prepare_trials

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from scipy import ndimage
 
-from coil2coil.coils.pairs import paper_pair
+from coil2coil.coils.training_pairs import paper_pair
 from coil2coil.denoising.model import load_model
 from coil2coil.denoising.stack import denoise_stack
 from experiments.paper import metrics

@@ -10,14 +10,14 @@ import torch
 from coil2coil.errors import InputError
 from coil2coil.files import atomic_write
 from coil2coil.training import optimisation
-from coil2coil.training.batches import Batches
-from coil2coil.training.cluster import launch
+from coil2coil.training.data.batches import Batches
+from coil2coil.training.data.split import ScanPart
+from coil2coil.training.distributed import launch
 from coil2coil.training.export import export, load_network
 from coil2coil.training.loop import TrainingConfig, fit
 from coil2coil.training.methods import Method, build_method, n2same
 from coil2coil.training.networks import Network
 from coil2coil.training.options import TrainingOptions
-from coil2coil.training.split import ScanPart
 from coil2coil.training.starting_point import starting_point
 from experiments.paper.ablation_ladder import LadderMethod, Rung
 from experiments.paper.budgets import Budget

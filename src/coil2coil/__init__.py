@@ -15,8 +15,8 @@ if TYPE_CHECKING:
     from coil2coil.errors import InputError
     from coil2coil.raw.layout import Layout
     from coil2coil.training.api import train
-    from coil2coil.training.dataset import PairDataset as PairDataset
-    from coil2coil.training.pairs import pairs
+    from coil2coil.training.data.numpy_pairs import pairs
+    from coil2coil.training.data.pair_dataset import PairDataset as PairDataset
 
 # When ONNX Runtime is imported, it stores a device ID and queues a telemetry event, unless this variable is set.
 # This module runs before any other of the package, and worker processes inherit the variable.

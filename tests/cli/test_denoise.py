@@ -11,7 +11,7 @@ import pytest
 from exports import COMMAND, contents, denoise, phantom, refusal, save_nifti, save_series
 
 import coil2coil
-from coil2coil.cli.wording import with_flags
+from coil2coil.cli.flag_names import with_flags
 
 
 @pytest.mark.parametrize(

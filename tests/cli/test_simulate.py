@@ -3,13 +3,13 @@ import numpy as np
 import pytest
 from scans import anatomy, error, ifft, phantom, run
 
-from coil2coil.coils.pairs import paper_pair
+from coil2coil.coils.training_pairs import paper_pair
 from coil2coil.raw.calibration import calibrate
 from coil2coil.raw.readers import read_scan
 from coil2coil.simulation.head_phantom import head_phantom
 from coil2coil.simulation.raw_file_settings import SimulationSettings
 from coil2coil.simulation.raw_files import simulate
-from coil2coil.training.cache import prepare_scans
+from coil2coil.training.data.cache import prepare_scans
 
 AFFINE = np.array([[-2, 0, 0, 50], [0, 1.5, 0, -70], [0, 0, 3, 9], [0, 0, 0, 1.0]])
 VOLUME = (anatomy(80, 96)[..., None] * np.arange(100, 105)).astype("f4")

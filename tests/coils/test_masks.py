@@ -3,10 +3,10 @@ import numpy as np
 import pytest
 from scans import fft, phantom, scan_of
 
-from coil2coil.coils.brain import brain_mask
 from coil2coil.errors import InputError
 from coil2coil.raw.calibration import calibrate
 from coil2coil.raw.scan import Geometry
+from coil2coil.series.brain_extraction import brain_mask
 
 
 def dice(a, b):

@@ -10,7 +10,7 @@ from coil2coil.denoising.acquired_grid import AcquiredGrid
 from coil2coil.denoising.band_edge import acquired_shape
 from coil2coil.denoising.denoiser import Denoiser
 from coil2coil.denoising.model import load_model
-from coil2coil.formats.stored_images import files_below, list_images
+from coil2coil.formats.image_listing import files_below, list_images
 from coil2coil.series.series import AcquisitionMatrix, Series, Volume
 
 SIGMA, SIDE = 30.0, 96

@@ -9,7 +9,7 @@ from scans import lines, mrd_xml, phantom, run, write_fastmri, write_mrd
 from scipy import fft
 
 import coil2coil
-from coil2coil.evaluation.repeats.finding import find_repeats
+from coil2coil.evaluation.repeats.discovery import find_repeats
 from coil2coil.evaluation.repeats.matching import Mismatch, match_repeats
 
 VOXEL = (2, 1, 1)

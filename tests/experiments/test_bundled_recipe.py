@@ -9,8 +9,8 @@ import pytest
 
 from coil2coil.denoising.model import load_model
 from coil2coil.simulation.head_phantom import head_phantom
-from coil2coil.training.cluster import launch
-from coil2coil.training.simulated_batches import Sampling
+from coil2coil.training.data.simulated_patches import Sampling
+from coil2coil.training.distributed import launch
 from experiments.bundled import build, data
 from experiments.bundled.stages import Stage
 

@@ -10,7 +10,7 @@ from exports import classic, enhanced, frame, item, save, save_series, stored, t
 from coil2coil.formats.acquisition_matrix import with_sidecar_matrix
 from coil2coil.formats.dicom.instance import describe_file
 from coil2coil.formats.dicom.series import DicomSeries
-from coil2coil.formats.stored_images import files_below, list_images
+from coil2coil.formats.image_listing import files_below, list_images
 from coil2coil.series.joining import concatenate_series
 from coil2coil.series.series import AcquisitionMatrix, Series, Volume
 

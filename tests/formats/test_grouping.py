@@ -6,7 +6,7 @@ from exports import classic, stored
 from coil2coil.formats.dicom.instance import describe
 from coil2coil.formats.dicom.phases import PhaseIndex
 from coil2coil.formats.dicom.reading import shallow_copy
-from coil2coil.formats.stored_images import files_below
+from coil2coil.formats.image_listing import files_below
 from coil2coil.series.series import Provenance, Result
 
 

@@ -13,7 +13,7 @@ import SimpleITK
 from exports import contents, denoise, halve, network, refusal, save_nifti, stored, tool, voxels
 from nibabel.parrec import PARRECHeader
 
-from coil2coil.formats.data_files import source_files
+from coil2coil.formats.volumes.data_files import source_files
 
 VOLUME = stored((6, 20, 22)).T.astype(np.int16)
 SERIES = np.stack([VOLUME + 2 * n for n in range(5)], -1)

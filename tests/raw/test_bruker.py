@@ -8,8 +8,8 @@ import pytest
 from scans import accelerated, ball, error, fft, magnitudes, phantom, run
 
 from coil2coil.errors import InputError, Skip
-from coil2coil.formats.volume_file import open_file
-from coil2coil.raw.grid import scan_header
+from coil2coil.formats.volumes.volume_file import open_file
+from coil2coil.raw.nifti_grid import scan_header
 from coil2coil.raw.readers import path_without_identifiers, read_scan
 
 ROWS, COLS = 32, 48
@@ -210,7 +210,7 @@ def test_damage_and_a_missing_extra_are_named(tmp_path, monkeypatch):
     path.write_bytes(path.read_bytes()[:-2])
     with pytest.raises(InputError, match="truncated"):
         open_file(path)
-    monkeypatch.setattr("coil2coil.formats.paravision.find_spec", lambda _: None)
+    monkeypatch.setattr("coil2coil.formats.volumes.paravision.find_spec", lambda _: None)
     with pytest.raises(Skip, match=r"\[bruker\]"):
         open_file(path)
     (tmp_path / "fid").write_bytes(b"x")

@@ -20,7 +20,7 @@ from scans import (
 
 from coil2coil.errors import InputError
 from coil2coil.raw.calibration import Calibrator, calibrate
-from coil2coil.raw.grid import scan_header
+from coil2coil.raw.nifti_grid import scan_header
 from coil2coil.raw.readers import read_scan
 
 CASE = phantom(6)

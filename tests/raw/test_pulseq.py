@@ -8,11 +8,11 @@ import pytest
 from scans import acquisition, error, fft, magnitudes, mrd_xml, phantom, run, twix_readout, write_mrd, write_twix
 
 from coil2coil.errors import InputError
-from coil2coil.raw.fingerprint import scan_files
 from coil2coil.raw.layout import Layout
 from coil2coil.raw.readers import read_scan
 from coil2coil.raw.readers.pulseq import read_trajectory
 from coil2coil.raw.reconstruction import Reconstruction
+from coil2coil.raw.scan_files import scan_files
 
 ROWS, COLS, FOV = 32, 48, (0.24, 0.192, 0.005)
 CASE = phantom(4, ROWS, COLS, snr=200)

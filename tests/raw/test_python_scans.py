@@ -13,7 +13,7 @@ from scans import accelerated, anatomy, correlated, error, noise, phantom, read_
 
 import coil2coil
 from coil2coil import InputError, Scan
-from coil2coil.training.cache import prepare_scans
+from coil2coil.training.data.cache import prepare_scans
 
 CASE = phantom(8, 64, 48, snr=10)
 

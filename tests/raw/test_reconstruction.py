@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scans import accelerated, anatomy, error, fft, ifft, magnitudes, noise, phantom, scan_of
 
-from coil2coil.coils.pairs import null_pair, paper_pair
+from coil2coil.coils.training_pairs import null_pair, paper_pair
 from coil2coil.errors import InputError
 from coil2coil.raw.calibration import calibrate
 from coil2coil.raw.reconstruction import Reconstruction

@@ -24,14 +24,14 @@ from scans import (
 )
 from scipy import ndimage
 
-from coil2coil.coils.noise import NoiseEstimate
-from coil2coil.coils.pairs import null_pair
+from coil2coil.coils.noise_covariance import NoiseEstimate
+from coil2coil.coils.training_pairs import null_pair
 from coil2coil.denoising.denoiser import Denoiser
 from coil2coil.denoising.model import load_model
-from coil2coil.evaluation.trials import ScanTrial
+from coil2coil.evaluation.scan_trial import ScanTrial
 from coil2coil.raw.calibration import calibrate
-from coil2coil.raw.grid import scan_header
 from coil2coil.raw.layout import Layout
+from coil2coil.raw.nifti_grid import scan_header
 from coil2coil.raw.readers import read_scan
 from coil2coil.raw.reconstruction import Reconstruction
 from coil2coil.raw.scan import RawSlice, Scan

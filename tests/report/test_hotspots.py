@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from coil2coil.report import places as search
+from coil2coil.report import hotspots as search
 
 
 @pytest.mark.parametrize("shape", [(3, 20, 17), (2, 1, 4), (1, 6, 1)])

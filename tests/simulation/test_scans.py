@@ -5,12 +5,12 @@ import pytest
 
 from coil2coil.simulation.acquisition import acquire, coil_pair
 from coil2coil.simulation.anatomy import Slab, Volume, crop_kspace, draw_slab, slice_profiles
+from coil2coil.simulation.fine_structure import add_spots
 from coil2coil.simulation.head_phantom import head_phantom
-from coil2coil.simulation.lesions import add_spots
 from coil2coil.simulation.objects import draw_tissue
 from coil2coil.simulation.post_processing import post_process
 from coil2coil.simulation.scans import SHAPE, Spots, draw_scan
-from coil2coil.training.simulated_batches import LABELLED, Sampling, SimulatedPatches
+from coil2coil.training.data.simulated_patches import LABELLED, Sampling, SimulatedPatches
 
 
 def tissue(shape, snr, large_voxels, rng):

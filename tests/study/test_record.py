@@ -14,8 +14,8 @@ from exports import classic, contents, denoise, network, read, refusal, save, sa
 
 from coil2coil.denoising.denoiser import Denoiser
 from coil2coil.denoising.model import load_model
-from coil2coil.formats import nifti
 from coil2coil.formats.dicom.pixels import Pixels
+from coil2coil.formats.volumes import nifti
 from coil2coil.study import record
 from coil2coil.study.options import Options
 from coil2coil.study.plan import make_plan

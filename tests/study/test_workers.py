@@ -16,7 +16,7 @@ import scans
 from exports import COMMAND, contents, denoise, refusal, save_nifti, save_series, stored
 from servers import until
 
-from coil2coil import cores
+from coil2coil import resources
 from coil2coil.study import dicom_headers, workers
 from coil2coil.study.workers import Cost, Workers
 
@@ -67,9 +67,9 @@ def test_a_control_group_above_our_own_limits_the_memory(monkeypatch, tmp_path, 
     limit.write_text("1000\n")
     (limit.parent / "step" / limit.name).write_text("max\n")
     (tmp_path / "own").write_text(f"3:cpu,cpuacct:/\n{line}\n")
-    monkeypatch.setattr(cores, "CONTROL_GROUPS", tmp_path)
-    monkeypatch.setattr(cores, "OWN_CONTROL_GROUPS", tmp_path / "own")
-    assert cores.usable_memory() == 1000
+    monkeypatch.setattr(resources, "CONTROL_GROUPS", tmp_path)
+    monkeypatch.setattr(resources, "OWN_CONTROL_GROUPS", tmp_path / "own")
+    assert resources.usable_memory() == 1000
 
 
 @pytest.mark.slow

@@ -4,7 +4,7 @@ import pytest
 from scans import run
 
 from coil2coil.simulation.head_phantom import head_phantom
-from coil2coil.training.cache import prepare_scans
+from coil2coil.training.data.cache import prepare_scans
 
 
 @pytest.fixture(scope="session")

@@ -14,8 +14,9 @@ from coil2coil.coils.compressed_sensing import reconstruct, undersample
 from coil2coil.denoising.model import BUNDLED_MODEL, open_model
 from coil2coil.simulation.head_phantom import head_phantom
 from coil2coil.training import run as runs
-from coil2coil.training.batches import Batches
-from coil2coil.training.examples import Example
+from coil2coil.training.data.batches import Batches
+from coil2coil.training.data.examples import Example
+from coil2coil.training.data.split import ScanPart
 from coil2coil.training.export import export, load_network
 from coil2coil.training.loop import TrainingConfig
 from coil2coil.training.methods import build_method
@@ -23,7 +24,6 @@ from coil2coil.training.networks import build_network
 from coil2coil.training.networks.choices import NETWORK_CHOICES, NetworkChoice
 from coil2coil.training.options import TrainingOptions
 from coil2coil.training.soap import Soap
-from coil2coil.training.split import ScanPart
 from coil2coil.training.starting_point import starting_point
 
 BASELINES = ["n2cl", "n2n", "n2v", "n2self", "n2same", "n2n-cs", "ssdn-local"]

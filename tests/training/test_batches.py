@@ -3,9 +3,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from coil2coil.training.batches import Batches, Batching
+from coil2coil.training.data.batches import Batches, Batching
+from coil2coil.training.data.split import ScanPart, split
 from coil2coil.training.methods import build_method
-from coil2coil.training.split import ScanPart, split
 
 
 def batches(scan, method="c2c", normalisation="scale", patch=None, batch_size=5, neighbours=0, **ranks):

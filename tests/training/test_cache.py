@@ -12,11 +12,10 @@ import pytest
 from scans import accelerated, mrd_xml, phantom, run, write_fastmri
 
 from coil2coil.errors import InputError
-from coil2coil.raw import source
+from coil2coil.raw import scan_source
 from coil2coil.raw.calibration import calibrate
 from coil2coil.raw.readers import read_scan
-from coil2coil.training import cache
-from coil2coil.training.data import cache_entry, cache_eviction
+from coil2coil.training.data import cache, cache_entry, cache_eviction
 
 
 @pytest.fixture
@@ -48,7 +47,9 @@ def test_work_is_done_once_and_again_for_a_changed_input(site, monkeypatch):
         return [scan.key for scan in cache.prepare_scans([site], site / "cache", workers=1).scans]
 
     before, reads = keys(), []
-    monkeypatch.setattr(source, "read_scan", lambda path, layout: reads.append(path.name) or read_scan(path, layout))
+    monkeypatch.setattr(
+        scan_source, "read_scan", lambda path, layout: reads.append(path.name) or read_scan(path, layout)
+    )
     shutil.copy(site / "fast.npy", site / "same.npy")
     assert (keys(), reads) == (before, [])
 
@@ -88,7 +89,7 @@ def test_bad_files_are_named_and_skipped(site, tmp_path):
 
 
 def test_two_processes_with_two_workers_each_share_one_cache(site, tmp_path):
-    code = "import sys; from coil2coil.training.cache import prepare_scans\n"
+    code = "import sys; from coil2coil.training.data.cache import prepare_scans\n"
     code += "print([s.key for s in prepare_scans([sys.argv[1]], sys.argv[2], workers=2).scans])"
     runs = [
         subprocess.Popen([sys.executable, "-c", code, site, tmp_path / "cache"], stdout=subprocess.PIPE, text=True)
@@ -157,7 +158,7 @@ def test_clearing_waits_for_a_run_and_spares_the_users_files(site):
 
 def test_a_killed_run_leaves_no_worker(site, tmp_path):
     """The pipe closes only when every process that inherited it has ended."""
-    code = "import os, sys; from coil2coil.training.cache import prepare_scans\n"
+    code = "import os, sys; from coil2coil.training.data.cache import prepare_scans\n"
     code += "prepare_scans([sys.argv[1]], sys.argv[2], workers=2, progress=lambda *_: os.kill(os.getpid(), 9))"
     killed = subprocess.run([sys.executable, "-c", code, site, tmp_path / "cache"], capture_output=True, timeout=120)
     assert killed.returncode == -9

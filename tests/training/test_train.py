@@ -9,7 +9,7 @@ import torch
 from scans import phantom, run
 
 import coil2coil
-from coil2coil.coils.pairs import paper_pair
+from coil2coil.coils.training_pairs import paper_pair
 from coil2coil.denoising.denoiser import Denoiser
 from coil2coil.denoising.model import BUNDLED_MODEL
 from coil2coil.denoising.stack import denoise_stack

@@ -9,9 +9,9 @@ from scipy import ndimage
 
 import coil2coil
 from coil2coil.training import run as runs
-from coil2coil.training.cache import prepare_scans
+from coil2coil.training.data.cache import prepare_scans
+from coil2coil.training.data.split import split_repeats
 from coil2coil.training.methods import build_method
-from coil2coil.training.split import split_repeats
 
 
 def test_labels_from_drifting_repeats_are_sharp_and_have_no_floor(tmp_path):

@@ -10,8 +10,8 @@ import numpy as np
 import torch
 
 import coil2coil
-from coil2coil.training import cache as caches
 from coil2coil.training import loop, run
+from coil2coil.training.data import cache as caches
 
 site, cache, folder, mode = sys.argv[1:]
 

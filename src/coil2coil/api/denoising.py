@@ -12,7 +12,7 @@ from coil2coil.denoising.denoiser import Denoiser
 from coil2coil.denoising.model import Model, load_model
 from coil2coil.errors import InputError
 from coil2coil.formats.classify.kspace import is_kspace
-from coil2coil.formats.in_memory import AXES, Axes, MemoryImage, is_instance, open_companion, open_image
+from coil2coil.formats.python_images import AXES, Axes, MemoryImage, is_instance, open_companion, open_image
 from coil2coil.series.joining import concatenate_series, same_grid
 from coil2coil.series.noise_level import NoiseLevel
 from coil2coil.series.region import Region

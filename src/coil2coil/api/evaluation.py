@@ -8,9 +8,9 @@ from coil2coil.denoising.denoiser import Denoiser
 from coil2coil.denoising.model import Model, load_model
 from coil2coil.errors import InputError
 from coil2coil.evaluation.cases import find_cases
-from coil2coil.evaluation.score import Score
+from coil2coil.evaluation.null_space_score import Score
 from coil2coil.raw.layout import Layout
-from coil2coil.raw.source import as_list, errors_naming
+from coil2coil.raw.scan_source import as_list, errors_naming
 
 log = logging.getLogger("coil2coil")
 

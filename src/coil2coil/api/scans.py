@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 
 from coil2coil.errors import InputError
-from coil2coil.formats.in_memory import Axes, MemoryImage, as_array, open_image, split_axes
+from coil2coil.formats.python_images import Axes, MemoryImage, as_array, open_image, split_axes
 from coil2coil.raw import scan as raw
-from coil2coil.raw.finding import find_scans
 from coil2coil.raw.layout import Layout
 from coil2coil.raw.readers.array_extras import ArrayExtras
 from coil2coil.raw.readers.arrays import scan_from_array
 from coil2coil.raw.reconstruction import Reconstruction
-from coil2coil.raw.source import as_list, errors_naming
+from coil2coil.raw.scan_discovery import find_scans
+from coil2coil.raw.scan_source import as_list, errors_naming
 
 log = logging.getLogger("coil2coil")
 

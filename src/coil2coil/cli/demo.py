@@ -19,9 +19,9 @@ def demo(
 
     from coil2coil.denoising.denoiser import Denoiser
     from coil2coil.denoising.model import load_model
-    from coil2coil.evaluation.demo import run_demo
-    from coil2coil.formats.nifti import derived_header
-    from coil2coil.formats.volume_file import WriteOptions
+    from coil2coil.formats.volumes.nifti import derived_header
+    from coil2coil.formats.volumes.volume_file import WriteOptions
+    from coil2coil.simulation.demo import run_demo
 
     denoiser = Denoiser(load_model())
     result = run_demo(denoiser)

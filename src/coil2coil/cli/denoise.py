@@ -23,9 +23,9 @@ from coil2coil.cli.denoiser_options import (
     ModelOption,
     NoiseLevelOption,
 )
+from coil2coil.cli.flag_names import with_flags
 from coil2coil.cli.progress import Update, progress_bar, track
 from coil2coil.cli.raw_options import with_layout_options
-from coil2coil.cli.wording import with_flags
 from coil2coil.errors import InputError
 from coil2coil.privacy import scrubber
 from coil2coil.raw.layout import Layout
@@ -113,9 +113,9 @@ def denoise(
     from coil2coil.denoising.denoiser import Denoiser
     from coil2coil.denoising.model import BUNDLED_MODEL, load_model, model_path
     from coil2coil.files import remove_abandoned_folders
-    from coil2coil.formats.mask_file import read_mask
+    from coil2coil.formats.volumes.mask_file import read_mask
     from coil2coil.series.series import Product
-    from coil2coil.study import given_images, paths
+    from coil2coil.study import paths, stated_noise_level
     from coil2coil.study.archives import unpacked
     from coil2coil.study.job_task import ModelFile
     from coil2coil.study.options import Options
@@ -156,7 +156,7 @@ def denoise(
         strength=strength,
         separately=separately,
         mask=read_mask(mask) if mask else None,
-        noise_level=given_images.read_noise_level(noise_level, noise_scan),
+        noise_level=stated_noise_level.read_noise_level(noise_level, noise_scan),
         keep_floor=keep_floor,
         thorough=thorough,
     )
@@ -166,7 +166,12 @@ def denoise(
     else:
         workers = Workers(denoiser.model.threads, jobs or (1 if device is Device.CUDA else None))
     reread_for_summary = Reread.UID if as_json else Reread.NOTHING
-    arguments = [model and Path(model), mask, noise_scan, noise_level and given_images.number_or_path(noise_level)]
+    arguments = [
+        model and Path(model),
+        mask,
+        noise_scan,
+        noise_level and stated_noise_level.number_or_path(noise_level),
+    ]
     denoiser_inputs = [argument for argument in arguments if isinstance(argument, Path)]
 
     with _exit_cleanly_on_signals(), ExitStack() as stack:

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Exit, Option
 
+from coil2coil.cli.flag_names import with_flags
 from coil2coil.cli.raw_options import Mask, with_layout_options
-from coil2coil.cli.wording import with_flags
 from coil2coil.errors import InputError
 from coil2coil.raw.layout import Layout
 from coil2coil.raw.mask_kind import MaskKind
@@ -18,7 +18,7 @@ from coil2coil.raw.mask_kind import MaskKind
 if TYPE_CHECKING:
     from coil2coil.denoising.model import Model
     from coil2coil.evaluation.cases import Case
-    from coil2coil.evaluation.score import Score
+    from coil2coil.evaluation.null_space_score import Score
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ def evaluate(
     """Measure how much error a model removes from your own scans, with no clean image."""
     from coil2coil.denoising.model import load_model
     from coil2coil.evaluation.cases import find_cases
-    from coil2coil.raw.source import errors_naming
+    from coil2coil.raw.scan_source import errors_naming
 
     cases, skipped = find_cases(scans, layout, repeats=repeats, mask=mask, volume=volume, seed=seed)
     models = {name: load_model(name) for name in model or ["bundled"]}

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
+from coil2coil.cli.flag_names import with_flags
 from coil2coil.cli.raw_options import with_layout_options
-from coil2coil.cli.wording import with_flags
 from coil2coil.errors import InputError
 from coil2coil.raw.layout import Layout
 
 if TYPE_CHECKING:
-    from coil2coil.evaluation.summary import ScanFacts
+    from coil2coil.raw.inspection.facts import ScanFacts
     from coil2coil.series.series import Series
 
 
@@ -39,8 +39,8 @@ def inspect(
         print(load_model(path).describe())
         return
 
-    from coil2coil.evaluation.summary import inspect_scan
     from coil2coil.files import atomic_write
+    from coil2coil.raw.inspection.facts import inspect_scan
     from coil2coil.raw.readers import errors_naming_file, path_without_identifiers, read_scan
 
     if picture and picture.suffix.lower() != ".png":
@@ -54,7 +54,7 @@ def inspect(
             facts["snr"] = _snr(inspection.images)
     rows = list(_rows(facts))
     if picture and inspection.example:
-        from coil2coil.evaluation.picture import draw_slice
+        from coil2coil.raw.inspection.picture import draw_slice
 
         with atomic_write(picture, overwrite=overwrite) as stream:
             stream.write(draw_slice(inspection.example))

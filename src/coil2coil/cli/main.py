@@ -14,11 +14,11 @@ from coil2coil.cli.cache import cache
 from coil2coil.cli.demo import demo
 from coil2coil.cli.denoise import denoise
 from coil2coil.cli.evaluate import evaluate
+from coil2coil.cli.flag_names import with_flags
 from coil2coil.cli.inspect import inspect
 from coil2coil.cli.serve import serve
 from coil2coil.cli.simulate import simulate
 from coil2coil.cli.train import train
-from coil2coil.cli.wording import with_flags
 from coil2coil.errors import InputError
 from coil2coil.privacy import silence_libraries
 

@@ -22,7 +22,7 @@ from coil2coil.cli.denoiser_options import (
     ModelOption,
     NoiseLevelOption,
 )
-from coil2coil.cli.wording import log_with_flags, with_flags
+from coil2coil.cli.flag_names import log_with_flags, with_flags
 from coil2coil.errors import InputError
 from coil2coil.serve import defaults
 from coil2coil.serve.units import BYTES_PER_MIB
@@ -195,7 +195,7 @@ def _denoiser(
     """Make the denoiser from the options that the servers share."""
     from coil2coil.denoising.denoiser import Denoiser
     from coil2coil.denoising.model import load_model
-    from coil2coil.study.given_images import read_noise_level
+    from coil2coil.study.stated_noise_level import read_noise_level
 
     return Denoiser(
         load_model(model, threads=threads),

@@ -6,8 +6,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from coil2coil.cli.flag_names import log_with_flags
 from coil2coil.cli.raw_options import Mask, with_layout_options
-from coil2coil.cli.wording import log_with_flags
 from coil2coil.raw.layout import Layout
 from coil2coil.training import defaults
 

@@ -3,11 +3,11 @@
 import numpy as np
 from scipy import ndimage
 
+from coil2coil.coils.coil_slice import CoilSlice
 from coil2coil.coils.fourier import squared_magnitude, sum_of_squares
 from coil2coil.coils.leakage import CERTAIN_LEAK, LIKELY_LEAK, leak_ratio
 from coil2coil.coils.sampling import nonzero
 from coil2coil.coils.sense import Unfolding, coil_inner_product
-from coil2coil.coils.slices import CoilSlice
 
 SNR_RAMP = (7, 14)
 """Below the first SNR a leak must be certain, and above the second it need only be likely. Empirical."""

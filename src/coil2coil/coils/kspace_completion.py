@@ -20,9 +20,9 @@ import numpy as np
 from scipy import ndimage
 
 from coil2coil.coils.aliasing import AliasingGrid
+from coil2coil.coils.coil_slice import CoilSlice
 from coil2coil.coils.espirit import Espirit
 from coil2coil.coils.fourier import sum_of_squares
-from coil2coil.coils.slices import CoilSlice
 from coil2coil.coils.whitening import covariance_power, mix_channels, rms_noise_std
 
 

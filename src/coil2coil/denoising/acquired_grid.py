@@ -20,8 +20,8 @@ from coil2coil.denoising.resampling import resample, resample_masked, resample_n
 from coil2coil.denoising.signed_data import NegativeValues, Signs, classify_signs
 from coil2coil.denoising.stack import kept_positive
 from coil2coil.series.geometry import evenly_spaced_indices
-from coil2coil.series.inside import valid_mask
 from coil2coil.series.series import UNSTATED_MATRIX, Result, Series
+from coil2coil.series.valid_mask import valid_mask
 
 N_CHECKED_VOLUMES = 5
 """The first volume gives the grid, and up to this many of the others must bear it out."""

@@ -15,8 +15,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from coil2coil.series.geometry import evenly_spaced_indices
-from coil2coil.series.inside import valid_mask
 from coil2coil.series.series import UNSTATED_MATRIX, AcquisitionMatrix
+from coil2coil.series.valid_mask import valid_mask
 
 FIRST_BIN = 2
 """The lowest bin that is used. Those below it lose their power when the segment's mean is subtracted."""

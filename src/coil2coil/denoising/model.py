@@ -10,9 +10,9 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 
-from coil2coil.cores import usable_cores
 from coil2coil.denoising.info import ModelInfo
 from coil2coil.errors import InputError
+from coil2coil.resources import usable_cores
 
 BUNDLED_MODEL = Path(__file__).with_name("bundled.onnx")
 MAX_MODEL_BYTES = 1 << 30

@@ -5,7 +5,7 @@ from enum import Enum, auto
 
 import numpy as np
 
-from coil2coil.series.values import negative_energy_fraction
+from coil2coil.series.value_statistics import negative_energy_fraction
 
 MAX_NEGATIVE_VOXELS = 0.02
 """The share of a magnitude image's non-zero voxels that resampling may have made negative."""

@@ -10,9 +10,9 @@ from coil2coil.denoising.neighbours import is_thin, usable_neighbours
 from coil2coil.denoising.passes import Pass, PassOutput, plan_passes, run_passes
 from coil2coil.errors import InputError
 from coil2coil.series.geometry import evenly_spaced_indices
-from coil2coil.series.inside import valid_mask
 from coil2coil.series.series import Result
 from coil2coil.series.smoothing import weighted_smooth
+from coil2coil.series.valid_mask import valid_mask
 
 LEAST_KEPT = 0.05
 """A positive voxel keeps at least this share of its value, since a zero would break a fit of logarithms."""

@@ -7,14 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from coil2coil.errors import InputError
-from coil2coil.evaluation.repeats.finding import RepeatGroup, find_repeats
+from coil2coil.evaluation.repeats.discovery import RepeatGroup, find_repeats
 from coil2coil.evaluation.repeats.trial import RepeatTrial, prepare_trials
-from coil2coil.evaluation.trials import ScanTrial
-from coil2coil.formats.stored_images import SkippedFile
-from coil2coil.raw.finding import find_scans
+from coil2coil.evaluation.scan_trial import ScanTrial
+from coil2coil.formats.image_listing import SkippedFile
 from coil2coil.raw.layout import Layout
 from coil2coil.raw.reconstruction import Reconstruction
-from coil2coil.raw.source import ScanSource
+from coil2coil.raw.scan_discovery import find_scans
+from coil2coil.raw.scan_source import ScanSource
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from coil2coil.formats.file_types import NIFTI_ENDINGS, split_ending
 from coil2coil.formats.json_sidecar import read_sidecar
-from coil2coil.formats.names import NIFTI_ENDINGS, split_ending
 from coil2coil.series.series import Provenance
 
 DESCRIPTION = "dataset_description.json"

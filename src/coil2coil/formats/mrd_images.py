@@ -14,7 +14,7 @@ import numpy as np
 from coil2coil.formats.classify.values import finding_from_values
 from coil2coil.formats.classify.vendors import DEEP_RESOLVE_TERMS, kind_from_type
 from coil2coil.formats.mrd_protocol import Message
-from coil2coil.formats.volume_file import to_stored
+from coil2coil.formats.volumes.volume_file import to_stored
 from coil2coil.series.geometry import LPS_TO_RAS
 from coil2coil.series.series import Provenance, Result, Series, Volume
 from coil2coil.series.stacking import SAME_POSITION, find_gaps, split_at

@@ -8,24 +8,24 @@ from pathlib import Path
 import numpy as np
 
 from coil2coil.coils.aliasing import AliasingGrid
-from coil2coil.coils.brain import brain_mask
+from coil2coil.coils.coil_slice import CoilSlice
 from coil2coil.coils.espirit import Espirit, virtual_coil
 from coil2coil.coils.fourier import to_images
 from coil2coil.coils.kspace_completion import KspaceCompletion
 from coil2coil.coils.leakage import leak_mask
-from coil2coil.coils.noise import NoiseEstimate, estimate_noise, kspace_edge_covariance
+from coil2coil.coils.noise_covariance import NoiseEstimate, estimate_noise, kspace_edge_covariance
 from coil2coil.coils.sampling import RowCol, Sampling, calibration_block, echo_centre, find_sampling
-from coil2coil.coils.slices import CoilSlice
 from coil2coil.coils.tissue_mask import tissue_mask
 from coil2coil.errors import InputError
 from coil2coil.raw.checks.line_order import check_line_order
 from coil2coil.raw.checks.mixed_channels import check_mixed_channels
 from coil2coil.raw.checks.overlap import are_shaded_alike, check_overlap
 from coil2coil.raw.checks.problem import Problem
-from coil2coil.raw.grid import read_mask
 from coil2coil.raw.layout import spelled_axes
 from coil2coil.raw.mask_kind import MaskKind
+from coil2coil.raw.nifti_grid import read_mask
 from coil2coil.raw.scan import RawSlice, Scan
+from coil2coil.series.brain_extraction import brain_mask
 
 MIN_CALIBRATION_LINES = 10
 """Fewer give ESPIRiT too few patches. Empirical."""

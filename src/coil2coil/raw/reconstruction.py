@@ -10,13 +10,13 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from coil2coil.coils.noise import NoiseEstimate
+from coil2coil.coils.noise_covariance import NoiseEstimate
 from coil2coil.coils.partial_fourier import Band, find_recovery, measured_band
-from coil2coil.cores import single_threaded_blas, usable_cores
 from coil2coil.raw.calibration import Calibrator, fallback_note
-from coil2coil.raw.grid import scan_header, scan_series
+from coil2coil.raw.nifti_grid import scan_header, scan_series
 from coil2coil.raw.scan import Scan
 from coil2coil.raw.slice_reconstruction import SliceReconstruction
+from coil2coil.resources import single_threaded_blas, usable_cores
 from coil2coil.series.limits import MAX_CACHED_BYTES
 from coil2coil.series.series import ReconstructionMaps, Series
 

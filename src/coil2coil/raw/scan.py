@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from coil2coil.coils.fourier import centred
-from coil2coil.coils.noise import NoiseEstimate
+from coil2coil.coils.noise_covariance import NoiseEstimate
 from coil2coil.coils.partial_fourier import Band
 from coil2coil.errors import InputError, parsing
 from coil2coil.raw.limits import check_size

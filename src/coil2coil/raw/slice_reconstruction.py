@@ -5,15 +5,15 @@ from functools import cached_property
 
 import numpy as np
 
+from coil2coil.coils.coil_slice import CoilSlice
 from coil2coil.coils.combination import combine_coils
 from coil2coil.coils.fourier import to_images
 from coil2coil.coils.leakage import leak_mask
-from coil2coil.coils.noise import kspace_edge_covariance
-from coil2coil.coils.pairs import draw_noise
+from coil2coil.coils.noise_covariance import kspace_edge_covariance
 from coil2coil.coils.sampling import nonzero
 from coil2coil.coils.sense import Unfolding
-from coil2coil.coils.slices import CoilSlice
 from coil2coil.coils.tissue_mask import tissue_mask
+from coil2coil.coils.training_pairs import draw_noise
 from coil2coil.coils.white_noise import complex_noise
 from coil2coil.coils.whitening import covariance_power, mix_channels
 from coil2coil.raw.calibration import FittedSlice

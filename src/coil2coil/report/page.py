@@ -13,7 +13,7 @@ import msgspec
 
 from coil2coil.errors import InputError
 from coil2coil.files import atomic_write, remove_partials
-from coil2coil.identity import digest
+from coil2coil.hashing import digest
 from coil2coil.report.drawing import Drawing, no_pictures_note
 from coil2coil.report.index import Verdict, index_rows
 from coil2coil.series.series import Provenance

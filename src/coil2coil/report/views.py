@@ -11,12 +11,12 @@ from math import prod
 import numpy as np
 from msgspec import Struct
 
-from coil2coil.report.places import Hotspot, find_hotspots
+from coil2coil.report.hotspots import Hotspot, find_hotspots
 from coil2coil.report.residual import Residual, measure_residual
 from coil2coil.report.volume_encoding import pack
 from coil2coil.series.geometry import evenly_spaced_indices
-from coil2coil.series.inside import valid_mask
 from coil2coil.series.series import Series
+from coil2coil.series.valid_mask import valid_mask
 from coil2coil.study.measures import Comparison, shown_volumes
 
 N_HOTSPOTS = 10

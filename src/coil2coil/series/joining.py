@@ -8,7 +8,7 @@ import numpy as np
 
 from coil2coil.series.geometry import evenly_spaced_indices
 from coil2coil.series.series import AcquisitionMatrix, Result, Series
-from coil2coil.series.values import full_turn
+from coil2coil.series.value_statistics import full_turn
 
 SCALE_VOLUMES = 3
 """The scale of a phase series is found from this many of its volumes."""

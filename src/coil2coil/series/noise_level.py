@@ -6,10 +6,10 @@ from functools import cached_property
 import numpy as np
 
 from coil2coil.errors import InputError
-from coil2coil.series.inside import valid_mask
 from coil2coil.series.placement import placed_digest, resample
 from coil2coil.series.series import Series
 from coil2coil.series.smoothing import weighted_smooth
+from coil2coil.series.valid_mask import valid_mask
 
 SAMPLES_PER_ESTIMATE = 400
 """A noise scan is smoothed until this many samples enter each voxel's estimate, which is then good to 2.5%."""

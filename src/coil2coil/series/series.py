@@ -73,7 +73,8 @@ class Series:
         is_complex: Whether `read` returns complex values.
         origin: (3,), the position of the first voxel in RAS millimetres.
         is_oriented: Whether `steps` give anatomical directions, and not only voxel sizes.
-        reconstruction_maps: Returns the maps of the volume with a given index, if the series was reconstructed from raw data.
+        reconstruction_maps: Returns the maps of the volume with a given index, if the series was reconstructed from
+            raw data.
         slice_axis: Which of (column, row, slice) `upright` cuts across. By default the geometry decides.
         acquisition_matrix: The acquired samples along the axes of `shape`, where a header states them.
     """

@@ -10,12 +10,12 @@ from pynetdicom.dimse_messages import DIMSEMessage
 from pynetdicom.pdu_primitives import A_RELEASE
 from pynetdicom.sop_class import Verification  # type: ignore[attr-defined]
 
-from coil2coil.formats.dicom import kinds, pixels
+from coil2coil.formats.dicom import classification, pixels
 from coil2coil.serve.intake import Intake, StoreStatus
 from coil2coil.serve.settings import NodeSettings
 from coil2coil.serve.units import BYTES_PER_MIB
 
-MR_CLASSES = (uid.MRImageStorage, *sorted(kinds.ENHANCED))
+MR_CLASSES = (uid.MRImageStorage, *sorted(classification.ENHANCED))
 LOSSY = {uid.JPEGLSNearLossless, uid.JPEG2000}
 STALL_SECONDS = 60
 """How long a sender may be silent within a message, or before the first image that is kept."""

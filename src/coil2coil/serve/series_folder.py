@@ -15,7 +15,7 @@ from enum import StrEnum
 from pathlib import Path
 
 from coil2coil.files import sync
-from coil2coil.identity import digest
+from coil2coil.hashing import digest
 
 STATE = ".state"
 PHASE = "phase"

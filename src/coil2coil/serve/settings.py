@@ -13,8 +13,8 @@ from coil2coil.denoising.denoiser import Denoiser
 from coil2coil.denoising.model import load_model
 from coil2coil.errors import InputError
 from coil2coil.serve import defaults
-from coil2coil.study.given_images import read_noise_level
 from coil2coil.study.options import Options
+from coil2coil.study.stated_noise_level import read_noise_level
 
 AE_TITLE = r"[ -\[\]-~]{1,16}"
 """Up to 16 printable ASCII characters other than the backslash (DICOM PS3.5, table 6.2-1)."""

@@ -11,15 +11,15 @@ from pathlib import Path
 from coil2coil.denoising.denoiser import Denoiser
 from coil2coil.errors import InputError
 from coil2coil.files import is_within
-from coil2coil.identity import digest
+from coil2coil.hashing import digest
 from coil2coil.privacy import scrub_quotes
-from coil2coil.study import discover
-from coil2coil.study.arrivals import RelationKeys, read_relation_keys, related_groups
+from coil2coil.study import input_files
 from coil2coil.study.options import Options
 from coil2coil.study.outcome import FILE_ERRORS, Status, error_message
 from coil2coil.study.paths import Source
 from coil2coil.study.plan import make_plan
 from coil2coil.study.record import FileState, file_state
+from coil2coil.study.related_files import RelationKeys, read_relation_keys, related_groups
 from coil2coil.study.run import run
 
 RETRY_SECONDS = 60
@@ -84,7 +84,7 @@ class WatchedFolder:
 
     def list_files(self) -> dict[Path, FileState]:
         """Return the present state of every file below the folder."""
-        return {path: state for path in discover.walk([self.source]) if (state := file_state(path))}
+        return {path: state for path in input_files.walk([self.source]) if (state := file_state(path))}
 
     def take_note(self, states: dict[Path, FileState], now: float) -> None:
         """Start the settling time of each new or changed file. One that has gone is forgotten, and its outputs stay."""

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import fft, ndimage
 
-from coil2coil.coils.null import null_noise, recorrupt
+from coil2coil.coils.null_space import null_noise, recorrupt
 from coil2coil.coils.white_noise import complex_noise
 from coil2coil.simulation.coil_arrays import loop_array, smooth_phase
 from coil2coil.simulation.kspace_filters import kspace_window, noise_colour, reconstruct

@@ -24,7 +24,7 @@ class Truth:
         return self.maps[index] * self.images[index] + mix_channels(covariance_power(covariance / 2, 0.5), white)
 
     def snr(self, covariance: np.ndarray) -> float:
-        """Mean signal in tissue over the standard noise_std of one real component of the combined image's noise."""
+        """Mean signal in tissue over the standard deviation of one real component of the combined image's noise."""
         variances = [
             Unfolding(maps, maps, covariance).variance[tissue]
             for maps, tissue in zip(self.maps, self.tissue, strict=True)
@@ -32,7 +32,7 @@ class Truth:
         return float(np.abs(self.images[self.tissue]).mean() / np.sqrt(np.concatenate(variances).mean() / 2))
 
     def aligned(self, phase_spread: float, rng: np.random.Generator) -> "Truth":
-        """With the coils' mean phases within ±`phase_spread` of each other's, so that their correlated noise adds up."""
+        """With the coils' mean phases within ±`phase_spread` of each other's, so that correlated noise adds up."""
         flat = self.maps[len(self.maps) // 2].reshape(self.maps.shape[1], -1)
         common = np.linalg.eigh(flat @ flat.conj().T)[1][:, -1]
         turn = rng.permutation(np.linspace(-phase_spread, phase_spread, len(flat))) - np.angle(common)

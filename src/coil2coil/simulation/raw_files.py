@@ -8,21 +8,21 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from coil2coil.coils.brain import brain_mask
 from coil2coil.coils.fourier import to_kspace
 from coil2coil.coils.sense import Unfolding, coil_inner_product
 from coil2coil.coils.whitening import correlation
 from coil2coil.errors import InputError
 from coil2coil.files import atomic_write
-from coil2coil.formats.nifti import is_oriented, volume_writer, voxel_steps
+from coil2coil.formats.volumes.nifti import is_oriented, volume_writer, voxel_steps
 from coil2coil.raw.calibration import Calibrator
-from coil2coil.raw.fingerprint import truth_files
-from coil2coil.raw.grid import make_header, read_first_volume
 from coil2coil.raw.layout import Layout
 from coil2coil.raw.limits import check_size
+from coil2coil.raw.nifti_grid import make_header, read_first_volume
 from coil2coil.raw.readers import data_file, errors_naming_file, is_raw, path_without_identifiers, read_scan
 from coil2coil.raw.readers.fastmri import AFFINE
 from coil2coil.raw.scan import Geometry
+from coil2coil.raw.scan_files import truth_files
+from coil2coil.series.brain_extraction import brain_mask
 from coil2coil.simulation.coil_arrays import channel_covariance
 from coil2coil.simulation.coil_data import Truth, bright_voxels, lay_coils
 from coil2coil.simulation.raw_file_settings import SimulationSettings

@@ -8,8 +8,8 @@ from scipy import ndimage
 
 from coil2coil.simulation.acquisition import Export, acquire
 from coil2coil.simulation.anatomy import Slab
+from coil2coil.simulation.fine_structure import LEAST_TISSUE, add_spots, add_vessels
 from coil2coil.simulation.kspace_filters import draw_zero_filling
-from coil2coil.simulation.lesions import LEAST_TISSUE, add_spots, add_vessels
 from coil2coil.simulation.noise_maps import g_factor, noisy_centre
 from coil2coil.simulation.objects import as_principal_component, draw_phantom, draw_tissue
 from coil2coil.simulation.post_processing import post_process

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from coil2coil.formats import bids
-from coil2coil.raw.coil_images import CoilImages, find_coil_images
+from coil2coil.raw.per_coil_images import CoilImages, find_coil_images
 from coil2coil.study.inventory import Inventory
 from coil2coil.study.jobs.raw_source import RawSource
 from coil2coil.study.outcome import Entry, FileOutcome, Status

@@ -11,12 +11,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from coil2coil.errors import InputError, Skip
-from coil2coil.formats import bids, names
-from coil2coil.formats.data_files import source_files
+from coil2coil.formats import bids, file_types
 from coil2coil.formats.json_sidecar import read_sidecar
-from coil2coil.raw import fingerprint, readers
+from coil2coil.formats.volumes.data_files import source_files
+from coil2coil.raw import readers, scan_files
 from coil2coil.series.kinds import ALREADY_DENOISED, Kind
-from coil2coil.study import discover
+from coil2coil.study import input_files
 from coil2coil.study.options import Options
 from coil2coil.study.outcome import FILE_ERRORS, Entry, FileOutcome, SeriesInfo, Status
 from coil2coil.study.record import FileResult, input_stamp
@@ -133,34 +133,34 @@ class Inventory:
         """Find the files that only hold the voxels of another file's header. They are not entries themselves."""
         for path in (entry.source for entry in entries):
             with suppress(OSError):
-                if names.is_volume_file(path):
+                if file_types.is_volume_file(path):
                     _header, *files = source_files(path)
                     self.inputs.update(files)
                     self.data_files[path] = [file for file in files if _only_holds_data(file, path)]
-                elif names.is_cfl(path):
-                    self.data_files[path] = fingerprint.scan_files(path)[1:]
+                elif file_types.is_cfl(path):
+                    self.data_files[path] = scan_files.scan_files(path)[1:]
         return {file for files in self.data_files.values() for file in files}
 
     def _identify(self, entry: Entry) -> None:
         """Add a file that is not DICOM as a volume file or as raw data, or raise the reason why it is neither."""
         path = entry.source
         if self.root:
-            if not (entry.name.startswith("sub-") and "/" in entry.name and names.is_nifti(path)):
+            if not (entry.name.startswith("sub-") and "/" in entry.name and file_types.is_nifti(path)):
                 raise Skip("not a participant's NIfTI image")
             if path.parent.name not in bids.MR_DATATYPES:
                 raise Skip(Kind.NOT_MR)
-        if reason := discover.reason_not_to_open(path):
+        if reason := input_files.reason_not_to_open(path):
             raise Skip(reason)
-        if names.is_volume_file(path):
+        if file_types.is_volume_file(path):
             self._read_image(entry)
-        elif names.is_dicom(path):  # it was not when the headers were handed out
+        elif file_types.is_dicom(path):  # it was not when the headers were handed out
             raise InputError("it changed while it was being read; run the same command again")
         elif readers.is_raw(path):
             self._read_raw(entry)
         else:
             if path.suffix.lower() == ".json":
                 self.identifiers |= self._sidecar(path).identifiers
-            raise Skip(discover.reason_for_unknown_format(path))
+            raise Skip(input_files.reason_for_unknown_format(path))
 
     def _add_series(self, name: str, number: int | None, description: str, source_uid: str | None = None) -> int:
         """Add a series, note whether the user has left it out, and return its id."""
@@ -185,7 +185,7 @@ class Inventory:
     def _read_image(self, entry: Entry) -> None:
         """Add a volume file with its sidecars, or raise `Skip` if it is not to be denoised."""
         from coil2coil.formats.classify.sidecars import finding_from_metadata, reason_from_vendor
-        from coil2coil.formats.volume_file import open_file
+        from coil2coil.formats.volumes.volume_file import open_file
         from coil2coil.study.jobs.image_source import ImageSource
         from coil2coil.study.sidecars import ASL_CONTEXT, GRADIENT_TABLES, JSON, InputSidecars
 
@@ -207,9 +207,9 @@ class Inventory:
         # The series and the identifiers are noted first, since the summary needs them even if the file is skipped.
         parsed = {file: self._sidecar(file) for file in found[JSON]}
         self.identifiers.update(*(one.identifiers for one in parsed.values()))
-        self.identifiers.update(discover.identifiers_in_text_header(path), readers.identifiers(path))
+        self.identifiers.update(input_files.identifiers_in_text_header(path), readers.identifiers(path))
         fields = {key: value for one in parsed.values() for key, value in one.parsed.items()}
-        description = names.split_ending(path.name)[0]
+        description = file_types.split_ending(path.name)[0]
         series = self._add_series(self._image_name(path, fields), _series_number(fields), description)
         entry = self._assign(entry, series)
 
@@ -255,7 +255,7 @@ class Inventory:
     def _image_name(self, path: Path, fields: dict[str, Any]) -> str:
         """Return a name for the report. Only a BIDS file's own name is used, since any other may be a patient's."""
         if self.root:
-            return names.split_ending(path.name)[0].replace("_", " ")
+            return file_types.split_ending(path.name)[0].replace("_", " ")
         suffix = bids.entities(path.name)["suffix"]
         return str(fields.get("SeriesDescription") or f"{suffix if suffix in bids.COMMON_SUFFIXES else 'Volume'} image")
 
@@ -319,7 +319,7 @@ class Inventory:
         from coil2coil.study.jobs.raw_source import RawSource
 
         path, options = entry.source, self.options
-        self.inputs.update(inputs := fingerprint.scan_files(path))
+        self.inputs.update(inputs := scan_files.scan_files(path))
         stamp = input_stamp([*inputs, *options.layout.files])
         if path.suffix.lower() in MRD_ENDINGS:  # its noise scan may be any such file beside it
             others = self._mrd_stamp(path.parent)
@@ -332,7 +332,9 @@ class Inventory:
 def _is_dicom(path: Path) -> bool:
     """Return whether a file is DICOM. One that cannot be opened is not, and `Inventory._identify` then says why."""
     try:
-        return not (discover.reason_not_to_open(path) or names.is_volume_file(path)) and names.is_dicom(path)
+        return not (input_files.reason_not_to_open(path) or file_types.is_volume_file(path)) and file_types.is_dicom(
+            path
+        )
     except FILE_ERRORS:
         return False
 
@@ -345,7 +347,7 @@ def _is_phase(instance: "Instance") -> bool:
 def _only_holds_data(file: Path, header: Path) -> bool:
     """Return whether a file that a header names is mere data, and neither an image itself nor outside the folder."""
     is_within = file.is_relative_to(header.parent) and ".." not in file.relative_to(header.parent).parts
-    return is_within and file.is_file() and not (names.is_volume_file(file) or names.is_dicom(file))
+    return is_within and file.is_file() and not (file_types.is_volume_file(file) or file_types.is_dicom(file))
 
 
 def _stamp_of_mrd_files(folder: Path) -> str | None:

@@ -19,7 +19,7 @@ import msgspec
 
 from coil2coil.errors import InputError
 from coil2coil.files import atomic_write
-from coil2coil.formats.names import split_ending
+from coil2coil.formats.file_types import split_ending
 from coil2coil.study.outcome import OUTPUT_EXISTS
 from coil2coil.study.record import FileState, Origin, Record, Written, content_hash, file_state, short_digest
 

@@ -11,15 +11,15 @@ from typing import NamedTuple
 
 from coil2coil.errors import InputError
 from coil2coil.files import file_identity, is_within
-from coil2coil.formats import bids, names
+from coil2coil.formats import bids, file_types
 from coil2coil.raw import readers
 from coil2coil.raw.layout import Layout
 from coil2coil.series.series import Product
-from coil2coil.study import discover
+from coil2coil.study import input_files
 from coil2coil.study.options import Options
 from coil2coil.study.outcome import Entry
 
-INTERCHANGEABLE_ENDINGS = (names.NIFTI_ENDINGS, (".mif", ".mif.gz"))
+INTERCHANGEABLE_ENDINGS = (file_types.NIFTI_ENDINGS, (".mif", ".mif.gz"))
 """A single file's output may take any ending of its input's group."""
 
 
@@ -55,7 +55,7 @@ def resolved(source: Path) -> Path:
     """Return the path that an argument stands for: a DICOMDIR's folder, or the main file of a header and data pair."""
     if source.name.upper() == "DICOMDIR" and source.is_file():
         return source.parent
-    source = names.first_part(readers.data_file(source))
+    source = file_types.first_part(readers.data_file(source))
     if not source.exists():
         raise InputError(f"{source} does not exist; check the path")
     return source
@@ -63,8 +63,10 @@ def resolved(source: Path) -> Path:
 
 def output_name(source: Path) -> str:
     """Return the name of a file's output in a folder. Formats that coil2coil does not write become NIfTI."""
-    stem, ending = names.split_ending(source.name)
-    if names.is_bruker_image(source) or (ending.lower() in names.WRITTEN_AS_NIFTI and names.is_volume_file(source)):
+    stem, ending = file_types.split_ending(source.name)
+    if file_types.is_bruker_image(source) or (
+        ending.lower() in file_types.WRITTEN_AS_NIFTI and file_types.is_volume_file(source)
+    ):
         return f"{stem}.nii.gz"
     return f"{source.stem}.nii.gz" if readers.is_raw(source) else source.name
 
@@ -80,16 +82,16 @@ def entry_for_file(source: Path, output: Path, options: Options) -> Entry:
         raise InputError(
             "`complex`, `g_factor` and the options that describe raw data, such as `axes`, are for raw files"
         )
-    if is_raw or names.is_volume_file(source):
-        ending = names.split_ending(output_name(source))[1].lower()
+    if is_raw or file_types.is_volume_file(source):
+        ending = file_types.split_ending(output_name(source))[1].lower()
         allowed = list(next((endings for endings in INTERCHANGEABLE_ENDINGS if ending in endings), [ending]))
         if is_raw:
             allowed.append(".cfl")
         if not output.name.lower().endswith(tuple(allowed)):
             raise InputError(f"the output of this file must end in {' or '.join(allowed)}, or in / for a folder")
-    elif names.is_nifti(output) and source.is_file() and names.is_dicom(source):
+    elif file_types.is_nifti(output) and source.is_file() and file_types.is_dicom(source):
         raise InputError("DICOM input gives DICOM output; choose another name, and convert the result with dcm2niix")
-    stem, ending = names.split_ending(output.name)
+    stem, ending = file_types.split_ending(output.name)
     outputs = {product: output.with_name(f"{stem}_{product}{ending}") for product in options.products}
     return Entry(source, source.name, outputs | {Product.DENOISED: output}, output, Source(source).address(source))
 
@@ -102,7 +104,7 @@ def entries_for_folder(sources: Sequence[Source], output: Path, root: Path | Non
     Args:
         root: The top folder of the BIDS data set, if the input is one.
     """
-    if output.is_file() or (names.is_nifti(output) and not output.is_dir()):
+    if output.is_file() or (file_types.is_nifti(output) and not output.is_dir()):
         raise InputError("the input is a folder or several files, so the output must be a folder")
     inputs = {}
     for source in sources:
@@ -162,10 +164,10 @@ def _input_files(source: Source, output: Path, root: Path | None, options: Optio
     tops = [folder]
     if root and not options.complete:  # A BIDS derivative is made from the participants' folders alone.
         tops = [top for top in sorted(folder.glob("sub-*")) if top.is_dir()]
-    for path in discover.walk(tops) if source.only is None else sorted(source.only):
+    for path in input_files.walk(tops) if source.only is None else sorted(source.only):
         if not is_output(path.parent) or is_output(folder):
             yield path
-        elif discover.is_ours(path) is False and not (options.complete and _is_copy(path, output, folder)):
+        elif input_files.is_ours(path) is False and not (options.complete and _is_copy(path, output, folder)):
             raise InputError("the output folder holds some of the input's images; choose another output")
 
 

@@ -13,7 +13,7 @@ from coil2coil.errors import InputError
 from coil2coil.files import file_identity
 from coil2coil.formats import bids
 from coil2coil.series.series import Product, Provenance
-from coil2coil.study import discover, participants, paths
+from coil2coil.study import input_files, participants, paths
 from coil2coil.study.copies import Copy
 from coil2coil.study.inventory import Inventory
 from coil2coil.study.jobs.base import Job
@@ -97,7 +97,7 @@ def make_plan(
     else:
         entries = paths.entries_for_folder(inputs, output, root, options)
     top_files = _top_files(inputs[0], output, denoiser.provenance, options) if root else []
-    denoiser_files = [file for path in denoiser_inputs for file in discover.files_at(path)]
+    denoiser_files = [file for path in denoiser_inputs for file in input_files.files_at(path)]
 
     # An earlier run of the same command may spare this one most of the DICOM headers.
     names = [source.path.name for source in inputs]

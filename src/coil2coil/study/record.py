@@ -20,7 +20,7 @@ from typing import BinaryIO, NamedTuple
 
 import msgspec
 
-from coil2coil.identity import digest
+from coil2coil.hashing import digest
 from coil2coil.study.outcome import SeriesOutcome, Status
 
 RECORD_FOLDER = ".coil2coil"

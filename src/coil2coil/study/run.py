@@ -10,7 +10,7 @@ from pathlib import Path
 from coil2coil.denoising.denoiser import Denoiser
 from coil2coil.errors import InputError
 from coil2coil.files import remove_abandoned_folders, remove_partials
-from coil2coil.study import discover, participants
+from coil2coil.study import input_files, participants
 from coil2coil.study.copies import Copy
 from coil2coil.study.job_task import JobTask, ModelFile
 from coil2coil.study.jobs.base import Job, Observer
@@ -152,7 +152,7 @@ def _write_top_files(plan: Plan, records: Records) -> None:
 
 def _has_stale_output(entry: Entry, plan: Plan) -> bool:
     """Return whether a denoised image lies at the output's path of a file that is now skipped because of its kind."""
-    if entry.series in plan.left_out or not discover.is_ours(entry.target):
+    if entry.series in plan.left_out or not input_files.is_ours(entry.target):
         return False
     with suppress(OSError):
         return not filecmp.cmp(entry.source, entry.target, shallow=False)  # An equal file is only a copy.

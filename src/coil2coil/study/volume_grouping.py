@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from coil2coil.formats import bids
-from coil2coil.formats.names import split_ending
+from coil2coil.formats.file_types import split_ending
 from coil2coil.study.jobs.image_source import ImageSource
 from coil2coil.study.jobs.volumes import Member
 

@@ -17,9 +17,9 @@ import joblib
 from joblib.externals.loky.process_executor import TerminatedWorkerError
 
 from coil2coil import __version__
-from coil2coil.cores import end_with_parent, usable_memory
 from coil2coil.errors import InputError
 from coil2coil.privacy import silence_libraries
+from coil2coil.resources import end_with_parent, usable_memory
 
 Answer = TypeVar("Answer")
 Task = Callable[[int], Answer]

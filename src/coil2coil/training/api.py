@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 from coil2coil.errors import InputError
 from coil2coil.raw.layout import Layout
-from coil2coil.raw.source import as_list
+from coil2coil.raw.scan_source import as_list
 from coil2coil.training import defaults
-from coil2coil.training.cache import PreparedScans, ProcessGroup, prepare_scans
 from coil2coil.training.data import cache_eviction
+from coil2coil.training.data.cache import PreparedScans, ProcessGroup, prepare_scans
 
 if TYPE_CHECKING:
     from coil2coil.training.run import TrainingResult

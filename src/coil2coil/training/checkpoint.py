@@ -1,4 +1,7 @@
-"""The state of an unfinished run, and the safetensors file that holds it. docs/reference/model-file.md describes the format."""
+"""The state of an unfinished run, and the safetensors file that holds it.
+
+docs/reference/model-file.md describes the format.
+"""
 
 import json
 from dataclasses import asdict, dataclass, field

@@ -14,10 +14,10 @@ from lightning_fabric import Fabric
 
 from coil2coil.errors import InputError
 from coil2coil.training.checkpoint import History, Point, TrainingState
-from coil2coil.training.cluster import has_bfloat16
-from coil2coil.training.examples import Example
+from coil2coil.training.data.examples import Example
+from coil2coil.training.data.prefetch import prefetched
+from coil2coil.training.distributed import has_bfloat16
 from coil2coil.training.networks import Network
-from coil2coil.training.prefetch import prefetched
 
 Batch = dict[str, torch.Tensor]
 """The arrays of a batched `Example`, by the names of its fields."""

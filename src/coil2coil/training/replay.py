@@ -17,13 +17,13 @@ from coil2coil.denoising.normalisation import offset_and_scale
 from coil2coil.simulation.anatomy import Slab
 from coil2coil.simulation.objects import draw_tissue
 from coil2coil.simulation.scans import Spots
-from coil2coil.training.batches import PATCH_SIDE
-from coil2coil.training.examples import Example, stack_examples
+from coil2coil.training.data.batches import PATCH_SIDE
+from coil2coil.training.data.examples import Example, stack_examples
+from coil2coil.training.data.simulated_patches import Sampling, SimulatedPatches
+from coil2coil.training.data.split import ScanPart
 from coil2coil.training.loop import Batch, Forward, TrainingConfig
 from coil2coil.training.networks import Network
 from coil2coil.training.networks.noise_level import box_mean
-from coil2coil.training.simulated_batches import Sampling, SimulatedPatches
-from coil2coil.training.split import ScanPart
 
 SAMPLING = Sampling(side=PATCH_SIDE, pool=80, patches_per_scan=12, alone=0.25, patterned=0.08)
 SITE_SHARE = 0.5

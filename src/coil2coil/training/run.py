@@ -17,11 +17,12 @@ from coil2coil.denoising.neighbours import usable_neighbours
 from coil2coil.errors import InputError, parsing
 from coil2coil.files import atomic_write, remove_partials
 from coil2coil.training import defaults, migrations, optimisation
-from coil2coil.training.batches import Batches
-from coil2coil.training.cache import PreparedScans, ProcessGroup
 from coil2coil.training.checkpoint import History, Point, other_run_message, read_metadata, read_tensors
-from coil2coil.training.cluster import launch, process_group
+from coil2coil.training.data.batches import Batches
+from coil2coil.training.data.cache import PreparedScans, ProcessGroup
 from coil2coil.training.data.cache_entry import CachedScan
+from coil2coil.training.data.split import Split, split, split_repeats
+from coil2coil.training.distributed import launch, process_group
 from coil2coil.training.export import export
 from coil2coil.training.loop import TrainingConfig, fit
 from coil2coil.training.loss_plot import plot_history
@@ -30,7 +31,6 @@ from coil2coil.training.networks.unet import UNet
 from coil2coil.training.noise_supervision import with_noise_supervision
 from coil2coil.training.options import REPEATS_METHOD, TrainingOptions
 from coil2coil.training.replay import with_replay
-from coil2coil.training.split import Split, split, split_repeats
 from coil2coil.training.starting_point import StartingPoint, starting_point
 from coil2coil.training.validation import Validation
 

@@ -10,7 +10,7 @@ import torch
 
 from coil2coil.denoising.info import Normalisation
 from coil2coil.errors import InputError
-from coil2coil.training.batches import PATCH_SIDE, Batching
+from coil2coil.training.data.batches import PATCH_SIDE, Batching
 from coil2coil.training.export import load_network
 from coil2coil.training.methods import Method, build_method
 from coil2coil.training.networks import Network, build_network, network_name

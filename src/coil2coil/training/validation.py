@@ -7,12 +7,12 @@ import numpy as np
 
 from coil2coil.denoising.denoiser import Denoiser
 from coil2coil.denoising.model import open_model
+from coil2coil.evaluation.null_space_score import NullSpaceTrial
 from coil2coil.evaluation.repeats.matching import RepeatPair
 from coil2coil.evaluation.repeats.score import denoise_upright, score_repeats
-from coil2coil.evaluation.score import NullSpaceTrial
 from coil2coil.series.geometry import VoxelSize
 from coil2coil.training.data.cache_entry import LabelImage
-from coil2coil.training.split import ScanPart
+from coil2coil.training.data.split import ScanPart
 
 MAX_SLICES = 8
 """Of each held-out scan, only this many slices in the middle are scored."""

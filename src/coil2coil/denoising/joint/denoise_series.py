@@ -12,9 +12,9 @@ from coil2coil.denoising.joint.parameters import JointParameters
 from coil2coil.denoising.joint.phase import linear_phase
 from coil2coil.denoising.joint.real_volumes import denoise_real
 from coil2coil.denoising.model import Model
-from coil2coil.series.inside import valid_mask
 from coil2coil.series.series import Result, Series
 from coil2coil.series.smoothing import weighted_smooth
+from coil2coil.series.valid_mask import valid_mask
 
 RAW_NOISE_MAP_SMOOTHING = 4.0
 """The standard deviation in pixels that a reconstruction's noise map is smoothed by, before it is divided by."""

@@ -15,7 +15,6 @@ from enum import Enum, auto
 
 import numpy as np
 
-from coil2coil.cores import single_threaded_blas
 from coil2coil.denoising.joint import noise_level, pca, residual, rician_floor, volume_selection
 from coil2coil.denoising.joint.loading import InputVolume, LoadedSeries, load_series
 from coil2coil.denoising.joint.network import Network
@@ -23,6 +22,7 @@ from coil2coil.denoising.joint.parameters import JointParameters
 from coil2coil.denoising.joint.volume_store import VolumeStore, new_store
 from coil2coil.denoising.signed_data import Signs
 from coil2coil.denoising.stack import kept_positive
+from coil2coil.resources import single_threaded_blas
 from coil2coil.series.series import Result
 
 MAX_VALUES_IN_FLIGHT = 12e6

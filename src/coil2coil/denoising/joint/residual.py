@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from coil2coil.coils.null import MEDIAN_OF_HALF_NORMAL
+from coil2coil.coils.null_space import MEDIAN_OF_HALF_NORMAL
 from coil2coil.denoising.joint import overlapping_windows
 from coil2coil.denoising.joint.parameters import JointParameters
 
@@ -48,8 +48,8 @@ def local_signal(residual: np.ndarray, valid: np.ndarray, parameters: JointParam
     A small region with a time course of its own is too rare to make a principal component of the whole series. Each
     patch, over all the volumes, is a p × q matrix X = U·S·Vᵀ. Under noise alone its singular values end near the
     Marchenko–Pastur edge, √p + √q. The patch's signal is U·g(S)·Uᵀ·X, where the gain g rises from 0 to 1 over
-    `JointParameters.patch_ramp` beyond that edge. Clear components are thus kept whole, since shrinking them would weaken
-    a response that the user measures.
+    `JointParameters.patch_ramp` beyond that edge. Clear components are thus kept whole, since shrinking them would
+    weaken a response that the user measures.
 
     Reference: Veraart et al., NeuroImage 142:394, 2016.
     """

@@ -15,8 +15,8 @@ from coil2coil.denoising.neighbours import usable_neighbours
 from coil2coil.denoising.normalisation import offset_and_scale
 from coil2coil.evaluation.repeats.motion import MAD_TO_SIGMA, Motion, estimate_motion
 from coil2coil.series.geometry import VoxelSize
-from coil2coil.series.inside import valid_mask
 from coil2coil.series.smoothing import weighted_smooth
+from coil2coil.series.valid_mask import valid_mask
 
 
 @dataclass(frozen=True)

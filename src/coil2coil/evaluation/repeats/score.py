@@ -7,8 +7,8 @@ import numpy as np
 
 from coil2coil.denoising.denoiser import Denoiser
 from coil2coil.denoising.joint.rician_floor import expected_magnitude
+from coil2coil.evaluation.null_space_score import Score, score_of_sums
 from coil2coil.evaluation.repeats.matching import RepeatPair
-from coil2coil.evaluation.score import Score, score_of_sums
 from coil2coil.series.geometry import VoxelSize
 from coil2coil.series.series import Result, Series, Volume
 

@@ -6,16 +6,16 @@ from pathlib import Path
 
 import numpy as np
 
-from coil2coil.coils.brain import brain_mask
 from coil2coil.denoising.denoiser import Denoiser
 from coil2coil.denoising.model import load_model
 from coil2coil.errors import InputError
-from coil2coil.evaluation.repeats.finding import RepeatGroup
+from coil2coil.evaluation.repeats.discovery import RepeatGroup
 from coil2coil.evaluation.repeats.matching import THRESHOLDS, MatchedRepeats, Mismatch, match_repeats
 from coil2coil.evaluation.repeats.score import RepeatScore, denoise_upright, noise_floor, score_repeats
 from coil2coil.formats.classify.values import finding_from_values
-from coil2coil.raw.grid import read_mask_region
 from coil2coil.raw.mask_kind import MaskKind
+from coil2coil.raw.nifti_grid import read_mask_region
+from coil2coil.series.brain_extraction import brain_mask
 from coil2coil.series.series import Series
 
 SHARED_NOISE_RATIO = 3.0

@@ -3,7 +3,7 @@
 import re
 
 from coil2coil.formats import bids
-from coil2coil.formats.names import split_ending
+from coil2coil.formats.file_types import split_ending
 from coil2coil.series.kinds import Kind
 
 BIDS_PARTS = {"phase": Kind.PHASE, "real": Kind.REAL, "imag": Kind.IMAGINARY}

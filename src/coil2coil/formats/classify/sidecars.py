@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from coil2coil.errors import InputError
 from coil2coil.formats.classify import file_names, vendors
-from coil2coil.formats.names import split_ending
+from coil2coil.formats.file_types import split_ending
 from coil2coil.series.kinds import Finding, Kind, VendorDenoising
 
 MAP_UNITS = ("rad/s", "Hz", "T", "s", "ms", "1/s", "ppm", "mm^2/s")

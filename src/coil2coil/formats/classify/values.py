@@ -10,9 +10,9 @@ from functools import reduce
 import numpy as np
 
 from coil2coil.series.geometry import evenly_spaced_indices
-from coil2coil.series.inside import valid_mask
 from coil2coil.series.kinds import Finding, Kind
-from coil2coil.series.values import negative_energy_fraction, standard_turn
+from coil2coil.series.valid_mask import valid_mask
+from coil2coil.series.value_statistics import negative_energy_fraction, standard_turn
 
 N_SLICES = 8
 """A volume is judged by this many slices."""

@@ -13,8 +13,8 @@ from pydicom import uid
 from pydicom.charset import convert_encodings, default_encoding, encode_string
 from pydicom.dataset import Dataset
 
+from coil2coil.formats.dicom.classification import ENHANCED, FRAME_TYPE
 from coil2coil.formats.dicom.encoding import encode, explicit_little, pre_encoded
-from coil2coil.formats.dicom.kinds import ENHANCED, FRAME_TYPE
 from coil2coil.formats.dicom.pixels import n_frames
 from coil2coil.formats.dicom.reading import FrameAttributes, first_number, reporting_damage, values
 from coil2coil.formats.dicom.series_numbers import derived_number

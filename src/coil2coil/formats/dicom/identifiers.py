@@ -8,7 +8,7 @@ from pydicom.dataset import Dataset
 from pydicom.tag import Tag
 
 from coil2coil.formats.dicom.reading import inflated_start, reporting_damage, values
-from coil2coil.identity import digest
+from coil2coil.hashing import digest
 from coil2coil.privacy import possible_decodings
 
 IDENTIFYING = (

@@ -13,7 +13,7 @@ from pydicom.dataset import Dataset
 
 from coil2coil.errors import InputError, Skip
 from coil2coil.formats.classify.vendors import DEEP_RESOLVE_TERMS, MAGNITUDE_TERMS
-from coil2coil.formats.dicom import kinds, mosaic, pixels, private_tags, reading
+from coil2coil.formats.dicom import classification, mosaic, pixels, private_tags, reading
 from coil2coil.formats.dicom.acquisition_matrix import stated_encoding
 from coil2coil.formats.dicom.identifiers import patient_digest
 from coil2coil.formats.dicom.reading import (
@@ -145,20 +145,20 @@ def _read_slices(instance: Instance, dataset: Dataset, room: float, force: bool,
     """Fill in the object's magnitude and phase pictures. Raises Skip if it has no magnitude picture."""
     if "Modality" not in dataset and "Rows" not in dataset and dataset.SOPClassUID != uid.MediaStorageDirectoryStorage:
         raise InputError(DAMAGED)  # its SOP class may be cut short too
-    if reason := kinds.reason_from_class(dataset.SOPClassUID):
+    if reason := classification.reason_from_class(dataset.SOPClassUID):
         raise Skip(reason)
     instance.n_frames = pixels.n_frames(dataset)
     check_size((dataset.Rows, dataset.Columns, instance.n_frames))
     pixels.check_frame_count(dataset, room)
-    if reason := kinds.reason_from_header(dataset, force=force):
+    if reason := classification.reason_from_header(dataset, force=force):
         raise Skip(reason)
 
     magnitudes: list[Slice] = []
     skip_reasons: list[str] = []
     for index in range(instance.n_frames):
         frame = FrameAttributes(dataset, index)
-        frame_type = kinds.frame_terms(frame)
-        finding = None if assume else kinds.finding_from_frame(frame, frame_type)
+        frame_type = classification.frame_terms(frame)
+        finding = None if assume else classification.finding_from_frame(frame, frame_type)
         if finding:
             skip_reasons.append(str(finding))
             if finding.kind is Kind.PHASE:

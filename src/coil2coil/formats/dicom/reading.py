@@ -19,7 +19,7 @@ from pydicom.multival import MultiValue
 
 from coil2coil.errors import InputError, parsing
 from coil2coil.formats.dicom.private_tags import PrivateTag
-from coil2coil.formats.names import DICOM_PREFIX_BYTES, GZIP, read_start
+from coil2coil.formats.file_types import DICOM_PREFIX_BYTES, GZIP, read_start
 
 DAMAGED = "the DICOM file is truncated or damaged; export it again"
 MAX_INFLATED_BYTES = 2**32

@@ -19,7 +19,7 @@ from coil2coil.formats.dicom.phases import PhaseIndex
 from coil2coil.formats.dicom.pixels import Pixels
 from coil2coil.formats.dicom.slices import Slice
 from coil2coil.formats.dicom.uids import Uids, series_uid
-from coil2coil.identity import digest
+from coil2coil.hashing import digest
 from coil2coil.series.joining import PhaseSeries, with_phase
 from coil2coil.series.limits import MAX_CACHED_BYTES, check_size
 from coil2coil.series.series import AcquisitionMatrix, Product, Provenance, Result, Series, Volume
@@ -71,8 +71,8 @@ class DicomSeries:
     """The instances of one DICOM series, or of several that are denoised together, sorted into groups of stacks.
 
     Every instance is decoded once on opening, because which ones can be read decides every result, and so every UID. An
-    instance that takes no part is given a `skip_reason`. Decoded instances are cached up to `MAX_CACHED_BYTES`. Beyond that,
-    only those of the current stack stay in memory.
+    instance that takes no part is given a `skip_reason`. Decoded instances are cached up to `MAX_CACHED_BYTES`.
+    Beyond that, only those of the current stack stay in memory.
 
     Attributes:
         groups: The stacks of magnitude slices, grouped by grid. Each group is one `Series`.

@@ -12,7 +12,7 @@ from pydicom.dataset import Dataset
 
 from coil2coil.errors import InputError
 from coil2coil.formats.dicom.reading import FrameAttributes, numbers, reporting_damage, terms
-from coil2coil.identity import digest
+from coil2coil.hashing import digest
 
 SPLIT_TERM = "MFSPLIT"
 SPLIT_NUMBERS = 1000

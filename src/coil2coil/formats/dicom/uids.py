@@ -7,7 +7,7 @@ is denoised with.
 import uuid
 from dataclasses import dataclass
 
-from coil2coil.identity import digest
+from coil2coil.hashing import digest
 from coil2coil.series.series import Product, Provenance
 
 

@@ -10,10 +10,10 @@ import nibabel
 import numpy as np
 
 from coil2coil.errors import InputError
-from coil2coil.formats import nifti
-from coil2coil.formats.data_files import source_files
-from coil2coil.formats.volume_file import WriteOptions, to_stored
+from coil2coil.formats.volumes import nifti
+from coil2coil.formats.volumes.data_files import source_files
 from coil2coil.formats.volumes.in_memory_file import WrittenInKind
+from coil2coil.formats.volumes.volume_file import WriteOptions, to_stored
 from coil2coil.series.kinds import Kind
 from coil2coil.series.series import Product
 

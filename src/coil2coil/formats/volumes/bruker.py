@@ -12,11 +12,12 @@ import numpy as np
 from nibabel.nifti1 import Nifti1Header
 
 from coil2coil.errors import InputError, Skip
-from coil2coil.formats import names, nifti, paravision
-from coil2coil.formats.paravision import parameter
-from coil2coil.formats.volume_file import AppendVolume, WriteOptions
+from coil2coil.formats import file_types
+from coil2coil.formats.volumes import nifti, paravision
 from coil2coil.formats.volumes.gradient_table import fsl_sidecars
 from coil2coil.formats.volumes.in_memory_file import DAMAGED, InMemoryFile
+from coil2coil.formats.volumes.paravision import parameter
+from coil2coil.formats.volumes.volume_file import AppendVolume, WriteOptions
 from coil2coil.series.geometry import LPS_TO_RAS
 from coil2coil.series.kinds import Kind
 from coil2coil.series.series import Product
@@ -112,7 +113,7 @@ class File(InMemoryFile):
             header.set_qform(self.affine, "scanner")
             header.set_sform(self.affine, "scanner")
         header = nifti.derived_header(header, replace(form, keep_dtype=False))
-        return nifti.volume_writer(streams[0], header, gzip=names.is_gzip_name(path))
+        return nifti.volume_writer(streams[0], header, gzip=file_types.is_gzip_name(path))
 
 
 def _b_matrices(dataset: Any, volume_groups: list[_FrameGroup]) -> np.ndarray | None:

@@ -13,9 +13,10 @@ import numpy as np
 from nibabel.nifti1 import Nifti1Header
 
 from coil2coil.errors import InputError, parsing
-from coil2coil.formats import arrays, compression, names, nifti
-from coil2coil.formats.data_files import source_files
-from coil2coil.formats.volume_file import AppendVolume, VolumeFile, WriteOptions
+from coil2coil.formats import arrays, file_types
+from coil2coil.formats.volumes import compression, nifti
+from coil2coil.formats.volumes.data_files import source_files
+from coil2coil.formats.volumes.volume_file import AppendVolume, VolumeFile, WriteOptions
 from coil2coil.series.limits import check_size
 from coil2coil.series.series import Series
 
@@ -101,4 +102,4 @@ class WrittenAsNifti(InMemoryFile):
         header.set_xyzt_units("mm", "sec")
         header["pixdim"][4] = self.seconds_per_volume
         header = nifti.derived_header(header, replace(form, keep_dtype=False))
-        return nifti.volume_writer(streams[0], header, gzip=names.is_gzip_name(path))
+        return nifti.volume_writer(streams[0], header, gzip=file_types.is_gzip_name(path))

@@ -14,10 +14,10 @@ from typing import BinaryIO
 import numpy as np
 
 from coil2coil.errors import InputError, Skip
-from coil2coil.formats import arrays, names
-from coil2coil.formats.data_files import MAX_HEADER_BYTES, check_data_files
-from coil2coil.formats.volume_file import WriteOptions, to_stored
+from coil2coil.formats import arrays, file_types
+from coil2coil.formats.volumes.data_files import MAX_HEADER_BYTES, check_data_files
 from coil2coil.formats.volumes.in_memory_file import DAMAGED, WrittenInKind
+from coil2coil.formats.volumes.volume_file import WriteOptions, to_stored
 from coil2coil.series.kinds import Kind
 
 FIELD = re.compile(rb"(?m)^[ \t]*([^=:\r\n]*?)[ \t]*[=:][ \t]*([^\r\n]*)")
@@ -64,7 +64,7 @@ class File(WrittenInKind):
         fields = {key: value for key, value in self._fields.items() if key not in SOURCE_STORAGE_KEYS}
         if array.ndim < len(self.shape):
             fields = _without_volumes(fields)
-        data_file = os.fsencode(names.parts(path)[1].name) if len(streams) > 1 else b"LOCAL"
+        data_file = os.fsencode(file_types.parts(path)[1].name) if len(streams) > 1 else b"LOCAL"
         fields |= STORAGE | {b"ElementType": _element_type(dtype), MARK_KEY: form.mark.encode(), LAST_KEY: data_file}
         streams[0].writelines(b"%b = %b\n" % field for field in fields.items())
         streams[-1].writelines(to_stored(part, dtype).tobytes() for part in array.T)

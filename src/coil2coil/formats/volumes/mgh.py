@@ -15,9 +15,9 @@ import numpy as np
 from nibabel.freesurfer.mghformat import DATA_OFFSET, MGHHeader, header_dtype
 
 from coil2coil.errors import InputError
-from coil2coil.formats import compression, nifti
-from coil2coil.formats.volume_file import WriteOptions, to_stored
+from coil2coil.formats.volumes import compression, nifti
 from coil2coil.formats.volumes.in_memory_file import WrittenInKind
+from coil2coil.formats.volumes.volume_file import WriteOptions, to_stored
 
 SCAN_PARAMETER_BYTES = 20
 """Five floats follow the voxels: the repetition time, flip angle, echo time, inversion time and field of view."""

@@ -16,9 +16,10 @@ from typing import BinaryIO, NamedTuple
 import numpy as np
 
 from coil2coil.errors import InputError
-from coil2coil.formats import compression, names, nifti
-from coil2coil.formats.volume_file import WriteOptions, to_stored
+from coil2coil.formats import file_types
+from coil2coil.formats.volumes import compression, nifti
 from coil2coil.formats.volumes.in_memory_file import DAMAGED, WrittenInKind
+from coil2coil.formats.volumes.volume_file import WriteOptions, to_stored
 from coil2coil.series.kinds import Finding, Kind
 from coil2coil.series.limits import check_size
 
@@ -132,7 +133,7 @@ class File(WrittenInKind):
         fields = [
             Field(key, changes.get(key.lower(), value)) for key, value in header.fields if key.lower() not in dropped
         ]
-        with compression.deflating(streams[0], names.is_gzip_name(path)) as stream:
+        with compression.deflating(streams[0], file_types.is_gzip_name(path)) as stream:
             stream.write(_encoded([*fields, Field(MARK_KEY, form.mark)]))
             for part in np.flip(array, backwards).transpose(order):
                 stream.write(to_stored(part, dtype, *scaling).tobytes())

@@ -10,10 +10,10 @@ import nrrd
 import numpy as np
 
 from coil2coil.errors import InputError
-from coil2coil.formats import names
-from coil2coil.formats.data_files import check_data_files, source_files
-from coil2coil.formats.volume_file import WriteOptions, to_stored
+from coil2coil.formats import file_types
+from coil2coil.formats.volumes.data_files import check_data_files, source_files
 from coil2coil.formats.volumes.in_memory_file import WrittenInKind
+from coil2coil.formats.volumes.volume_file import WriteOptions, to_stored
 from coil2coil.series.kinds import Kind
 
 RAS, LAS, LPS = (1, 1, 1), (-1, 1, 1), (-1, -1, 1)
@@ -75,7 +75,7 @@ class File(WrittenInKind):
         encoded.seek(0)
         # pynrrd's comments hold the time, which would make each run's output differ.
         streams[0].writelines(line for line in iter(encoded.readline, b"\n") if not line.startswith(b"#"))
-        streams[0].write(b"data file: %b\n" % os.fsencode(names.parts(path)[1].name) if is_detached else b"\n")
+        streams[0].write(b"data file: %b\n" % os.fsencode(file_types.parts(path)[1].name) if is_detached else b"\n")
         streams[-1].write(encoded.getbuffer()[encoded.tell() :])
 
 

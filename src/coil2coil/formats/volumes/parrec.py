@@ -8,7 +8,7 @@ import numpy as np
 from nibabel.parrec import PSL_TO_RAS, PARRECHeader, parse_PAR_header, vol_is_full
 
 from coil2coil.errors import InputError, Skip
-from coil2coil.formats import names
+from coil2coil.formats import file_types
 from coil2coil.formats.volumes.gradient_table import fsl_sidecars
 from coil2coil.formats.volumes.in_memory_file import WrittenAsNifti
 from coil2coil.series.kinds import Finding, Kind
@@ -44,7 +44,7 @@ class File(WrittenAsNifti):
         They are (stored · RS + RI) / (RS · SS), with the rescale slope RS, the rescale intercept RI and the scale slope
         SS of each slice, as the comments in a PAR file define them.
         """
-        stored = np.fromfile(names.parts(self.path)[1], self._dtype).reshape(-1, self.shape[1], self.shape[0])
+        stored = np.fromfile(file_types.parts(self.path)[1], self._dtype).reshape(-1, self.shape[1], self.shape[0])
         if len(stored) != self._slices["index in REC file"].max() + 1:
             raise InputError("the REC file does not hold the images that the PAR file lists; export both again")
         values = np.empty((*self._slices.shape, *stored.shape[1:]), np.float32)

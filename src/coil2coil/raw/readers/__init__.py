@@ -9,7 +9,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 from coil2coil.errors import InputError, Skip, parsing
-from coil2coil.formats import paravision
+from coil2coil.formats.volumes import paravision
 from coil2coil.privacy import possible_decodings, scrubber
 from coil2coil.raw.layout import Layout
 from coil2coil.raw.readers import unsupported_formats
@@ -49,7 +49,10 @@ def data_file(path: Path) -> Path:
 
 
 def read_scan(path: Path | str, layout: Layout | None = None) -> "Scan":
-    """Open a raw file. Skip means that it holds no raw data. Wrap the work in `errors_naming_file(path)` to say which file."""
+    """Open a raw file. Skip means that it holds no raw data.
+
+    Wrap the work in `errors_naming_file(path)` to say which file.
+    """
     path = data_file(Path(path))
     if not path.is_file():
         raise InputError("is a folder; name one raw file" if path.is_dir() else "no such file; check the path")

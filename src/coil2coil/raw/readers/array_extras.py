@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from coil2coil.coils.fourier import centred
-from coil2coil.coils.noise import PARAMETERS as NOISE_PARAMETERS
-from coil2coil.coils.noise import NoiseEstimate
+from coil2coil.coils.noise_covariance import PARAMETERS as NOISE_PARAMETERS
+from coil2coil.coils.noise_covariance import NoiseEstimate
 from coil2coil.errors import InputError, parsing
-from coil2coil.formats import cfl
+from coil2coil.formats.volumes import cfl
 from coil2coil.raw.readers.array_axes import SLAB_AXES, as_slab
 from coil2coil.raw.scan import Geometry
 

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from coil2coil.errors import InputError, Skip
-from coil2coil.formats.paravision import open_dataset, parameter
+from coil2coil.formats.volumes.paravision import open_dataset, parameter
 from coil2coil.raw.layout import Layout
 from coil2coil.raw.readers.encoding import LINE, PARTITION, Encoding, matrix_size
 from coil2coil.raw.readers.kspace_assembly import assemble

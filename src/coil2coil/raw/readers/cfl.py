@@ -9,8 +9,8 @@ import numpy as np
 from coil2coil.coils.fourier import centred, to_images
 from coil2coil.coils.sampling import relative_power
 from coil2coil.errors import InputError, Skip
-from coil2coil.formats import names
-from coil2coil.formats.cfl import read_shape, stored_mark
+from coil2coil.formats import file_types
+from coil2coil.formats.volumes.cfl import read_shape, stored_mark
 from coil2coil.raw.layout import Layout
 from coil2coil.raw.limits import BYTES_PER_SAMPLE
 from coil2coil.raw.readers.arrays import scan_from_array
@@ -27,7 +27,7 @@ _UNDECIDED_RATIO = (0.8, 1.25)
 
 def read(path: Path, layout: Layout) -> Scan:
     """Map the file into memory, and name its axes by BART's conventions unless the user has named them."""
-    header = names.parts(path)[1]
+    header = file_types.parts(path)[1]
     if not header.is_file():
         raise InputError("its .hdr file is missing; keep BART's two files together")
     if stored_mark(path):

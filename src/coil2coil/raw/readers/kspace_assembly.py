@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from coil2coil.coils.fourier import centred, to_images, to_kspace
-from coil2coil.coils.noise import NoiseEstimate
+from coil2coil.coils.noise_covariance import NoiseEstimate
 from coil2coil.errors import InputError, Skip
 from coil2coil.raw.checks.problem import EPI, MULTI_SLICE, STATE_LINE_ORDER
 from coil2coil.raw.layout import Layout

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from coil2coil.coils.noise import NoiseEstimate, from_noise_scan
+from coil2coil.coils.noise_covariance import NoiseEstimate, from_noise_scan
 
 EARLIER_NOISE_SCAN = "the noise scan of an earlier measurement"
 MAX_NOISE_READOUTS = 512

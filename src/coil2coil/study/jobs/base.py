@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from coil2coil.cores import single_threaded_blas
 from coil2coil.denoising.denoiser import Denoiser
+from coil2coil.resources import single_threaded_blas
 from coil2coil.series.series import Planes, Result
 from coil2coil.study.measures import Comparison, Measures, measure, typical
 from coil2coil.study.options import Options

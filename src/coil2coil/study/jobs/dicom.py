@@ -20,7 +20,7 @@ from coil2coil.formats.dicom.pixels import Pixels
 from coil2coil.formats.dicom.reading import read, reporting_damage
 from coil2coil.formats.dicom.series import DicomSeries, Stack, StackReader
 from coil2coil.formats.dicom.time_points import TimePoint
-from coil2coil.formats.names import is_gzip_name
+from coil2coil.formats.file_types import is_gzip_name
 from coil2coil.series.series import Product, Result
 from coil2coil.study.jobs.base import Job, Tally, cost_of_denoising
 from coil2coil.study.measures import Comparison, shown_volumes

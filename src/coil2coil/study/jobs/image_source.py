@@ -16,8 +16,8 @@ from coil2coil.errors import Skip
 from coil2coil.formats.acquisition_matrix import with_sidecar_matrix
 from coil2coil.formats.classify.sidecars import asl_findings
 from coil2coil.formats.classify.values import finding_from_values
-from coil2coil.formats.volume_file import VolumeFile, open_file
-from coil2coil.identity import digest
+from coil2coil.formats.volumes.volume_file import VolumeFile, open_file
+from coil2coil.hashing import digest
 from coil2coil.series.limits import MAX_CACHED_BYTES
 from coil2coil.series.series import Product, Series
 from coil2coil.study.jobs.base import cost_of_denoising

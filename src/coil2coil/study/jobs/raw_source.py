@@ -7,10 +7,10 @@ from pathlib import Path
 
 from coil2coil.denoising.denoiser import Denoiser
 from coil2coil.errors import InputError, Skip
-from coil2coil.formats import bids, names
+from coil2coil.formats import bids, file_types
 from coil2coil.raw.layout import Layout
-from coil2coil.raw.raw_file import ReconstructedFile
-from coil2coil.raw.source import ScanSource
+from coil2coil.raw.reconstructed_file import ReconstructedFile
+from coil2coil.raw.scan_source import ScanSource
 from coil2coil.series.series import Product
 from coil2coil.study.jobs.volume_source import OpenVolumes, VolumeSource
 from coil2coil.study.outcome import Note
@@ -44,7 +44,7 @@ class RawSource(VolumeSource):
 
     @contextmanager
     def open(self, denoiser: Denoiser) -> Iterator[OpenVolumes]:
-        is_complex = self.keeps_phase or names.is_cfl(self.entry.target) or denoiser.model.info.complex
+        is_complex = self.keeps_phase or file_types.is_cfl(self.entry.target) or denoiser.model.info.complex
         try:
             path, threads = self.entry.source, denoiser.model.threads
             file = ReconstructedFile(path, self.layout, complex=is_complex, threads=threads, source=self.coil_images)

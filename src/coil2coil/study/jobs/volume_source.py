@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from coil2coil.denoising.denoiser import Denoiser
-from coil2coil.formats import names
-from coil2coil.formats.volume_file import VolumeFile
+from coil2coil.formats import file_types
+from coil2coil.formats.volumes.volume_file import VolumeFile
 from coil2coil.series.series import Product, Series
 from coil2coil.study.outcome import Entry
 from coil2coil.study.record import short_digest
@@ -57,7 +57,7 @@ class VolumeSource(ABC):
     @property
     def files(self) -> list[Path]:
         """Every file that is written for it."""
-        return [*(part for path in self.outputs.values() for part in names.parts(path)), *self.sidecar_paths]
+        return [*(part for path in self.outputs.values() for part in file_types.parts(path)), *self.sidecar_paths]
 
     @property
     def record_key(self) -> str:

@@ -14,9 +14,10 @@ from typing import BinaryIO, Generic, NamedTuple, TypeVar
 import numpy as np
 
 from coil2coil.denoising.denoiser import Denoiser
-from coil2coil.formats import cfl, names
-from coil2coil.formats.volume_file import AppendVolume, WriteOptions, open_file
-from coil2coil.identity import digest
+from coil2coil.formats import file_types
+from coil2coil.formats.volumes import cfl
+from coil2coil.formats.volumes.volume_file import AppendVolume, WriteOptions, open_file
+from coil2coil.hashing import digest
 from coil2coil.series.joining import PhaseSeries, as_magnitude, cache_last_volume, concatenate_series, with_phase
 from coil2coil.series.noise_level import NoiseLevel
 from coil2coil.series.series import MapAccumulator, Product, Result, Series
@@ -134,7 +135,7 @@ class _Target:
         """Add the other half of any header and data pair, since the two are always written together."""
         paths = {one.output.path for one in to_write}
         for planned in self.source.outputs.values():
-            pair = [self.path(part) for part in names.parts(planned)]
+            pair = [self.path(part) for part in file_types.parts(planned)]
             if paths.intersection(pair):
                 paths.update(pair)
         return [one for one in self.checked.values() if one.output.path in paths]
@@ -297,7 +298,7 @@ class _Run:
     def _start_writing(self, target: _Target, streams: Mapping[Path, BinaryIO], writers: ExitStack) -> None:
         """Give a target a writer for each product that has a stream, and the maps that it has to average."""
         for product, planned in target.source.outputs.items():
-            parts = [target.path(part) for part in names.parts(planned)]
+            parts = [target.path(part) for part in file_types.parts(planned)]
             if parts[0] in streams:
                 own = [streams[part] for part in parts]
                 writer = target.opened.file.writer(parts[0], own, self._write_options(target, product))
@@ -353,7 +354,7 @@ class _Run:
         entry = target.source.entry
         before = target.opened.series
         path = target.path(entry.target)
-        if names.is_cfl(path):
+        if file_types.is_cfl(path):
             after = replace(before, read=cfl.volume_reader(path))
         else:
             after = self.stack.enter_context(open_file(path).open())

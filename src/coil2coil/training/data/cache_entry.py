@@ -14,7 +14,7 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from coil2coil.coils.slices import CoilSlice
+from coil2coil.coils.coil_slice import CoilSlice
 from coil2coil.series.geometry import VoxelSize
 
 FORMAT_VERSION = 5

@@ -9,19 +9,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from coil2coil.coils.slices import CoilSlice
+from coil2coil.coils.coil_slice import CoilSlice
 from coil2coil.errors import InputError
-from coil2coil.evaluation.repeats.finding import RepeatGroup, find_repeats
+from coil2coil.evaluation.repeats.discovery import RepeatGroup, find_repeats
 from coil2coil.evaluation.repeats.trial import prepare_trials
-from coil2coil.identity import digest
+from coil2coil.hashing import digest
 from coil2coil.raw.calibration import MIN_USABLE_VOXELS, NOTHING_USABLE, calibrate
-from coil2coil.raw.finding import find_scans
-from coil2coil.raw.fingerprint import truth_files
-from coil2coil.raw.grid import read_first_volume
 from coil2coil.raw.layout import Layout
+from coil2coil.raw.nifti_grid import read_first_volume
 from coil2coil.raw.scan import Scan
-from coil2coil.raw.source import ScanSource
-from coil2coil.series.inside import valid_mask
+from coil2coil.raw.scan_discovery import find_scans
+from coil2coil.raw.scan_files import truth_files
+from coil2coil.raw.scan_source import ScanSource
+from coil2coil.series.valid_mask import valid_mask
 from coil2coil.training.data.cache_entry import LabelImage, VolumeIndex, write_index, write_label, write_volume
 
 _SETTINGS_TEXT = "('0.1.0', ((3, Layout(variable={variable!r}, axes={axes!r}, domain={domain!r}), {mask!r}),))"

@@ -1,4 +1,7 @@
-"""The training methods, by the name that `train` takes. docs/reference/baselines.md compares them with their publications."""
+"""The training methods, by the name that `train` takes.
+
+docs/reference/baselines.md compares them with their publications.
+"""
 
 from coil2coil.errors import InputError
 from coil2coil.training.methods.base import Method

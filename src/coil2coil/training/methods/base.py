@@ -7,11 +7,11 @@ from types import MappingProxyType
 import numpy as np
 import torch
 
-from coil2coil.coils.pairs import noise_moments
-from coil2coil.coils.slices import CoilSlice
+from coil2coil.coils.coil_slice import CoilSlice
+from coil2coil.coils.training_pairs import noise_moments
 from coil2coil.denoising.info import ModelInfo, Normalisation
 from coil2coil.training.data.cache_entry import CachedScan
-from coil2coil.training.examples import Example
+from coil2coil.training.data.examples import Example
 from coil2coil.training.loop import Batch, Forward
 from coil2coil.training.networks import Network
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from coil2coil.coils.pairs import paper_pair
+from coil2coil.coils.training_pairs import paper_pair
 from coil2coil.training.data.cache_entry import CachedScan
-from coil2coil.training.examples import Example
+from coil2coil.training.data.examples import Example
 from coil2coil.training.methods.base import Method
 from coil2coil.training.methods.c2c import C2C
 

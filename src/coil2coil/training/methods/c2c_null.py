@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from coil2coil.coils.pairs import null_pair
+from coil2coil.coils.training_pairs import null_pair
 from coil2coil.denoising.neighbours import to_channels
 from coil2coil.training.data.cache_entry import CachedScan
-from coil2coil.training.examples import Example
+from coil2coil.training.data.examples import Example
 from coil2coil.training.methods.base import Method
 from coil2coil.training.networks import Network
 from coil2coil.training.networks.unet import UNet

@@ -5,7 +5,7 @@ from math import ceil
 import numpy as np
 
 from coil2coil.training.data.cache_entry import CachedScan
-from coil2coil.training.examples import Example
+from coil2coil.training.data.examples import Example
 from coil2coil.training.methods.base import Method
 
 

@@ -8,7 +8,7 @@ from scipy import fft
 
 from coil2coil.coils.compressed_sensing import reconstruct, undersample
 from coil2coil.training.data.cache_entry import CachedScan
-from coil2coil.training.examples import Example
+from coil2coil.training.data.examples import Example
 from coil2coil.training.methods.base import Method
 
 SAMPLED_SHARE = 0.5

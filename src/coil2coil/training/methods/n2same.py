@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from coil2coil.coils.null import MEDIAN_OF_HALF_NORMAL
-from coil2coil.training.examples import Example
+from coil2coil.coils.null_space import MEDIAN_OF_HALF_NORMAL
+from coil2coil.training.data.examples import Example
 from coil2coil.training.loop import Batch, Forward
 from coil2coil.training.methods.base import masked_mean
 from coil2coil.training.methods.masking import Masking, stratified_mask
@@ -18,7 +18,8 @@ FILL_STD = 0.2
 PUBLISHED_WEIGHT = 2.0
 """The published λ. It allows for noise as strong as the whole image, and blurs ours."""
 WEIGHT_PER_NOISE_STD = 1.4
-"""Our λ over the noise's standard deviation: the best of 1, 1.4 and 2 on the validation person of docs/concepts/paper.md."""
+"""Our λ over the noise's standard deviation: the best of 1, 1.4 and 2 on the validation person of
+docs/concepts/paper.md."""
 EPSILON = 1e-12
 """Keeps the gradient of the square root finite at zero."""
 

@@ -6,7 +6,7 @@ from types import MappingProxyType
 import numpy as np
 from scipy import ndimage
 
-from coil2coil.training.examples import Example
+from coil2coil.training.data.examples import Example
 from coil2coil.training.methods.masking import Masking
 
 GRID = 4

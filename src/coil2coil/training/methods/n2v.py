@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from coil2coil.training.examples import Example
+from coil2coil.training.data.examples import Example
 from coil2coil.training.methods.masking import Masking, stratified_mask
 
 CELL = 5

@@ -7,7 +7,7 @@ import torch
 
 from coil2coil.denoising.info import ModelInfo
 from coil2coil.training.data.cache_entry import CachedScan
-from coil2coil.training.examples import Example
+from coil2coil.training.data.examples import Example
 from coil2coil.training.loop import Batch, Forward
 from coil2coil.training.methods.base import Method, masked_mean
 from coil2coil.training.migrations import model_is_of_ssdn_local

@@ -1,0 +1,1 @@
+"""What `inspect` tells and draws of a raw scan."""
