@@ -17,7 +17,7 @@ from benchmarks.scoring import argument_parser, gain_db, mse
 from benchmarks.simulated_kspace import brain_slices, reconstruction_of, simulate_kspace
 from coil2coil.denoising.denoiser import Denoiser
 from coil2coil.denoising.model import load_model
-from coil2coil.evaluation.scan_trial import ScanTrial
+from coil2coil.evaluation.scan_scorer import ScanScorer
 from coil2coil.raw.readers import read_scan
 from coil2coil.raw.reconstruction import Reconstruction
 
@@ -39,12 +39,12 @@ class Reference:
 
 
 def print_rows(source: Reconstruction, denoiser: Denoiser, references: list[Reference]) -> None:
-    trial, series = ScanTrial(source), source.series()
-    estimate = trial.score(denoiser)
+    scorer, series = ScanScorer(source), source.series()
+    estimate = scorer.score(denoiser)
     denoised = [next(denoiser(given)).image for given in (series, replace(series, reconstruction_maps=None))]
     for reference in references:
-        least_signal = MIN_REPEAT_SNR * trial.noise if reference.is_repeat else 0
-        mask = trial.trial.mask & (ndimage.uniform_filter(reference.image, 3, axes=(1, 2)) > least_signal)
+        least_signal = MIN_REPEAT_SNR * scorer.noise if reference.is_repeat else 0
+        mask = scorer.null_space.mask & (ndimage.uniform_filter(reference.image, 3, axes=(1, 2)) > least_signal)
         before = mse(series.read(0), reference.image, mask)
         reference_noise = before / 2 if reference.is_repeat else 0
         errors = [mse(image, reference.image, mask) - reference_noise for image in denoised]
@@ -57,7 +57,7 @@ def against_repeat(name: str, files: list[str], denoiser: Denoiser) -> None:
     sources = [Reconstruction(read_scan(DATA / "raw" / file)) for file in files]
     scan, repeat = (source.series().read(index) for source in sources for index in range(source.scan.n_volumes))
     # The signal also drifts a little between repeats, which counts against the model unless it is taken out.
-    mask = ScanTrial(sources[0]).trial.mask
+    mask = ScanScorer(sources[0]).null_space.mask
     total = ndimage.gaussian_filter((scan - repeat) * mask, DRIFT_WIDTH, axes=(1, 2))
     weight = ndimage.gaussian_filter(mask.astype(float), DRIFT_WIDTH, axes=(1, 2))
     references = [

@@ -23,8 +23,8 @@ from pathlib import Path
 
 import pydicom
 
+from benchmarks.generated_study import SLICES_PER_SERIES, write_study
 from benchmarks.scoring import argument_parser
-from benchmarks.study import SLICES_PER_SERIES, write_study
 
 PROGRAM = str(Path(sys.executable).with_name("coil2coil"))
 

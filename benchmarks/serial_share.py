@@ -18,8 +18,8 @@ import nibabel
 import numpy as np
 import psutil
 
+from benchmarks.generated_study import SLICES_PER_SERIES, write_study
 from benchmarks.speed_inputs import PROGRAM
-from benchmarks.study import SLICES_PER_SERIES, write_study
 from benchmarks.timing import time_command
 
 LOCAL = ("--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0")

@@ -66,7 +66,7 @@ def rows(inputs: Inputs, peer_python: Path | None, threads: int) -> list[Row]:
         return inputs.colin
 
     def session(server: str) -> Command:
-        return lambda source: [sys.executable, "-m", "benchmarks.sessions", server, source]
+        return lambda source: [sys.executable, "-m", "benchmarks.server_round_trip", server, source]
 
     def script(python: object, text: str) -> Command:
         return lambda source: [python, "-c", text, source]

@@ -12,7 +12,7 @@ import nibabel
 import numpy as np
 from scipy import ndimage
 
-from benchmarks.study import write_study
+from benchmarks.generated_study import write_study
 from benchmarks.unfolding import write_head
 from coil2coil.study.record import TIME_RESOLUTION_NS
 

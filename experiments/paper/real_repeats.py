@@ -12,7 +12,7 @@ from coil2coil.errors import InputError
 from coil2coil.evaluation.repeats.discovery import find_repeats
 from coil2coil.evaluation.repeats.matching import RepeatPair
 from coil2coil.evaluation.repeats.score import denoise_upright, score_repeats
-from coil2coil.evaluation.repeats.trial import prepare_trials
+from coil2coil.evaluation.repeats.scorer import prepare_scorers
 from coil2coil.raw.layout import Layout
 from coil2coil.series.geometry import VoxelSize
 from experiments.paper.metrics import Metric, residual_structure
@@ -45,11 +45,11 @@ class RealRepeats:
         for person, paths in enumerate(self._people):
             for path in paths:
                 try:
-                    trials, _ = prepare_trials(find_repeats([path], Layout()).groups[0])
+                    scorers, _ = prepare_scorers(find_repeats([path], Layout()).groups[0])
                 except InputError as error:
                     print(f"skipped a real scan of person {person}: {error}")
                     continue
-                matched, floors = trials[0].matched, trials[0].floors
+                matched, floors = scorers[0].matched, scorers[0].floors
                 scans.append(_Scan(person, matched.pairs[0], floors[0], matched.voxel_size))
         return scans
 

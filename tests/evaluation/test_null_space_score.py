@@ -6,13 +6,13 @@ from scans import accelerated, fft, phantom, scan_of
 from scipy import ndimage
 
 from coil2coil.errors import InputError
-from coil2coil.evaluation.null_space_score import RECORRUPTION, NullSpaceTrial
+from coil2coil.evaluation.null_space_score import RECORRUPTION, NullSpaceScorer
 from coil2coil.raw.calibration import calibrate
 from coil2coil.raw.readers import read_scan
 
 
 def score(denoise, slices, **options):
-    return NullSpaceTrial.of_slices(slices, **options).score(denoise)
+    return NullSpaceScorer.of_slices(slices, **options).score(denoise)
 
 
 def blur(width):
@@ -23,10 +23,10 @@ def median(stack):
     return ndimage.median_filter(stack, (1, 3, 3))
 
 
-def true_gain(trial, denoise, truth):
-    noisy = trial.image + RECORRUPTION * trial.noises[0]
+def true_gain(scorer, denoise, truth):
+    noisy = scorer.image + RECORRUPTION * scorer.noises[0]
     noisy = noisy if np.iscomplexobj(truth) else np.abs(noisy)
-    before, after = (np.mean(np.abs(image - truth)[trial.mask] ** 2) for image in (noisy, denoise(noisy)))
+    before, after = (np.mean(np.abs(image - truth)[scorer.mask] ** 2) for image in (noisy, denoise(noisy)))
     return 10 * np.log10(before / after)
 
 
@@ -41,12 +41,12 @@ def zero_filled(kspace):
 def test_the_gain_is_within_three_tenths_of_a_decibel_of_the_truth(n_coils, snr, sample):
     cases = [phantom(n_coils, 160, 160, snr, seed) for seed in range(4)]
     slices = list(calibrate(scan_of(*[sample(case.kspace) for case in cases])))
-    trial = NullSpaceTrial.of_slices(slices, draws=2)
+    scorer = NullSpaceScorer.of_slices(slices, draws=2)
     clean = next(calibrate(scan_of(sample(fft(cases[0].clean) + 1e-3 * fft(cases[0].images - cases[0].clean))))).images
     truth = np.stack([replace(slice, images=clean).combined() for slice in slices])
     for denoise, complex in (blur(0.7), False), (median, False), (blur(0.7), True):
-        found = trial.score(denoise, complex=complex)
-        assert found.gain_db == pytest.approx(true_gain(trial, denoise, truth if complex else np.abs(truth)), abs=0.3)
+        found = scorer.score(denoise, complex=complex)
+        assert found.gain_db == pytest.approx(true_gain(scorer, denoise, truth if complex else np.abs(truth)), abs=0.3)
         assert 0 < found.gain_db_error < 1.2
 
 
@@ -82,9 +82,9 @@ def test_doing_nothing_scores_zero_on_real_scans(data, name):
 
 def test_the_bottles_gain_is_what_its_repeat_shows(data):
     first, second = (next(calibrate(read_scan(data / "raw" / f"bottle_4ch_rep{n}.dat"))) for n in (1, 2))
-    trial, repeat = NullSpaceTrial.of_slices([first]), np.abs(replace(first, images=second.images).combined())
+    scorer, repeat = NullSpaceScorer.of_slices([first]), np.abs(replace(first, images=second.images).combined())
     variance = (np.abs(first.combined()) - repeat)[first.mask].var() / 2
     for denoise in blur(0.5), blur(3), median:
-        output = denoise(np.abs(trial.image + RECORRUPTION * trial.noises[0]))[0]
+        output = denoise(np.abs(scorer.image + RECORRUPTION * scorer.noises[0]))[0]
         shown = 10 * np.log10((1 + RECORRUPTION**2) * variance / ((output - repeat)[first.mask].var() - variance))
-        assert trial.score(denoise).gain_db == pytest.approx(shown, abs=1.5)
+        assert scorer.score(denoise).gain_db == pytest.approx(shown, abs=1.5)

@@ -28,7 +28,7 @@ from coil2coil.coils.noise_covariance import NoiseEstimate
 from coil2coil.coils.training_pairs import null_pair
 from coil2coil.denoising.denoiser import Denoiser
 from coil2coil.denoising.model import load_model
-from coil2coil.evaluation.scan_trial import ScanTrial
+from coil2coil.evaluation.scan_scorer import ScanScorer
 from coil2coil.raw.calibration import calibrate
 from coil2coil.raw.layout import Layout
 from coil2coil.raw.nifti_grid import scan_header
@@ -191,11 +191,11 @@ def test_the_noise_map_and_the_g_factor_are_those_of_monte_carlo(name):
 def test_evaluate_scores_what_denoise_writes(name):
     cases = [phantom(8, 128, 128, snr=30, seed=seed) for seed in range(2)]
     source, denoiser = Reconstruction(scan_of(*[SAMPLINGS[name](c.kspace) for c in cases])), Denoiser(load_model())
-    result, trial = next(denoiser(source.series())), ScanTrial(source)
+    result, scorer = next(denoiser(source.series())), ScanScorer(source)
     before, after = (
-        np.mean((image - cases[0].truth)[trial.trial.mask] ** 2) for image in (result.source, result.image)
+        np.mean((image - cases[0].truth)[scorer.null_space.mask] ** 2) for image in (result.source, result.image)
     )
-    score = trial.score(denoiser)
+    score = scorer.score(denoiser)
     assert score.gain_db == pytest.approx(10 * np.log10(before / after), abs=max(1.5, 2 * score.gain_db_error))
 
 

@@ -8,8 +8,8 @@ import pytest
 from exports import contents, denoise, halve, network, phantom, refusal, save_nifti, save_series, stored
 from scipy.ndimage import gaussian_filter
 
-from coil2coil.report import drawing
 from coil2coil.report import page as report_page
+from coil2coil.report import series_section
 from coil2coil.report.volume_encoding import pack
 
 
@@ -50,7 +50,7 @@ def test_a_report_can_follow_the_run_and_replaces_only_its_own(run, tmp_path):
 
 
 def test_a_long_series_says_how_much_of_it_is_shown(run, tmp_path, monkeypatch):
-    monkeypatch.setattr(drawing, "SHOWN_VOXELS", 3 * stored().size)
+    monkeypatch.setattr(series_section, "SHOWN_VOXELS", 3 * stored().size)
     save_nifti(tmp_path / "in/bold.nii", np.stack([stored().T] * 9, -1))
     page = run(halve)[0]
     assert '"count": 9' in page and page.count('"index": ') == 3

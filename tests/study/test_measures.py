@@ -7,7 +7,7 @@ from coil2coil.denoising.model import load_model
 from coil2coil.denoising.stack import estimate_stack
 from coil2coil.series.series import Result, Series, Volume
 from coil2coil.simulation.head_phantom import head_phantom
-from coil2coil.study.measures import Measures, measure, typical
+from coil2coil.study.measures import Measures, measure, median_measures
 
 
 @pytest.mark.parametrize("strength", [0, 0.33, 1])
@@ -45,7 +45,7 @@ def test_a_joint_series_is_measured_as_its_truth_shows_although_some_residual_is
     images = np.stack([result.image for result in results])
     true_share = 1 - np.mean((images - truth)[:, tissue] ** 2) / np.mean((noisy - truth)[:, tissue] ** 2)
     assert results[0].returned_fraction > 0
-    assert typical(map(measure, results)).noise_removed(1) == pytest.approx(true_share, abs=0.1)
+    assert median_measures(map(measure, results)).noise_removed(1) == pytest.approx(true_share, abs=0.1)
 
 
 @pytest.mark.parametrize("scale", [1e-20, 1e20])
@@ -60,5 +60,5 @@ def test_scale_phase_and_voxels_outside_the_image_change_nothing(scale):
 
 def test_volumes_that_were_passed_through_take_no_part():
     passed_through = measure(Result(phantom(), phantom(), np.zeros(phantom().shape)))
-    assert typical([passed_through, Measures(10, 0.5), Measures(20, 0.7)]) == Measures(15, 0.6)
-    assert typical([passed_through]) is None
+    assert median_measures([passed_through, Measures(10, 0.5), Measures(20, 0.7)]) == Measures(15, 0.6)
+    assert median_measures([passed_through]) is None

@@ -61,10 +61,10 @@ def evaluate(
     (case,) = cases
     with errors_naming(case.name):
         prepared = case.prepare()
-        if len(prepared.trials) > 1:
-            raise InputError(f"it holds {len(prepared.trials)} sets of repeats; pass them one by one")
+        if len(prepared.scorers) > 1:
+            raise InputError(f"it holds {len(prepared.scorers)} sets of repeats; pass them one by one")
         for name, reason in skipped:
             log.warning("skipped %s: %s", name, reason)
         for note in prepared.doubts:
             log.warning("%s: %s", case.name, note)
-        return prepared.trials[0].score(denoiser)
+        return prepared.scorers[0].score(denoiser)

@@ -67,7 +67,7 @@ def denoise(
     ] = False,
     force: Annotated[bool, Option("--force", help="Also denoise images that were denoised before.")] = False,
     assume_magnitude: Annotated[
-        bool, Option("--assume-magnitude", help="Denoise whatever a name, a sidecar or the values suggest.")
+        bool, Option("--assume-magnitude", help="Do not skip an image for its name, sidecar or values.")
     ] = False,
     include: Annotated[
         list[str] | None, Option(metavar="SERIES", help="Only series with this number or description. Repeatable.")
@@ -89,7 +89,7 @@ def denoise(
     ] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="List what would happen, and write nothing.")] = False,
     as_json: Annotated[bool, Option("--json", help="Print the summary as JSON.")] = False,
-    quiet: Annotated[bool, Option("--quiet", "-q", help="Print only failures.")] = False,
+    quiet: Annotated[bool, Option("--quiet", "-q", help="Print only failures and warnings.")] = False,
     verbose: Annotated[bool, Option("--verbose", "-v", help="List every series, file and note.")] = False,
     threads: Annotated[
         int | None, Option(min=1, help="Processor cores to use in all; on a cluster, for each series.")
@@ -259,14 +259,14 @@ def _run(
     observer = Observer(on_file=lambda _: next(steps))
     report = _start_report(report_path, plan, denoiser) if report_path else None
     if report:
-        from coil2coil.report.drawing import Drawing, draw
+        from coil2coil.report.series_section import SeriesSection, make_section
 
         may_be_shown = {info.id: info.may_be_shown for info in plan.series}
 
-        def add_to_report(series_id: int, drawing: Drawing) -> None:
-            report.add(series_id, drawing, may_be_shown=may_be_shown[series_id])
+        def add_to_report(series_id: int, section: SeriesSection) -> None:
+            report.add(series_id, section, may_be_shown=may_be_shown[series_id])
 
-        observer = Observer(observer.on_file, draw, on_drawing=add_to_report)
+        observer = Observer(observer.on_file, make_section, on_section=add_to_report)
     outcome = run(plan, denoiser, observer, workers, model_file)
     summary = summarise(plan, outcome, denoiser.provenance, reword=with_flags)
     if report:

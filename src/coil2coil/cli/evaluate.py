@@ -56,7 +56,7 @@ def evaluate(
     cases, skipped = find_cases(scans, layout, repeats=repeats, mask=mask, volume=volume, seed=seed)
     models = {name: load_model(name) for name in model or ["bundled"]}
     for name, reason in skipped:
-        _tell(f"coil2coil: skipped {name}:", reason)
+        _print_note(f"coil2coil: skipped {name}:", reason)
     results: list[_Scored] = []
     n_failed = 0
     for case in cases:
@@ -67,7 +67,7 @@ def evaluate(
         except InputError as error:
             if len(cases) == 1:
                 raise
-            _tell("coil2coil: skipped", str(error))
+            _print_note("coil2coil: skipped", str(error))
             n_failed += 1
     if as_json:
         objects = [result.fields for result in results]
@@ -79,17 +79,17 @@ def evaluate(
 
 
 def _score_case(case: "Case", models: Mapping[str, "Model"]) -> Iterator[_Scored]:
-    """Score every model on each of the case's trials, and print the notes and the progress."""
+    """Score every model with each of the case's scorers, and print the notes and the progress."""
     from coil2coil.denoising.denoiser import Denoiser
-    from coil2coil.evaluation.repeats.trial import RepeatTrial
+    from coil2coil.evaluation.repeats.scorer import RepeatScorer
 
     prepared = case.prepare()
     for note in (*prepared.notes, *prepared.doubts):
-        _tell(f"{case.name}:", note)
-    for trial in prepared.trials:
+        _print_note(f"{case.name}:", note)
+    for scorer in prepared.scorers:
         for name, model in models.items():
-            _tell(f"{case.name}:", f"scoring {name}")
-            score = trial.score(Denoiser(model))
+            _print_note(f"{case.name}:", f"scoring {name}")
+            score = scorer.score(Denoiser(model))
             fields = asdict(score) | {
                 "averages": score.averages,
                 "file": str(case.path),
@@ -98,14 +98,14 @@ def _score_case(case: "Case", models: Mapping[str, "Model"]) -> Iterator[_Scored
                 "complex": model.info.complex,
                 "notes": prepared.doubts,
             }
-            if isinstance(trial, RepeatTrial):
-                fields["repeats"] = trial.names
-                fields["motion_voxels"] = trial.matched.motion_voxels
-                fields["changed_share"] = trial.matched.changed_share
+            if isinstance(scorer, RepeatScorer):
+                fields["repeats"] = scorer.names
+                fields["motion_voxels"] = scorer.matched.motion_voxels
+                fields["changed_share"] = scorer.matched.changed_share
             yield _Scored(f"{case.name}  {name}  {_describe(score)}", fields)
 
 
-def _tell(subject: str, message: str) -> None:
+def _print_note(subject: str, message: str) -> None:
     print(subject, with_flags(message), file=sys.stderr)
 
 

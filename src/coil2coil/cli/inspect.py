@@ -71,9 +71,9 @@ def _snr(images: "Series") -> float | None:
     """Measure the SNR as `denoise` reports it, with the signal taken from the denoised image."""
     from coil2coil.denoising.denoiser import Denoiser
     from coil2coil.denoising.model import load_model
-    from coil2coil.study.measures import measure, typical
+    from coil2coil.study.measures import measure, median_measures
 
-    measures = typical(map(measure, Denoiser(load_model())(images, noise_map=True)))
+    measures = median_measures(map(measure, Denoiser(load_model())(images, noise_map=True)))
     return measures.snr if measures else None
 
 

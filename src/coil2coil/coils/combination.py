@@ -41,7 +41,7 @@ def combine_coils(slice: CoilSlice) -> np.ndarray:
 
 
 def _sum_of_squares_weight(unfolding: Unfolding) -> np.ndarray:
-    """Compute w, (rows, cols), from 0 to 1.
+    """Compute the weight of the sum of squares in `combine_coils`, (rows, cols): 0 with no leak, 1 with a clear one.
 
     A false alarm adds the very noise that raised it, which shows as a spot where the image is dark. Dark voxels
     therefore take the stricter test.

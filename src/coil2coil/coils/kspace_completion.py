@@ -65,7 +65,7 @@ PARAMETERS = CompletionParameters()
 
 
 class _Priors(NamedTuple):
-    """τ, in standard deviations of the noise."""
+    """The prior standard deviation τ of the image at low and at high spatial frequencies, in units of the noise."""
 
     coarse: float
     fine: float
@@ -172,7 +172,7 @@ class KspaceCompletion:
         return float(np.sqrt(max(excess.sum(), 0) / energy[lattice].sum()))
 
     def _coil_kspace(self, solution: np.ndarray) -> np.ndarray:
-        """Turn x̂, (n_folded_voxels, n_unknowns, 1), into the k-space of every coil, (n_coils, rows, cols)."""
+        """Turn the SENSE solution, (n_folded_voxels, n_unknowns, 1), into k-space, (n_coils, rows, cols)."""
         unknowns = solution[:, :, 0].T.astype(np.complex64)
         mosaic_shape = self.acceleration * self._folded_rows, self._cols
         by_set_of_maps = (self._maps * unknowns).reshape(len(self._maps), -1, *mosaic_shape)
@@ -191,8 +191,9 @@ def _distance_from_echo(grid: AliasingGrid) -> np.ndarray:
 
 
 def _choose_priors(kspace: np.ndarray, radius: np.ndarray, grid: AliasingGrid) -> _Priors:
-    """Set each τ from the standard deviation of a white image that has the data's power at its frequencies.
+    """Choose the image's prior standard deviations τ, which regularise SENSE at low and at high frequencies.
 
+    Each follows the standard deviation of a white image that has the data's power at those frequencies.
     `kspace` is in units of the noise of an aliased voxel, and `radius` is from `_distance_from_echo`.
     """
     energy = sum_of_squares(kspace)

@@ -66,7 +66,8 @@ def leak_ratio(unfolding: Unfolding, tests: Sequence[LeakTest]) -> np.ndarray:
 def _correlation_area(unfolding: Unfolding) -> float:
     """Estimate how many voxels share one independent noise sample, which exceeds 1 if k-space was padded or filtered.
 
-    The correlation ρ(1) of neighbours is taken from residuals of unit length, so that strong leaks do not dominate it.
+    This is the product over both axes of 1 + `CORRELATION_AREA_SLOPE` · |ρ|², where ρ is the correlation of neighbours
+    in the null space. Each voxel's coil vector is scaled to unit length first, so that strong leaks do not dominate ρ.
     """
     residual = unfolding.residual[:, 1:]
     unit = residual * (1 / np.maximum(np.sqrt(sum_of_squares(residual)), np.finfo(np.float32).tiny))

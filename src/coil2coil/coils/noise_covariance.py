@@ -204,7 +204,10 @@ def estimate_noise(
 
 
 def _estimate_from_data(images: np.ndarray, maps: np.ndarray, rough: np.ndarray, acceleration: int) -> NoiseEstimate:
-    """Choose among sources 2 to 4 of `estimate_noise`."""
+    """Estimate Ψ without a noise scan: from the air, or from the null space if the air is scarce or holds ghosts.
+
+    Air that does not lie beside the object gives only the channels' correlation, and the null space gives the level.
+    """
     n_coils = len(images)
     folded = images[:, : images.shape[1] // acceleration]
     valid = ndimage.minimum_filter(nonzero(images)[: folded.shape[1]], 3)  # clear of regions that were set to zero

@@ -41,7 +41,7 @@ def sample_covariance(samples: np.ndarray) -> np.ndarray:
 
 
 def correlation(covariance: np.ndarray) -> np.ndarray:
-    """Return the magnitude of the correlation coefficient, |Ψ_ij| / √(Ψ_ii Ψ_jj), for each pair of channels i < j."""
+    """Return the noise correlation |Ψ_ij| / √(Ψ_ii Ψ_jj) of each pair of channels i < j, as a 1D array."""
     std = np.sqrt(np.diag(covariance).real)
     return np.abs(covariance / np.outer(std, std))[np.triu_indices(len(covariance), 1)]
 

@@ -8,8 +8,8 @@ from typing import Any
 
 from coil2coil.errors import InputError
 from coil2coil.evaluation.repeats.discovery import RepeatGroup, find_repeats
-from coil2coil.evaluation.repeats.trial import RepeatTrial, prepare_trials
-from coil2coil.evaluation.scan_trial import ScanTrial
+from coil2coil.evaluation.repeats.scorer import RepeatScorer, prepare_scorers
+from coil2coil.evaluation.scan_scorer import ScanScorer
 from coil2coil.formats.image_listing import SkippedFile
 from coil2coil.raw.layout import Layout
 from coil2coil.raw.reconstruction import Reconstruction
@@ -22,12 +22,12 @@ class PreparedCase:
     """A case that has been read.
 
     Attributes:
-        trials: Each scores any number of denoisers on the same noise.
+        scorers: Each scores any number of denoisers on the same noise.
         notes: What was inferred or found on reading.
         doubts: What was left out, or may make the score less certain.
     """
 
-    trials: Sequence[ScanTrial | RepeatTrial]
+    scorers: Sequence[ScanScorer | RepeatScorer]
     notes: Sequence[str]
     doubts: Sequence[str]
 
@@ -63,9 +63,9 @@ def _prepare_scan(source: ScanSource, *, mask: str | Path, volume: int, seed: in
     doubts = reconstruction.findings.notes
     if scan.n_volumes > 1:
         notes.append(f"scoring volume {volume} of {scan.n_volumes}")
-    return PreparedCase([ScanTrial(reconstruction, mask, volume=volume, seed=seed)], notes, doubts)
+    return PreparedCase([ScanScorer(reconstruction, mask, volume=volume, seed=seed)], notes, doubts)
 
 
 def _prepare_repeats(group: RepeatGroup, mask: str | Path) -> PreparedCase:
-    trials, left_out = prepare_trials(group, mask)
-    return PreparedCase(trials, [trial.describe() for trial in trials], left_out)
+    scorers, left_out = prepare_scorers(group, mask)
+    return PreparedCase(scorers, [scorer.describe() for scorer in scorers], left_out)

@@ -57,12 +57,14 @@ def n_draws(n_voxels: int) -> int:
     return min(math.ceil(ENOUGH_VOXELS / max(n_voxels, 1)), MAX_DRAWS)
 
 
-class NullSpaceTrial:
-    """A scan made ready for scoring. Every denoiser meets the same noise, so differences between them are precise.
+class NullSpaceScorer:
+    """Scores denoisers on one image, by adding noise z that is independent of the image's own.
+
+    Every denoiser meets the same draws of z, so differences between them are precise.
 
     Args:
-        image: x̂, complex, (n_slices, rows, cols). All other arrays have this shape too.
-        expected_variance: The complex noise variance of x̂, according to the covariance Ψ.
+        image: The coil-combined complex image x̂, (n_slices, rows, cols). All other arrays have this shape too.
+        expected_variance: The complex noise variance of x̂, according to the channels' noise covariance Ψ.
         null_energy: The null space's energy over what Ψ predicts. It corrects that variance voxel by voxel.
         mask: The voxels to score.
         noises: Draws of z.
@@ -91,7 +93,7 @@ class NullSpaceTrial:
         self.level_error = math.hypot(summed_error / self.n_voxels, disagreement / 2)
 
     @classmethod
-    def of_slices(cls, slices: Iterable[CoilSlice], *, seed: int = 0, draws: int | None = None) -> "NullSpaceTrial":
+    def of_slices(cls, slices: Iterable[CoilSlice], *, seed: int = 0, draws: int | None = None) -> "NullSpaceScorer":
         """Prepare the images that training takes its pairs from, with so many `draws` of the noise."""
         images, variances, null_energies, masks, noises = [], [], [], [], []
         summed_error = 0.0

@@ -31,7 +31,7 @@ from coil2coil.formats.volumes.volume_file import open_file
 from coil2coil.raw.layout import Domain, Layout
 from coil2coil.raw.limits import MAX_COILS, check_samples
 from coil2coil.raw.readers.arrays import scan_from_array
-from coil2coil.raw.readers.slabs import one_at_a_time
+from coil2coil.raw.readers.slabs import cache_last_slab
 from coil2coil.raw.scan import Scan
 from coil2coil.raw.scan_source import ScanSource
 from coil2coil.series.joining import PhaseSeries, same_grid, with_phase
@@ -279,7 +279,7 @@ def _scan(format: str, coils: Sequence[Series]) -> Scan:
         raise InputError("its coils' images differ in size or position; give those of one scan")
     check_samples((len(coils), *first.shape))
 
-    @one_at_a_time
+    @cache_last_slab
     def load(volume: int) -> np.ndarray:
         images = np.empty((len(coils), *first.shape), np.complex64)
         for image, coil in zip(images, coils, strict=True):

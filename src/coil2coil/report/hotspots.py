@@ -126,7 +126,10 @@ def _window_sums(values: np.ndarray, width: int, stride: int) -> np.ndarray:
 
 
 def _detrend(before: np.ndarray, after: np.ndarray, sigma: np.ndarray, threshold: float) -> _Slab:
-    """Do step 1 of the search for one slab. Tissue is what is brighter than `threshold` and was changed."""
+    """Put one slab's residual in units of σ, subtract its local mean, and measure its local RMS.
+
+    Tissue is what is brighter than `threshold` and was changed by the denoiser.
+    """
     tissue = (box_mean(np.abs(after), TISSUE_WIDTH) > threshold) & (before != after)
     residual = np.where(before != 0, before - after, 0) / np.maximum(sigma, TINY)
     residual -= box_mean(residual, BACKGROUND_WIDTH)
@@ -141,7 +144,7 @@ def _spot_means(slab: _Slab, typical_rms: float) -> list[np.ndarray]:
 
 
 def _candidates(means: Sequence[np.ndarray], tissue: Sequence[np.ndarray], count: int) -> list[Hotspot]:
-    """Return up to `count` voxels with the largest |z| for one width.
+    """Return up to `count` voxels with the largest |z|, which is a spot's mean over the RMS of all such means.
 
     Args:
         means: For each slab, the mean around each of its tissue voxels, (n_tissue_voxels,).

@@ -14,8 +14,8 @@ import msgspec
 from coil2coil.errors import InputError
 from coil2coil.files import atomic_write, remove_partials
 from coil2coil.hashing import digest
-from coil2coil.report.drawing import Drawing, no_pictures_note
 from coil2coil.report.index import Verdict, index_rows
+from coil2coil.report.series_section import SeriesSection, no_pictures_note
 from coil2coil.series.series import Provenance
 from coil2coil.study.formatting import format_share, format_snr, format_status
 from coil2coil.study.outcome import error_message
@@ -51,7 +51,7 @@ class Report:
         self._provenance = provenance
         self._mark = f"coil2coil report {digest(command=command, made=str(provenance))[:HASH_DIGITS]}"
         # These three are keyed by the series' id.
-        self._findings: dict[int, Drawing] = {}  # without their pictures
+        self._findings: dict[int, SeriesSection] = {}  # without their pictures
         self._embedded: dict[int, str] = {}  # the pictures that go into the page
         self._scripts: dict[int, str] = {}  # the names of the files in the data folder that hold the others
         self._embedded_bytes = 0
@@ -61,16 +61,16 @@ class Report:
             if self._mark.encode() not in start:
                 raise InputError("another file is at the report's place; use `overwrite=True`, or choose another name")
 
-    def add(self, series_id: int, drawing: Drawing, *, may_be_shown: bool) -> None:
+    def add(self, series_id: int, section: SeriesSection, *, may_be_shown: bool) -> None:
         """Take in one series. If its pictures may not be shown or cannot be stored, it gets a note instead."""
         if not may_be_shown:
-            drawing = replace(drawing, note=BURNED_IN)
-        elif drawing.pictures:
+            section = replace(section, note=BURNED_IN)
+        elif section.pictures:
             try:
-                self._store_pictures(series_id, drawing.pictures)
+                self._store_pictures(series_id, section.pictures)
             except OSError as error:
-                drawing = Drawing(note=no_pictures_note(error))
-        self._findings[series_id] = replace(drawing, pictures=None)
+                section = SeriesSection(note=no_pictures_note(error))
+        self._findings[series_id] = replace(section, pictures=None)
 
     def with_findings(self, summary: Summary) -> Summary:
         """Return the summary with the report's own measures and notes added to its series."""
@@ -105,7 +105,7 @@ class Report:
             raise InputError(f"the report cannot be written: {error_message(error)}") from None
 
     def _series_with_findings(self, series: SeriesSummary) -> SeriesSummary:
-        findings = self._findings.get(series.id, Drawing())
+        findings = self._findings.get(series.id, SeriesSection())
         return msgspec.structs.replace(
             series,
             notes=[*series.notes, findings.note] if findings.note else series.notes,

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from coil2coil.errors import InputError
-from coil2coil.series.placement import placed_digest, resample
+from coil2coil.series.regridding import digest_with_affine, resample
 from coil2coil.series.series import Series
 from coil2coil.series.smoothing import weighted_smooth
 from coil2coil.series.valid_mask import valid_mask
@@ -104,7 +104,7 @@ class NoiseLevel:
     @cached_property
     def digest(self) -> str:
         """The level as outputs record it: the number itself, or a short hash of the map and its position."""
-        return placed_digest(self.sigma, self.affine) if self.sigma.ndim else str(self.sigma)
+        return digest_with_affine(self.sigma, self.affine) if self.sigma.ndim else str(self.sigma)
 
     def on_grid_of(self, series: Series) -> np.ndarray:
         """Return σ at each voxel of a series, with the shape `series.shape`.

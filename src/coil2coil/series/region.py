@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from coil2coil.errors import InputError, Skip
-from coil2coil.series.placement import placed_digest, resample
+from coil2coil.series.regridding import digest_with_affine, resample
 from coil2coil.series.series import Series
 
 
@@ -35,7 +35,7 @@ class Region:
     @cached_property
     def digest(self) -> str:
         """A short hash of the mask and its position."""
-        return placed_digest(self.voxels, self.affine)
+        return digest_with_affine(self.voxels, self.affine)
 
     def on_grid_of(self, series: Series) -> np.ndarray:
         """Return the mask on the grid of a series, as booleans of shape `series.shape`.

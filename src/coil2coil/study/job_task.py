@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from coil2coil.denoising.denoiser import Denoiser
 from coil2coil.denoising.model import Model, load_model
 from coil2coil.errors import InputError
-from coil2coil.study.jobs.base import Draw, Job, Observer
+from coil2coil.study.jobs.base import Job, Observer, SectionMaker
 from coil2coil.study.outcome import Outcome
 
 
@@ -25,7 +25,7 @@ class JobResult(NamedTuple):
     """What a worker sends back."""
 
     outcome: Outcome
-    drawings: dict[int, Any]  # what `Observer.draw` made of each series, by its id
+    sections: dict[int, Any]  # what `Observer.make_section` made of each series, by its id
 
 
 @dataclass(frozen=True)
@@ -36,20 +36,20 @@ class JobTask:
     model_file: ModelFile
     model_sha256: str
     settings: Mapping[str, Any]  # the denoiser's other fields
-    draw: Draw | None
+    make_section: SectionMaker | None
 
     @classmethod
-    def of(cls, job: Job, denoiser: Denoiser, model_file: ModelFile, draw: Draw | None) -> "JobTask":
+    def of(cls, job: Job, denoiser: Denoiser, model_file: ModelFile, make_section: SectionMaker | None) -> "JobTask":
         settings = {one.name: getattr(denoiser, one.name) for one in fields(denoiser) if one.name != "model"}
-        return cls(job, model_file, denoiser.model.sha256, settings, draw)
+        return cls(job, model_file, denoiser.model.sha256, settings, make_section)
 
     def __call__(self, threads: int) -> JobResult:
         """Run the job in this process, on so many threads."""
         model = replace(_load_once(self.model_file, self.model_sha256), threads=threads)
-        drawings: dict[int, Any] = {}
-        observer = Observer(draw=self.draw, on_drawing=drawings.__setitem__)
+        sections: dict[int, Any] = {}
+        observer = Observer(make_section=self.make_section, on_section=sections.__setitem__)
         outcome = self.job.run(Denoiser(model, **self.settings), observer)
-        return JobResult(outcome, drawings)
+        return JobResult(outcome, sections)
 
 
 @lru_cache(1)

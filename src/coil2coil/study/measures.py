@@ -65,7 +65,7 @@ class Comparison:
 
 
 def measure(result: Result) -> Measures | None:
-    """Measure one volume in the tissue of its denoised image.
+    """Measure one volume's SNR and the power of its residual over σ², in the tissue of its denoised image.
 
     Returns:
         None if the volume has no noise map or no tissue, or was passed through unchanged.
@@ -91,7 +91,7 @@ def measure(result: Result) -> Measures | None:
     )
 
 
-def typical(volumes: Iterable[Measures | None]) -> Measures | None:
+def median_measures(volumes: Iterable[Measures | None]) -> Measures | None:
     """Return the median of each measure over the volumes that have measures, or None if none has."""
     measured = [one for one in volumes if one]
     if not measured:

@@ -73,7 +73,7 @@ def _run_jobs(
     """Return each job's outcome, in their order. No worker is started for a job that the record shows to be done."""
     outcomes: dict[int, Outcome] = {}
     for index, job in enumerate(jobs):
-        if not observer.draw and (outcome := job.recorded_outcome(denoiser)):
+        if not observer.make_section and (outcome := job.recorded_outcome(denoiser)):
             outcomes[index] = _notify(observer, outcome)
     pending = [index for index in range(len(jobs)) if index not in outcomes]
     completed = _as_completed([jobs[index] for index in pending], denoiser, observer, workers, model_file)
@@ -97,12 +97,12 @@ def _as_completed(
     if not workers.are_used_for(costs):
         yield from enumerate(job.run(denoiser, observer) for job in jobs)
         return
-    tasks = [JobTask.of(job, denoiser, model_file, observer.draw) for job in jobs]
+    tasks = [JobTask.of(job, denoiser, model_file, observer.make_section) for job in jobs]
     try:
         with closing(workers.run(tasks, costs)) as answers:
             for index, result in answers:
-                for series_id, drawing in result.drawings.items():
-                    observer.on_drawing(series_id, drawing)
+                for series_id, section in result.sections.items():
+                    observer.on_section(series_id, section)
                 # Entries are compared by identity, and the worker had copies of them.
                 entries = {entry.source: entry for entry in jobs[index].entries}
                 files = tuple(replace(file, entry=entries[file.entry.source]) for file in result.outcome.files)

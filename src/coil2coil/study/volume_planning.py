@@ -46,7 +46,7 @@ def volume_jobs(inventory: Inventory, denoiser: Denoiser) -> tuple[list[VolumeJo
         uses_noise_scan = len(group) == 1 and not denoiser.noise_level
         jobs.append(VolumeJob(options, tuple(members), group[0].source.noise_scan if uses_noise_scan else None))
     left_out = [image for image in inventory.images if not inventory.is_picked(image.entry)]
-    return jobs, _renewals(left_out, inventory, output_of, provenance)
+    return jobs, _field_map_sidecar_updates(left_out, inventory, output_of, provenance)
 
 
 def _sidecars(
@@ -61,7 +61,7 @@ def _sidecars(
     return sidecars.for_derivative(image, inputs, inventory.root, output_of, provenance)
 
 
-def _renewals(
+def _field_map_sidecar_updates(
     images: Sequence[ImageSource],
     inventory: Inventory,
     output_of: Callable[[Path], Path | None],

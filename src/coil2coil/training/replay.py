@@ -60,7 +60,11 @@ def _draw_anatomy(
 
 
 def _drift(output: torch.Tensor, wanted: torch.Tensor) -> torch.Tensor:
-    """The mean squared difference in σ, with extra weight on small detail, since dots and lesions fill few pixels."""
+    """The mean squared difference between the network's `output` and the teacher's, both in units of σ.
+
+    Small detail that is lost or invented weighs extra, since dots and lesions fill few pixels. Detail is an image's
+    absolute difference from its mean over 5 × 5 pixels.
+    """
     now, before = ((image - box_mean(image, 5)).abs() for image in (output, wanted))
     lost, invented = torch.relu(before - now), torch.relu(now - before - TOLERATED)
     return torch.mean((output - wanted) ** 2 + LOST_WEIGHT * lost**2 + INVENTED_WEIGHT * invented**2)

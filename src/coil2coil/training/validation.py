@@ -7,7 +7,7 @@ import numpy as np
 
 from coil2coil.denoising.denoiser import Denoiser
 from coil2coil.denoising.model import open_model
-from coil2coil.evaluation.null_space_score import NullSpaceTrial
+from coil2coil.evaluation.null_space_score import NullSpaceScorer
 from coil2coil.evaluation.repeats.matching import RepeatPair
 from coil2coil.evaluation.repeats.score import denoise_upright, score_repeats
 from coil2coil.series.geometry import VoxelSize
@@ -24,20 +24,20 @@ CONTEXT_SLICES = 3
 class _HeldOutCoils:
     """Held-out slices of a multi-coil scan, with the noise from their null space."""
 
-    trial: NullSpaceTrial
+    scorer: NullSpaceScorer
     voxel_size: VoxelSize | None
 
     @classmethod
     def load(cls, part: ScanPart) -> "_HeldOutCoils":
         slices = map(part.scan.slice, _middle_slices(part))
-        trial = NullSpaceTrial.of_slices(replace(coils, mask=coils.mask & part.columns) for coils in slices)
-        return cls(trial, part.scan.voxel_size)
+        scorer = NullSpaceScorer.of_slices(replace(coils, mask=coils.mask & part.columns) for coils in slices)
+        return cls(scorer, part.scan.voxel_size)
 
     def gain(self, denoiser: Denoiser) -> float:
         def denoise(stack: np.ndarray) -> np.ndarray:
             return denoise_upright(stack, self.voxel_size, denoiser).image
 
-        return self.trial.score(denoise, complex=denoiser.model.info.complex).gain_db
+        return self.scorer.score(denoise, complex=denoiser.model.info.complex).gain_db
 
 
 @dataclass(frozen=True)

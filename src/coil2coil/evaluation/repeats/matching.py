@@ -1,7 +1,7 @@
 """From repeated acquisitions to pairs of an input and a reference with the same signal and independent noise.
 
-Each repeat is an input exactly as it was acquired. Its reference is the mean of the others, brought to its gain and
-its position. Whatever then still differs by more than noise is left out: single regions, or a whole repeat.
+Each repeat is an input exactly as it was acquired. Its reference is the mean of the others, brought to its intensity
+scale and position. Whatever then still differs by more than noise is left out: single regions, or a whole repeat.
 """
 
 from collections.abc import Sequence
@@ -33,7 +33,7 @@ class MatchingThresholds:
     """It also lies this many standard deviations above the darkest region, which in air is the noise floor."""
     certain_tissue_level: float = 0.6
     """Above this share it is tissue in any case, as in an image with no air in view."""
-    gain_smoothing: float = 2
+    ratio_smoothing: float = 2
     """The standard deviation of the Gaussian that smooths two repeats before their ratio is taken."""
     noise_width: float = 8.0
     """The standard deviation of the Gaussian over which the local noise level is measured."""
@@ -75,7 +75,7 @@ class RepeatPair:
 
     Attributes:
         input: The repeat as it was acquired.
-        reference: The mean of the other repeats, at the input's gain and position. It keeps their noise floor.
+        reference: The mean of the others, at the input's intensity scale and position. It keeps their noise floor.
         mask: The tissue in which the two differ by noise alone.
         noise_ratio: The reference's noise variance over the input's, about 1 / (n_repeats − 1).
     """
@@ -107,11 +107,11 @@ class MatchedRepeats:
 
 @dataclass(frozen=True)
 class _Aligned:
-    """A repeat, and the same at the first one's gain and position."""
+    """A repeat, and the same at the first one's intensity scale and position."""
 
     source: np.ndarray
     image: np.ndarray
-    gain: float
+    intensity_ratio: float  # of `source` to the first repeat
     motion: Motion
     valid: np.ndarray  # the voxels of `image` that were measured in both, and lie clear of masked regions
     own_valid: np.ndarray  # the same for `source` alone
@@ -132,7 +132,7 @@ def match_repeats(
     waiting = list(range(len(volumes)))
     while waiting:
         first, *others = waiting
-        fixed = _unmoved(volumes[first])
+        fixed = _prepare_for_alignment(volumes[first])
         tissue = _tissue_above_floor(fixed.image, fixed.valid)
         if tissue.sum() < THRESHOLDS.min_voxels:
             left_out[first] = Mismatch.NO_TISSUE
@@ -154,7 +154,7 @@ def match_repeats(
     return sets, left_out
 
 
-def _unmoved(volume: np.ndarray) -> _Aligned:
+def _prepare_for_alignment(volume: np.ndarray) -> _Aligned:
     """Prepare a volume for alignment: find its valid voxels, and replace the values that would ring when shifted."""
     valid = np.stack([valid_mask(plane) for plane in volume])
     # Lone zeros are rounded noise. Regions of them take the nearest value, since a shift would ring beside a step.
@@ -186,12 +186,12 @@ def _is_copy(one: np.ndarray, other: np.ndarray, tissue: np.ndarray) -> bool:
 
 
 def _align(fixed: _Aligned, volume: np.ndarray, tissue: np.ndarray, *, across_slices: bool) -> _Aligned | None:
-    """Bring a volume to the position and the gain of `fixed`. Returns None if it is no repeat of it.
+    """Bring a volume to the position and the intensity scale of `fixed`. Returns None if it is no repeat of it.
 
     A repeat shares enough of the tissue, and its difference from `fixed` looks like noise, both locally and in its
     correlation over a distance.
     """
-    own = _unmoved(volume)
+    own = _prepare_for_alignment(volume)
     shared = tissue & own.valid
     if shared.sum() < THRESHOLDS.min_usable_share * tissue.sum():
         return None
@@ -203,33 +203,35 @@ def _align(fixed: _Aligned, volume: np.ndarray, tissue: np.ndarray, *, across_sl
     valid = fixed.valid & motion.undo(own.valid)
     if (shared := tissue & valid).sum() < THRESHOLDS.min_usable_share * tissue.sum():
         return None
-    gain = _gain(image, fixed.image, shared)
-    difference = _standardised(image / gain - fixed.image, shared)
+    intensity_ratio = _intensity_ratio(image, fixed.image, shared)
+    difference = _standardised(image / intensity_ratio - fixed.image, shared)
     unchanged = _unchanged(difference, shared)
     if unchanged.sum() < THRESHOLDS.min_usable_share * tissue.sum():
         return None
     if _long_range_correlation(difference, unchanged) > THRESHOLDS.max_correlation:
         return None
-    return _Aligned(volume, image / gain, gain, motion, valid, own.valid)
+    return _Aligned(volume, image / intensity_ratio, intensity_ratio, motion, valid, own.valid)
 
 
-def _gain(image: np.ndarray, fixed: np.ndarray, mask: np.ndarray) -> float:
-    """The median ratio of the smoothed images, which regions that changed do not move."""
-    own = ndimage.gaussian_filter(image, THRESHOLDS.gain_smoothing, axes=(1, 2))[mask]
-    other = ndimage.gaussian_filter(fixed, THRESHOLDS.gain_smoothing, axes=(1, 2))[mask]
+def _intensity_ratio(image: np.ndarray, fixed: np.ndarray, mask: np.ndarray) -> float:
+    """Return the median of `image` / `fixed` in the mask, after smoothing both. A median ignores local changes."""
+    own = ndimage.gaussian_filter(image, THRESHOLDS.ratio_smoothing, axes=(1, 2))[mask]
+    other = ndimage.gaussian_filter(fixed, THRESHOLDS.ratio_smoothing, axes=(1, 2))[mask]
     return float(np.median(own / other))
 
 
 def _pair_up(members: dict[int, _Aligned], tissue: np.ndarray, voxel_size: VoxelSize | None) -> MatchedRepeats:
-    """Give each member the mean of the others as its reference, moved back to its own position and gain."""
+    """Give each member the mean of the others as its reference, at the member's own position and intensity scale."""
     total = np.sum([member.image for member in members.values()], axis=0)
     valid = np.all([member.valid for member in members.values()], axis=0)
     pairs = []
     n_tissue = 0
     noise_ratios = _noise_ratios([member.motion for member in members.values()], tissue & valid)
     for member, noise_ratio in zip(members.values(), noise_ratios, strict=True):
-        reference = member.motion.redo((total - member.image) * np.float32(member.gain / (len(members) - 1)))
-        measured = member.motion.redo(valid) & member.own_valid
+        reference = member.motion.apply(
+            (total - member.image) * np.float32(member.intensity_ratio / (len(members) - 1))
+        )
+        measured = member.motion.apply(valid) & member.own_valid
         difference = np.where(measured, member.source - reference, 0)
         # The mean of all repeats is independent of their differences, so it may choose the voxels.
         mean = reference + difference / len(members)
@@ -258,8 +260,8 @@ def _noise_ratios(motions: Sequence[Motion], mask: np.ndarray) -> list[float]:
     ratios = []
     for number, motion in enumerate(motions):
         own = probe(number)
-        where = motion.redo(mask)
-        moved = motion.redo(aligned - motion.undo(own))
+        where = motion.apply(mask)
+        moved = motion.apply(aligned - motion.undo(own))
         unmoved = still - own
         ratios.append(float(moved[where].var() / unmoved[where].var()) / (len(motions) - 1))
     return ratios

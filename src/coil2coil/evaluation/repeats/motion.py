@@ -44,8 +44,8 @@ class Motion:
             moved = _shift(moved, shift, axis)
         return moved
 
-    def redo(self, volume: np.ndarray) -> np.ndarray:
-        """The inverse of `undo`."""
+    def apply(self, volume: np.ndarray) -> np.ndarray:
+        """Move a volume from the fixed one's position to the moved one's, which is the inverse of `undo`."""
         for axis, shift in reversed(list(enumerate(self.shifts))):
             volume = _shift(volume, -shift, axis)
         return volume
@@ -59,8 +59,9 @@ class Motion:
 def estimate_motion(fixed: np.ndarray, moved: np.ndarray, tissue: np.ndarray, *, across_slices: bool) -> Motion:
     """Fit the motion that took `fixed` to `moved`, by robust Gauss–Newton steps from coarse to fine.
 
-    Each slice has its own shift and rotation in plane, since slices are acquired at different times. The volume as a
-    whole may also shift and tilt across the slices. That is four numbers a slice, too few to fit the noise.
+    Each slice has its own motion in plane, since slices are acquired at different times: a shift and a shear along
+    each axis. The two shears are fitted separately, and make a small rotation if they are opposite. That is four
+    numbers a slice, too few to fit the noise. The volume as a whole may also shift and tilt across the slices.
 
     Args:
         fixed: Finite magnitudes, (n_slices, rows, columns).

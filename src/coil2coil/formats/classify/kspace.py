@@ -22,8 +22,8 @@ def is_kspace(series: Series) -> bool:
 def are_kspace(planes: np.ndarray) -> bool:
     """Whether finite complex planes, (n_slices or n_coils, rows, columns), are k-space and not images.
 
-    The plane with the highest peak decides. It is k-space if that peak is central, holds nearly all the energy, and is
-    spread over many more samples by the inverse Fourier transform.
+    The plane with the highest peak decides. It is k-space if the peak lies near the middle or the end of each axis,
+    if few samples hold nearly all the energy, and if the inverse Fourier transform spreads that over many more.
     """
     plane = max(planes, key=lambda one: np.abs(one).max()).astype(np.complex128)
     if not plane.any():

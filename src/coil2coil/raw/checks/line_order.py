@@ -216,7 +216,10 @@ def _drops_sharply(similarity: np.ndarray, group_ends: np.ndarray) -> bool:
 
 
 def _drops_reliably(similarity: np.ndarray, group_ends: np.ndarray) -> bool:
-    """Apply a sign test. By chance, the similarity at n `group_ends` is below its neighbour's in n/2 ± √n/2 of them."""
+    """Tell by a sign test whether the similarity at the indices `group_ends` is lower than on either side of them.
+
+    By chance alone, it is lower at n/2 of n indices, with a standard deviation of √n / 2.
+    """
     n_lower = min(np.count_nonzero(similarity[group_ends] < similarity[group_ends + side]) for side in (-1, 1))
     return bool(2 * n_lower - len(group_ends) > THRESHOLDS.sign_test_limit * np.sqrt(len(group_ends)))
 

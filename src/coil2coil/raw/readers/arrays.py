@@ -18,7 +18,7 @@ from coil2coil.raw.readers.array_axes import SLAB_AXES, as_slab, infer_axes, mat
 from coil2coil.raw.readers.array_extras import ArrayExtras
 from coil2coil.raw.readers.line_order_file import LineOrder, read_line_order
 from coil2coil.raw.readers.pulseq_arrays import scan_from_readout_array
-from coil2coil.raw.readers.slabs import one_at_a_time, skips_partitions, slab_to_slices
+from coil2coil.raw.readers.slabs import cache_last_slab, skips_partitions, slab_to_slices
 from coil2coil.raw.scan import N_PROBES, Geometry, RawSlice, Scan
 
 NON_CARTESIAN_REMEDY = "grid it first, for example with bart nufft, and give the coil images"
@@ -161,7 +161,7 @@ def scan_from_array(
     measured_lines = np.asarray(probe.measured.any(1 if convention.x_is_readout else 2))
     turned = not holds_images and skips_partitions(measured_lines)
 
-    @one_at_a_time
+    @cache_last_slab
     def load_slab(volume: int, index: int) -> list[RawSlice]:
         values = last_probed.pop((volume, index)) if (volume, index) in last_probed else read_slab(volume, index)
         convention.to_centred_kspace(values)

@@ -12,9 +12,9 @@ from coil2coil.raw.layout import Layout
 from coil2coil.raw.limits import MIN_MATRIX, check_samples, check_size
 from coil2coil.raw.readers.encoding import LINE, PARTITION, READOUT, Encoding, SlabPartition, place_slices
 from coil2coil.raw.readers.pulseq import read_trajectory
+from coil2coil.raw.readers.readout_order import order_by_list, order_by_sequence, reverse_mirrored_echoes
 from coil2coil.raw.readers.readout_table import Readouts
-from coil2coil.raw.readers.slabs import one_at_a_time, skips_partitions, slab_to_slices
-from coil2coil.raw.readers.stated_order import follow_list, follow_sequence, turn_mirrored_echoes
+from coil2coil.raw.readers.slabs import cache_last_slab, skips_partitions, slab_to_slices
 from coil2coil.raw.scan import RawSlice, Scan
 
 MIN_DISTINCT_SHARE = 0.6
@@ -63,7 +63,7 @@ def assemble(
         order = [SlabPartition(0, col) for col in range(cols)]
     shape = len(volumes), len(order), n_coils, rows, n_partitions if turned else cols
 
-    @one_at_a_time
+    @cache_last_slab
     def load_slab(volume: int, slab: int) -> list[RawSlice]:
         kspace, noise_gain = grid.fill(image[(volume_of == volume) & (slab_of == slab)])
         lines = reference[readouts.slice[reference] == slabs[slab]]
@@ -102,12 +102,12 @@ def _in_stated_order(
     """The readouts and their encoding as a sequence or a list states them, and what the user should know of that."""
     if layout.sequence is not None:
         note = "the order of the readouts and the field of view are those of the Pulseq file"
-        return *follow_sequence(readouts, read_trajectory(layout.sequence)), (note,)
+        return *order_by_sequence(readouts, read_trajectory(layout.sequence)), (note,)
     was_reversed = readouts.is_reversed.any()
     if layout.line_order is not None:
-        readouts, encoding = follow_list(readouts, encoding, layout.line_order)
+        readouts, encoding = order_by_list(readouts, encoding, layout.line_order)
     elif encoding == Encoding():  # a sequence that leaves its header empty may not flag its directions either
-        readouts = turn_mirrored_echoes(readouts)
+        readouts = reverse_mirrored_echoes(readouts)
     is_turned = readouts.is_reversed.any() and not was_reversed
     return readouts, encoding, ("some echoes were read backwards, and were turned round",) if is_turned else ()
 

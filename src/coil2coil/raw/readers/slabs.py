@@ -48,7 +48,7 @@ def slab_to_slices(
     return [RawSlice(k, None if reference is None else reference[i], noise_gain, band) for i, k in enumerate(kspace)]
 
 
-def one_at_a_time(load: Callable[..., T]) -> Callable[..., T]:
+def cache_last_slab(load: Callable[..., T]) -> Callable[..., T]:
     """Remember the last slab. Unlike `lru_cache`, forget it before the next is loaded: two may not fit."""
     last: dict[tuple[Any, ...], T] = {}
 

@@ -11,7 +11,7 @@ from typing import Any
 from coil2coil.denoising.denoiser import Denoiser
 from coil2coil.resources import single_threaded_blas
 from coil2coil.series.series import Planes, Result
-from coil2coil.study.measures import Comparison, Measures, measure, typical
+from coil2coil.study.measures import Comparison, Measures, measure, median_measures
 from coil2coil.study.options import Options
 from coil2coil.study.outcome import FILE_ERRORS, Entry, FileOutcome, Note, Outcome, SeriesOutcome, Status, is_disk_full
 from coil2coil.study.outputs import CheckedOutput, OutputState
@@ -25,7 +25,7 @@ BYTES_PER_VOXEL = 24
 MAX_VOXELS_HELD = 2**26
 """A longer series is denoised in parts, so its `Cost` counts the memory for only this many."""
 
-Draw = Callable[[Iterable[Comparison], int], Any]
+SectionMaker = Callable[[Iterable[Comparison], int], Any]
 """Makes the report's pictures of one series, on so many threads. The function and its result can be pickled."""
 
 
@@ -35,19 +35,19 @@ class Observer:
 
     Attributes:
         on_file: Is called with each file's outcome.
-        draw: Makes the pictures of a series. They need its noise map, which is stored nowhere, so if this is set a job
-            denoises even a series that is done.
-        on_drawing: Is called with a series' id and what `draw` made of it.
+        make_section: Makes the pictures of a series. They need its noise map, which is stored nowhere, so if this is
+            set a job denoises even a series that is done.
+        on_section: Is called with a series' id and what `make_section` made of it.
     """
 
     on_file: Callable[[FileOutcome], None] = lambda file: None
-    draw: Draw | None = None
-    on_drawing: Callable[[int, Any], None] = lambda series_id, drawing: None
+    make_section: SectionMaker | None = None
+    on_section: Callable[[int, Any], None] = lambda series_id, section: None
 
     def show(self, series_id: int, comparisons: Iterable[Comparison], threads: int) -> None:
-        """Draw one series, and pass the drawing on."""
-        assert self.draw
-        self.on_drawing(series_id, self.draw(comparisons, threads))
+        """Make one series' section of the report, and pass it on."""
+        assert self.make_section
+        self.on_section(series_id, self.make_section(comparisons, threads))
 
 
 def cost_of_denoising(n_voxels: int, in_one_volume: int) -> Cost:
@@ -78,7 +78,7 @@ class SeriesTally:
     def outcome(self) -> SeriesOutcome:
         """Sum up the series. If it was found done, the record tells what was measured when it was denoised."""
         notes = set(self.notes)
-        measures = typical(self.volume_measures)
+        measures = median_measures(self.volume_measures)
         if not self.volume_measures and self.image and (origin := self.image.earlier):
             earlier = self.image.output.record.denoised.get((origin.settings, origin.pixels), SeriesOutcome())
             notes.update({Note.TOGETHER, Note.NOT_THOROUGH}.intersection(earlier.notes))

@@ -140,7 +140,7 @@ class _Run:
 
     def write(self) -> None:
         """Denoise the series, write each file as soon as all its frames are done, and draw it for any report."""
-        is_drawn = bool(self.tally.observer.draw)
+        is_drawn = bool(self.tally.observer.make_section)
         shown_groups = self._groups_by_series() if is_drawn else []
         shown_slices: set[int] = set()  # A slice cannot be hashed, so here it is known by its `id`.
         for group in shown_groups:

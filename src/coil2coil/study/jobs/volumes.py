@@ -207,7 +207,7 @@ class _Run:
 
     def write(self) -> None:
         """Denoise the series, write all its outputs together, settle the files, and draw them for any report."""
-        is_drawn = bool(self.tally.observer.draw)
+        is_drawn = bool(self.tally.observer.make_section)
         if not self.job.options.dry_run:
             # Two images of one name and different formats share their sidecars.
             to_write = {one.output.path: one for target in self.targets for one in target.to_write}
@@ -304,7 +304,7 @@ class _Run:
                 writer = target.opened.file.writer(parts[0], own, self._write_options(target, product))
                 target.writers[product] = writers.enter_context(writer)
         target.maps = {product: MapAccumulator(product) for product in target.writers if product.is_map}
-        if self.tally.observer.draw and "noise" in self.denoiser.model.outputs and len(target.volumes) > 1:
+        if self.tally.observer.make_section and "noise" in self.denoiser.model.outputs and len(target.volumes) > 1:
             target.maps.setdefault(Product.NOISE, MapAccumulator())
 
     def _write_options(self, target: _Target, product: Product) -> WriteOptions:

@@ -127,8 +127,8 @@ class Batches:
     def _pair_slab(self, number: int) -> list[Example]:
         """Return the normalised example of each slice of a slab. Slabs are numbered through all the epochs.
 
-        The input becomes (y − offset) / scale. The gain g multiplies the image with its offset put back, so the label
-        becomes (label − g·offset) / scale, which leaves the error g·f(y) − label as it was, up to the scale.
+        The input y becomes (y − offset) / scale. The loss is taken of g·f(y) − label, where f is the network and g is
+        the example's `gain` map. So the label becomes (label − g·offset) / scale, which only rescales that error.
         """
         epoch, position = divmod(number, len(self._slabs))
         slab = self._slabs[self._slab_order(epoch)[position]]

@@ -12,7 +12,7 @@ import numpy as np
 from coil2coil.coils.coil_slice import CoilSlice
 from coil2coil.errors import InputError
 from coil2coil.evaluation.repeats.discovery import RepeatGroup, find_repeats
-from coil2coil.evaluation.repeats.trial import prepare_trials
+from coil2coil.evaluation.repeats.scorer import prepare_scorers
 from coil2coil.hashing import digest
 from coil2coil.raw.calibration import MIN_USABLE_VOXELS, NOTHING_USABLE, calibrate
 from coil2coil.raw.layout import Layout
@@ -145,20 +145,20 @@ def _write_coils(
 
 def _write_repeats(group: RepeatGroup, mask: str | Path, folder: Path, add_note: AddNote) -> None:
     """Match a group's repeats, and write each as one volume of an entry, with its reference and noise floor."""
-    trials, notes = prepare_trials(group, mask)
-    for trial in trials:
-        add_note(trial.describe())
+    scorers, notes = prepare_scorers(group, mask)
+    for scorer in scorers:
+        add_note(scorer.describe())
     for note in notes:
         add_note(note)
     volumes: list[VolumeIndex] = []
-    for trial in trials:
-        for pair, floor in zip(trial.matched.pairs, trial.floors, strict=True):
+    for scorer in scorers:
+        for pair, floor in zip(scorer.matched.pairs, scorer.floors, strict=True):
             number = len(volumes)
             write_label(folder, LabelImage.REFERENCE, pair.reference, number)
             write_label(folder, LabelImage.FLOOR, floor, number)
             slices = map(_as_one_coil, pair.input, pair.mask)
             volumes.append(write_volume(folder, number, slices, float(pair.noise_ratio)))
-    write_index(folder, volumes, trials[0].matched.voxel_size)
+    write_index(folder, volumes, scorers[0].matched.voxel_size)
 
 
 def _as_one_coil(plane: np.ndarray, usable: np.ndarray) -> CoilSlice:

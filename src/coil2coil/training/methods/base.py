@@ -77,7 +77,7 @@ class Method(ABC):
         """Make the example of one whole slice, in the scan's own units."""
 
     def all_coil_example(self, coils: CoilSlice, label: np.ndarray | None = None) -> Example:
-        """Make an example whose input is y. Without a `label`, (rows, columns), y is its own label."""
+        """Make an example whose input is the magnitude image of all coils. `label`, (rows, columns), defaults to it."""
         image = np.abs(coils.combined(optimal=self.combines_optimally))
         label = image if label is None else label
         noise = self.noise_std(self._all_coil_variance(coils)) if self.gives_noise else None
@@ -88,7 +88,7 @@ class Method(ABC):
         return np.sqrt(np.maximum(complex_variance, 0) / 2)[None] if self.gives_noise else None
 
     def _all_coil_variance(self, coils: CoilSlice) -> np.ndarray:
-        """Return the variance of the complex noise in y. For the paper's combination that is sᴴΨs."""
+        """Return the complex noise variance of the all-coil image. For the paper's combination that is sᴴΨs."""
         if self.combines_optimally:
             return coils.unfolding().variance
         every_coil = np.arange(len(coils.maps))

@@ -5,7 +5,7 @@ import numpy as np
 from coil2coil.errors import InputError
 
 
-def required(image: np.ndarray | None, method: str, what: str) -> np.ndarray:
+def require_label(image: np.ndarray | None, method: str, what: str) -> np.ndarray:
     """Return a scan's label image, or raise InputError, naming the `method` and `what` it needs, if there is none."""
     if image is None:
         raise InputError(

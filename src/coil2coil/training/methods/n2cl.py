@@ -5,7 +5,7 @@ import numpy as np
 from coil2coil.training.data.cache_entry import CachedScan
 from coil2coil.training.data.examples import Example
 from coil2coil.training.methods.base import Method
-from coil2coil.training.methods.ground_truth import required
+from coil2coil.training.methods.ground_truth import require_label
 
 
 class N2CL(Method):
@@ -14,4 +14,4 @@ class N2CL(Method):
     can_give_noise = True
 
     def example(self, scan: CachedScan, index: int, rng: np.random.Generator) -> Example:
-        return self.all_coil_example(scan.slice(index), required(scan.clean(index), "n2cl", "a clean image"))
+        return self.all_coil_example(scan.slice(index), require_label(scan.clean(index), "n2cl", "a clean image"))

@@ -17,7 +17,7 @@ MAX_STACKS = 50
 
 
 @dataclass(frozen=True)
-class Drawing:
+class SeriesSection:
     """What the report needs of one series, in a form that a worker can send back."""
 
     pictures: str | None = None  # the viewer's data, as JSON that holds none of the user's text
@@ -26,7 +26,7 @@ class Drawing:
     shows_anatomy: bool | None = None  # whether the residual of any of them does
 
 
-def draw(comparisons: Iterable[Comparison], threads: int) -> Drawing:
+def make_section(comparisons: Iterable[Comparison], threads: int) -> SeriesSection:
     """Pack the stacks of one series for the viewer, and measure their residuals.
 
     The number of stacks is not known beforehand, so the nth is given 1/n of `SHOWN_VOXELS`. A series that cannot be
@@ -43,11 +43,11 @@ def draw(comparisons: Iterable[Comparison], threads: int) -> Drawing:
         if views:
             pictures = json.dumps({"views": [msgspec.to_builtins(view.data) for view in views], "count": n_stacks})
     except FILE_ERRORS as error:
-        return Drawing(note=no_pictures_note(error))
+        return SeriesSection(note=no_pictures_note(error))
     residuals = [residual for view in views for residual in view.residuals]
     if not residuals:
-        return Drawing(pictures)
-    return Drawing(
+        return SeriesSection(pictures)
+    return SeriesSection(
         pictures,
         removed_percent=round(median(residual.percent for residual in residuals), 2),
         shows_anatomy=any(residual.shows_anatomy for residual in residuals),

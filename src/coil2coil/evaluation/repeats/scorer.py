@@ -23,8 +23,8 @@ SHARED_NOISE_RATIO = 3.0
 
 
 @dataclass(frozen=True)
-class RepeatTrial:
-    """One set of true repeats.
+class RepeatScorer:
+    """Scores denoisers on one set of matched repeats.
 
     Attributes:
         names: Of the repeats, for messages.
@@ -51,7 +51,7 @@ class RepeatTrial:
         )
 
 
-def prepare_trials(group: RepeatGroup, mask: str | Path = MaskKind.OBJECT) -> tuple[list[RepeatTrial], list[str]]:
+def prepare_scorers(group: RepeatGroup, mask: str | Path = MaskKind.OBJECT) -> tuple[list[RepeatScorer], list[str]]:
     """The sets of true repeats in a group, and notes on what was left out. `mask` is "object", "brain" or a file."""
     series, volumes = group.read()
     if finding := finding_from_values(volumes[0]):
@@ -65,10 +65,10 @@ def prepare_trials(group: RepeatGroup, mask: str | Path = MaskKind.OBJECT) -> tu
     notes = [f"left out {names[index]}: {cause}" for index, cause in sorted(left_out.items())]
     if group.n_unused:
         notes.append(f"took the first {len(names)} of {len(names) + group.n_unused} volumes")
-    return [_trial(matched, names, region) for matched in sets], notes
+    return [_scorer(matched, names, region) for matched in sets], notes
 
 
-def _trial(matched: MatchedRepeats, names: list[str], region: np.ndarray | bool) -> RepeatTrial:
+def _scorer(matched: MatchedRepeats, names: list[str], region: np.ndarray | bool) -> RepeatScorer:
     """Mask one set of repeats, and denoise each with the bundled model to estimate its noise floor."""
     pairs = tuple(replace(pair, mask=pair.mask & region) for pair in matched.pairs)
     if min(pair.mask.sum() for pair in pairs) < THRESHOLDS.min_voxels:
@@ -88,7 +88,7 @@ def _trial(matched: MatchedRepeats, names: list[str], region: np.ndarray | bool)
             "the volumes differ by far less than their noise, so they are copies or reconstructions of one "
             "acquisition; give separate acquisitions"
         )
-    return RepeatTrial(tuple(names[n] for n in matched.members), replace(matched, pairs=pairs), tuple(floors), score)
+    return RepeatScorer(tuple(names[n] for n in matched.members), replace(matched, pairs=pairs), tuple(floors), score)
 
 
 def _region(mask: str | Path, series: Series, stack: np.ndarray) -> np.ndarray | bool:

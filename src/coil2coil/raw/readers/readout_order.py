@@ -21,7 +21,7 @@ MAX_MATRIX_TO_LINES = 1.9
 """A header with more lines than this multiple of the stated ones has counted echoes as lines, and is ignored."""
 
 
-def follow_list(readouts: Readouts, encoding: Encoding, path: Path | str) -> tuple[Readouts, Encoding]:
+def order_by_list(readouts: Readouts, encoding: Encoding, path: Path | str) -> tuple[Readouts, Encoding]:
     """Apply the lines, echoes and directions of a `line_order` file. A list for one slice holds for each."""
     image = np.flatnonzero(readouts.is_image)
     counters = np.column_stack([readouts.volume, readouts.slice, readouts.partition])
@@ -44,11 +44,11 @@ def follow_list(readouts: Readouts, encoding: Encoding, path: Path | str) -> tup
     counts_echoes_as_lines = encoding.matrix[LINE] > MAX_MATRIX_TO_LINES * (stated.lines.max() + 1)
     encoding = Encoding() if counts_echoes_as_lines else replace(encoding, centre=(encoding.centre[PARTITION], None))
     if stated.is_reversed is None:
-        readouts = turn_mirrored_echoes(readouts)
+        readouts = reverse_mirrored_echoes(readouts)
     return readouts, encoding
 
 
-def turn_mirrored_echoes(readouts: Readouts) -> Readouts:
+def reverse_mirrored_echoes(readouts: Readouts) -> Readouts:
     """Reverse the echoes that show the first one's image mirrored, as those of a bipolar readout do unless flagged."""
     image = np.flatnonzero(readouts.is_image)
     echo = readouts.volume[:, -1]
@@ -69,7 +69,7 @@ def turn_mirrored_echoes(readouts: Readouts) -> Readouts:
     return replace(readouts, is_reversed=readouts.is_image & np.isin(echo, mirrored))
 
 
-def follow_sequence(readouts: Readouts, trajectory: Trajectory) -> tuple[Readouts, Encoding]:
+def order_by_sequence(readouts: Readouts, trajectory: Trajectory) -> tuple[Readouts, Encoding]:
     """Take each readout's slice, line, partition and direction from the sequence.
 
     The n-th readout of a line goes to the n-th volume, be that an echo or a repetition: nothing is averaged unless the

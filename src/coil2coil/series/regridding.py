@@ -1,4 +1,4 @@
-"""Placing a companion volume, such as a mask or a noise map, on the grid of a series, and naming it by a hash."""
+"""Resampling a mask or a noise map onto the grid of a series, and hashing it together with its position."""
 
 import hashlib
 from typing import Literal
@@ -10,7 +10,7 @@ AFFINE_DECIMALS = 3
 DIGEST_LENGTH = 12
 
 
-def placed_digest(voxels: np.ndarray, affine: np.ndarray | None) -> str:
+def digest_with_affine(voxels: np.ndarray, affine: np.ndarray | None) -> str:
     """Hash a volume's shape, values and position. Outputs record this hash, so its definition must not change."""
     position = b"" if affine is None else np.round(affine, AFFINE_DECIMALS).tobytes()
     return hashlib.sha256(b"%a%b%b" % (voxels.shape, voxels.tobytes(), position)).hexdigest()[:DIGEST_LENGTH]

@@ -8,7 +8,7 @@ import numpy as np
 from coil2coil.denoising.denoiser import Denoiser
 from coil2coil.denoising.joint.phase import linear_phase
 from coil2coil.errors import InputError
-from coil2coil.evaluation.null_space_score import RECORRUPTION, NullSpaceTrial, Score, n_draws
+from coil2coil.evaluation.null_space_score import RECORRUPTION, NullSpaceScorer, Score, n_draws
 from coil2coil.raw.calibration import usable_tissue
 from coil2coil.raw.mask_kind import MaskKind
 from coil2coil.raw.reconstruction import Reconstruction
@@ -19,8 +19,8 @@ VOXELS_PER_TISSUE_VOXEL = 3
 """The number of draws is chosen before the mask is known, as if a third of the voxels were tissue."""
 
 
-class ScanTrial:
-    """One volume of a scan, made ready for scoring.
+class ScanScorer:
+    """Scores denoisers on one volume of a raw scan.
 
     Args:
         reconstruction: Of the scan.
@@ -29,7 +29,7 @@ class ScanTrial:
         seed: Picks the draws of the noise.
 
     Attributes:
-        trial: The image with its noise. Its linear phase is removed, since the real label needs a smooth one.
+        null_space: Holds the image and the noise draws. The linear phase is removed: the real label needs a smooth one.
         noise: The standard deviation of one real component of the noise in the denoiser's input.
     """
 
@@ -57,7 +57,7 @@ class ScanTrial:
 
         maps = reconstruction.volume(volume, scoring_maps)
         variance = maps["variance"]
-        usable = maps.get("mask", np.zeros(1, bool))  # a volume without data has none, and `NullSpaceTrial` refuses it
+        usable = maps.get("mask", np.zeros(1, bool))  # a volume without data has none, and `NullSpaceScorer` refuses it
         self.noise = np.sqrt((1 + RECORRUPTION**2) * variance / 2).astype(np.float32)
         self.series = reconstruction.series()
         unwinding = linear_phase(maps["image"]).conj()
@@ -68,7 +68,9 @@ class ScanTrial:
             along_phase = [(noise * np.sign(image).conj()).real[usable] for noise in noises]
             variance = variance * np.mean([2 * part**2 for part in along_phase]) / variance[usable].mean()
         summed_error = sum(sorted(summed_errors))  # sorted, so that the order of the threads does not matter
-        self.trial = NullSpaceTrial(image, variance, maps.get("null_energy", usable), usable, noises, summed_error)
+        self.null_space = NullSpaceScorer(
+            image, variance, maps.get("null_energy", usable), usable, noises, summed_error
+        )
 
     def score(self, denoiser: Denoiser) -> Score:
         """Measure the gain. The denoiser is given the phase and the noise level, as it is by `denoise`."""
@@ -84,4 +86,4 @@ class ScanTrial:
             )
             return next(denoiser(series)).image
 
-        return self.trial.score(denoise, complex=denoiser.model.info.complex, with_phase=True)
+        return self.null_space.score(denoise, complex=denoiser.model.info.complex, with_phase=True)

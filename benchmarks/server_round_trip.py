@@ -1,7 +1,7 @@
 """A server's whole life as one command, for benchmarks.speed: start it, send it work, take the answer, and stop it.
 
-python -m benchmarks.sessions dicom STUDY
-python -m benchmarks.sessions mrd REQUEST
+python -m benchmarks.server_round_trip dicom STUDY
+python -m benchmarks.server_round_trip mrd REQUEST
 """
 
 import re
