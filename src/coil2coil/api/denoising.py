@@ -116,7 +116,7 @@ def denoise(
         thorough=thorough,
     )
     if is_dicom:
-        from coil2coil.api.datasets import denoise_datasets
+        from coil2coil.api.dicom_datasets import denoise_datasets
 
         products = denoise_datasets(
             _as_sequence(image), denoiser, together=together, noise_map=noise_map, assume_magnitude=assume_magnitude
@@ -190,7 +190,7 @@ def _companion(image: Any, axes: Sequence[str]) -> Series:
         raise InputError("`mask`, `noise_level` and `noise_scan` take images, not paths; pass nibabel.load(path)")
     if not _are_datasets(image):
         return open_companion(image, axes)
-    from coil2coil.api.datasets import open_datasets
+    from coil2coil.api.dicom_datasets import open_datasets
 
     return open_datasets(_as_sequence(image))
 

@@ -7,8 +7,8 @@ from typing import Any
 from coil2coil.denoising.denoiser import Denoiser
 from coil2coil.denoising.model import Model, load_model
 from coil2coil.errors import InputError
-from coil2coil.evaluation.cases import find_cases
 from coil2coil.evaluation.null_space_score import Score
+from coil2coil.evaluation.scans_to_score import find_cases
 from coil2coil.raw.layout import Layout
 from coil2coil.raw.scan_source import as_list, errors_naming
 
@@ -35,7 +35,7 @@ def evaluate(
         model: The path of a model file, or a model from `load_model`. The default is the bundled model.
         repeats: Score against repeated acquisitions of the scan. The default is to score with noise from the null space
             of the coil sensitivities, which needs multi-coil data.
-        mask: The voxels that are scored: `"object"`, `"brain"` or the path of a NIfTI mask.
+        mask: The voxels that are scored: `"object"`, `"brain"` or the path of a mask file.
         volume: The index of the echo or repetition of the coil data to score, counted from 0.
         seed: The seed that picks the directions in the null space.
         layout: The facts about a raw file that the file does not state itself, such as the order of its axes.

@@ -63,7 +63,7 @@ def denoise(
     thorough: Annotated[bool, Option("--thorough", help="Average over three planes of an isotropic volume.")] = False,
     mask: Annotated[Path | None, Option(metavar="FILE", help="Change nothing outside this mask.")] = None,
     overwrite: Annotated[
-        bool, Option("--overwrite", help="Write every output anew, whatever is at its place.")
+        bool, Option("--overwrite", help="Write every output anew, replacing any existing file.")
     ] = False,
     force: Annotated[bool, Option("--force", help="Also denoise images that were denoised before.")] = False,
     assume_magnitude: Annotated[
@@ -117,10 +117,10 @@ def denoise(
     from coil2coil.series.series import Product
     from coil2coil.study import paths, stated_noise_level
     from coil2coil.study.archives import unpacked
+    from coil2coil.study.finished_run_index import Reread
     from coil2coil.study.job_task import ModelFile
     from coil2coil.study.options import Options
     from coil2coil.study.plan import make_plan
-    from coil2coil.study.run_index import Reread
     from coil2coil.study.workers import Workers
 
     remove_abandoned_folders()

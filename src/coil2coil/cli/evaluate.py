@@ -13,12 +13,12 @@ from coil2coil.cli.flag_names import with_flags
 from coil2coil.cli.raw_options import Mask, with_layout_options
 from coil2coil.errors import InputError
 from coil2coil.raw.layout import Layout
-from coil2coil.raw.mask_kind import MaskKind
+from coil2coil.raw.tissue_mask_kind import MaskKind
 
 if TYPE_CHECKING:
     from coil2coil.denoising.model import Model
-    from coil2coil.evaluation.cases import Case
     from coil2coil.evaluation.null_space_score import Score
+    from coil2coil.evaluation.scans_to_score import Case
 
 
 @dataclass(frozen=True)
@@ -44,13 +44,13 @@ def evaluate(
     as_json: Annotated[bool, Option("--json", help="Print JSON: one object, or a list of several.")] = False,
     mask: Mask = MaskKind.OBJECT.value,
     volume: Annotated[int, Option(min=0, help="Which echo or repetition to score, from 0.")] = 0,
-    seed: Annotated[int, Option(min=0, help="Picks the noise directions.")] = 0,
+    seed: Annotated[int, Option(min=0, help="Seed for the noise that is drawn from the coils.")] = 0,
     *,
     layout: Layout,
 ) -> None:
     """Measure how much error a model removes from your own scans, with no clean image."""
     from coil2coil.denoising.model import load_model
-    from coil2coil.evaluation.cases import find_cases
+    from coil2coil.evaluation.scans_to_score import find_cases
     from coil2coil.raw.scan_source import errors_naming
 
     cases, skipped = find_cases(scans, layout, repeats=repeats, mask=mask, volume=volume, seed=seed)

@@ -33,7 +33,7 @@ LineOrder = Annotated[
 ]
 Mask = Annotated[
     str,
-    typer.Option("--mask", metavar="object|brain|FILE", help="The voxels that count: tissue, brain, or a NIfTI mask."),
+    typer.Option("--mask", metavar="object|brain|FILE", help="The voxels that count: tissue, brain, or a mask file."),
 ]
 SequenceFile = Annotated[
     Path | None,

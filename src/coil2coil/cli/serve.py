@@ -25,7 +25,7 @@ from coil2coil.cli.denoiser_options import (
 from coil2coil.cli.flag_names import log_with_flags, with_flags
 from coil2coil.errors import InputError
 from coil2coil.serve import defaults
-from coil2coil.serve.units import BYTES_PER_MIB
+from coil2coil.serve.unit_conversions import BYTES_PER_MIB
 
 if TYPE_CHECKING:
     from coil2coil.denoising.denoiser import Denoiser

@@ -8,7 +8,7 @@ from typer import Argument, Option
 from coil2coil.cli.raw_options import with_layout_options
 from coil2coil.errors import InputError
 from coil2coil.raw.layout import Layout
-from coil2coil.raw.mask_kind import MaskKind
+from coil2coil.raw.tissue_mask_kind import MaskKind
 from coil2coil.simulation.raw_file_settings import SimulationSettings
 
 DEFAULTS = SimulationSettings()
@@ -33,8 +33,8 @@ def simulate(
     copies: Annotated[
         int | None, Option(min=1, max=1000, help="Files for each volume. By default, enough for four in all.")
     ] = None,
-    mask: Annotated[MaskKind, Option(help="Whose mean signal sets the noise level.")] = MaskKind.OBJECT,
-    seed: Annotated[int, Option(min=0)] = DEFAULTS.seed,
+    mask: Annotated[MaskKind, Option(help="The region whose mean signal sets the noise level.")] = MaskKind.OBJECT,
+    seed: Annotated[int, Option(min=0, help="The same seed gives the same files.")] = DEFAULTS.seed,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace files of the same names.")] = False,
     *,
     layout: Layout,

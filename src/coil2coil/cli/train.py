@@ -29,7 +29,8 @@ def train(
     method: Annotated[
         str | None,
         Option(
-            help="c2c-null, the paper's c2c, or a baseline: n2cl, n2n, n2v, n2self, n2same, n2n-cs, ssdn, ssdn-local.  "
+            help="c2c-null, c2c (the paper's) or a baseline: "
+            "n2cl, n2n, n2v, n2self, n2same, n2n-cs, ssdn, ssdn-local.  "
             f"[default: {defaults.METHOD}]"
         ),
     ] = None,

@@ -16,8 +16,9 @@ class AliasingGrid:
     nearest to the echo lies in the middle. The roll multiplies the object by a linear phase, and leaves the coil
     sensitivities as they are.
 
-    A "mosaic" is an image on this grid, cut into the R tiles that alias onto each other, with those stacked along the
-    rows. That is how `Unfolding` takes them. If only rows were skipped, a mosaic is the image itself.
+    An image on this grid is in "alias order" when it is cut into the R tiles that alias onto each other, and those are
+    stacked along the rows. R is the acceleration. That is how `Unfolding` takes images. If only rows were skipped, the
+    alias order is the image's own.
 
     Attributes:
         sampling: The lattice.
@@ -41,7 +42,7 @@ class AliasingGrid:
         centre_col = first_col + steps.col * round((echo.col - first_col) / steps.col)
         self._roll = rows // 2 - centre_row, cols // 2 - centre_col
         self._scale = (prod(self.shape) / sampling.measured.size) ** 0.5  # keeps the image's values under padding
-        self._places_in_image = _mosaic_indices(sampling, rows, cols)
+        self._places_in_image = _alias_order_indices(sampling, rows, cols)
 
     @property
     def noise_gain(self) -> float:
@@ -50,48 +51,49 @@ class AliasingGrid:
         return sampling.acceleration**2 * float((sampling.lattice & sampling.measured).mean())
 
     def aliased(self, kspace: np.ndarray) -> np.ndarray:
-        """Transform the lattice's samples of `kspace`, (n_coils, rows, cols), to a mosaic of aliased coil images.
+        """Transform the lattice's samples of `kspace`, (n_coils, rows, cols), to aliased coil images in alias order.
 
         Calibration lines off the lattice are dropped. Each voxel is the plain sum of its aliases.
         """
         padded = np.zeros((len(kspace), *self.shape), np.complex64)
         weight = (self.sampling.lattice * self.sampling.acceleration * self._scale).astype(np.float32)
         padded[:, : kspace.shape[1], : kspace.shape[2]] = kspace * weight
-        return self.mosaic(to_images(np.roll(padded, self._roll, (1, 2))))
+        return self.in_alias_order(to_images(np.roll(padded, self._roll, (1, 2))))
 
-    def kspace(self, mosaic: np.ndarray) -> np.ndarray:
-        """Transform a mosaic of unaliased coil images to k-space on the scan's own grid, (n_coils, rows, cols)."""
+    def kspace(self, ordered: np.ndarray) -> np.ndarray:
+        """Transform unaliased coil images in alias order to k-space on the scan's own grid, (n_coils, rows, cols)."""
         rows, cols = self.sampling.measured.shape
-        padded = np.roll(to_kspace(self.image(mosaic)), np.negative(self._roll), (1, 2))
+        padded = np.roll(to_kspace(self.image(ordered)), np.negative(self._roll), (1, 2))
         return padded[:, :rows, :cols] * np.float32(1 / self._scale)
 
-    def mosaic(self, image: np.ndarray) -> np.ndarray:
-        """Rearrange (..., rows, cols) as a mosaic. One on the scan's own grid is resampled by nearest neighbour."""
+    def in_alias_order(self, image: np.ndarray) -> np.ndarray:
+        """Put (..., rows, cols) in alias order. An image on the scan's own grid is resampled by nearest neighbour."""
         image = _resample_nearest(image, self.shape)
         if self.sampling.steps.col == 1:
             return image
         return image.reshape(*image.shape[:-2], -1).take(self._places_in_image, -1)
 
-    def image(self, mosaic: np.ndarray) -> np.ndarray:
-        """Rearrange a mosaic as an image on this grid."""
+    def image(self, ordered: np.ndarray) -> np.ndarray:
+        """Undo the alias order, which gives an ordinary image on this grid."""
         if self.sampling.steps.col == 1:
-            return mosaic
-        return mosaic.reshape(*mosaic.shape[:-2], -1).take(self._places_in_mosaic, -1)
+            return ordered
+        return ordered.reshape(*ordered.shape[:-2], -1).take(self._places_in_alias_order, -1)
 
-    def on_scan_grid(self, mosaic: np.ndarray) -> np.ndarray:
-        """Bring the mosaic of a mask or a smooth map to the scan's own grid, by nearest neighbour."""
-        return _resample_nearest(self.image(mosaic), self.sampling.measured.shape)
+    def on_scan_grid(self, ordered: np.ndarray) -> np.ndarray:
+        """Bring a mask or a smooth map in alias order to the scan's own grid, by nearest neighbour."""
+        return _resample_nearest(self.image(ordered), self.sampling.measured.shape)
 
     @cached_property
-    def _places_in_mosaic(self) -> np.ndarray:
+    def _places_in_alias_order(self) -> np.ndarray:
         return np.argsort(self._places_in_image, None).reshape(self.shape)
 
 
-def _mosaic_indices(sampling: Sampling, rows: int, cols: int) -> np.ndarray:
-    """Return, for each voxel of a mosaic, its index in the flattened (rows, cols) image.
+def _alias_order_indices(sampling: Sampling, rows: int, cols: int) -> np.ndarray:
+    """Return, for each voxel in alias order, its index in the flattened (rows, cols) image.
 
-    With the steps (a, b) and the shift d, the alias (n, m) is displaced by (n / a − m d / (a b), m / b) fields of view.
-    Those are the points of the reciprocal lattice.
+    Let the lattice take every a-th row and every b-th column, and let each of its rows be shifted by d columns from the
+    last. The alias (n, m), with n < a and m < b, is then displaced by (n / a − m d / (a b), m / b) fields of view along
+    the rows and the columns. Those are the points of the reciprocal lattice.
     """
     steps = sampling.steps
     n, m = np.reshape(np.meshgrid(range(steps.row), range(steps.col)), (2, -1, 1, 1))

@@ -19,7 +19,10 @@ KNEE_BRACKET = (1e-4, 100)
 
 @lru_cache(16)
 def sampling_density(shape: tuple[int, int], share: float) -> np.ndarray:
-    """Return each sample's chance of being kept, 1 / (1 + (k / k₀)²), with k₀ chosen so that the mean is `share`."""
+    """Return each k-space sample's chance of being kept, 1 / (1 + (k / k₀)²), with k = 0 at the index (0, 0).
+
+    k is the distance from the centre of k-space, in cycles per pixel. k₀ is chosen so that the mean chance is `share`.
+    """
     rows, cols = shape
     radius_squared = np.add.outer(fft.fftfreq(rows) ** 2, fft.fftfreq(cols) ** 2)
 

@@ -131,7 +131,8 @@ class Espirit:
     def second_maps(self, shape: tuple[int, ...]) -> np.ndarray:
         """Return the unit vectors that a second, overlapping tissue adds to `maps`: (n_coils, *shape).
 
-        Each voxel takes the probe that has more left after the first maps are projected out. The phase is arbitrary.
+        The probes are two fixed random vectors, projected onto ESPIRiT's leading eigenvectors. The first maps are taken
+        out of both, and each voxel takes the direction of the longer remainder. The phase is arbitrary.
         """
         basis = [self.maps(shape)]
         one, other = [orthonormalise(_interpolate(probe, shape), basis) for probe in self._coarse_probes]
@@ -257,7 +258,11 @@ def _image_space_operator(kernels: np.ndarray, grid: tuple[int, int]) -> np.ndar
 
 
 def _leading_projector(matrices: np.ndarray) -> np.ndarray:
-    """Compute P = G⁶⁴ / tr G⁶⁴ for each G of (n, n_coils, n_coils), which keeps only its leading eigenvectors."""
+    """Approximate the projector onto the leading eigenvectors of each G, by repeated squaring: P = G⁶⁴ / tr G⁶⁴.
+
+    G is ESPIRiT's operator at one position, from `_image_space_operator`. The coil sensitivities are its eigenvectors
+    with an eigenvalue near 1, and the power removes the others. `matrices` is (n_positions, n_coils, n_coils).
+    """
     for _ in range(PARAMETERS.n_squarings):
         matrices = matrices @ matrices
         traces = np.einsum("...ii->...", matrices).real[..., None, None]

@@ -75,7 +75,7 @@ class KspaceCompletion:
     """A linear map from the measured k-space of one slice to all of it.
 
     Args:
-        aliased: The lattice's coil images and their maps, as mosaics on `grid`.
+        aliased: The lattice's coil images and their maps, in the alias order of `grid`.
         grid: How the voxels alias.
         espirit: The slice's sensitivities.
         kspace: The measured data, (n_coils, rows, cols), which set the priors.
@@ -174,8 +174,8 @@ class KspaceCompletion:
     def _coil_kspace(self, solution: np.ndarray) -> np.ndarray:
         """Turn the SENSE solution, (n_folded_voxels, n_unknowns, 1), into k-space, (n_coils, rows, cols)."""
         unknowns = solution[:, :, 0].T.astype(np.complex64)
-        mosaic_shape = self.acceleration * self._folded_rows, self._cols
-        by_set_of_maps = (self._maps * unknowns).reshape(len(self._maps), -1, *mosaic_shape)
+        unfolded_shape = self.acceleration * self._folded_rows, self._cols
+        by_set_of_maps = (self._maps * unknowns).reshape(len(self._maps), -1, *unfolded_shape)
         return self.grid.kspace(by_set_of_maps.sum(1))
 
 
@@ -207,12 +207,16 @@ def _choose_priors(kspace: np.ndarray, radius: np.ndarray, grid: AliasingGrid) -
 
 
 def _weighted_maps(maps: np.ndarray, espirit: Espirit, grid: AliasingGrid, coarse_prior: float) -> list[np.ndarray]:
-    """Return one or two sets of maps as mosaics, scaled voxel by voxel. Scaling a map scales its unknown's prior."""
+    """Return one or two sets of maps in alias order, each multiplied by a weight in every voxel.
+
+    Multiplying a map by w is the same as multiplying the prior standard deviation of its image by w. So a low weight
+    suppresses the image, as it should in air, and for the second set where no tissues overlap.
+    """
     intensities = espirit.intensities(grid.shape)
-    total = grid.mosaic(intensities.total)
-    second = grid.mosaic(intensities.second)
+    total = grid.in_alias_order(intensities.total)
+    second = grid.in_alias_order(intensities.second)
     support = np.minimum(total / PARAMETERS.air_intensity, 1) ** PARAMETERS.air_exponent + PARAMETERS.air_weight
     weighted = [maps * support]
     if PARAMETERS.second_prior * coarse_prior * second.max() > PARAMETERS.min_second_prior:
-        weighted.append(grid.mosaic(espirit.second_maps(grid.shape)) * (PARAMETERS.second_prior * second))
+        weighted.append(grid.in_alias_order(espirit.second_maps(grid.shape)) * (PARAMETERS.second_prior * second))
     return weighted

@@ -306,7 +306,7 @@ def _fit_null_space(images: np.ndarray, maps: np.ndarray, covariance: np.ndarray
         images: Coil images, (n_coils, rows, cols).
         maps: Their sensitivities, of the same shape.
         covariance: The start, which need only be right up to a factor.
-        where: The voxels to fit, (folded rows, cols) bool.
+        where: The voxels to fit, (rows / R, cols) bool for the acceleration R.
 
     Reference: Dempster, Laird and Rubin, J R Stat Soc B 39:1, 1977, for the algorithm in general.
     """

@@ -82,13 +82,18 @@ def real_label(input: np.ndarray, label: np.ndarray, variance: np.ndarray | None
     """Take the label's component along the input's phase φ, Re(label · e^(−iφ)), which has no Rician bias.
 
     φ comes from the input, whose noise is independent of the label's. It is smoothed, since a noisy phase shrinks the
-    label. But real scans have fine phase too (veins, fat, ringing), so φ follows the input's own phase with a Wiener
-    weight, as far as the energy across the smooth phase stands out of the noise.
+    label. But real scans have fine phase too (veins, fat, ringing). So the input is split into its parts along the
+    smooth phase and across it, which means in quadrature. Where the local energy of the part across stands out of the
+    noise, φ moves towards the input's own phase, with a Wiener weight.
 
     Args:
         input: Complex, (..., rows, columns).
         label: Complex, of the same shape.
-        variance: Of the input's complex noise. By default, one level is estimated for the whole image.
+        variance: The variance of the input's complex noise. By default, one level is estimated for the whole image.
+
+    Returns:
+        The real label, and the mask of the voxels in which φ is known. That leaves out faint voxels with a rough phase,
+        and ringing beside a bright edge, whose sign is uncertain.
     """
 
     def smooth(image: np.ndarray, width: float) -> np.ndarray:

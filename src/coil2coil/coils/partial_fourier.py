@@ -143,10 +143,12 @@ def _distances_from_echo(image: np.ndarray, axis: int, band: Band) -> _EchoDista
 def _trial_agreement(
     image: np.ndarray, sample_variance: np.ndarray, axis: int, outward: np.ndarray, short: float
 ) -> np.ndarray:
-    """Withhold the outer samples m of the short side, and measure how well the mirror's prediction p meets them.
+    """Test in each voxel how well conjugate symmetry predicts samples that were measured, from 0 to 1.
 
-    This is 2 Re(p* m) / (|p|² + |m|² − 2σ²), from 0 to 1. A neighbourhood holds few independent samples and may agree
-    by chance, so its agreement is multiplied by that of the whole image.
+    The outermost samples on the side of k-space that was cut short are withheld. Let m be their image, p the image of
+    their prediction from the opposite side, and σ² the noise variance of each. The agreement is the ratio of local
+    means 2 Re(p* m) / (|p|² + |m|² − 2σ²). A neighbourhood holds few independent samples and may agree by chance, so
+    its agreement is multiplied by that of the whole image.
     """
     inner = PARAMETERS.trial_start * short
     withheld = (outward > inner) & (outward <= short - PARAMETERS.edge_blur + 1)

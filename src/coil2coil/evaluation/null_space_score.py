@@ -68,7 +68,7 @@ class NullSpaceScorer:
         null_energy: The null space's energy over what Ψ predicts. It corrects that variance voxel by voxel.
         mask: The voxels to score.
         noises: Draws of z.
-        summed_error: The relative standard error of Ψ, summed over the voxels of the mask.
+        summed_covariance_error: The relative standard error of Ψ, summed over the voxels of the mask.
     """
 
     def __init__(
@@ -78,7 +78,7 @@ class NullSpaceScorer:
         null_energy: np.ndarray,
         mask: np.ndarray,
         noises: Sequence[np.ndarray],
-        summed_error: float,
+        summed_covariance_error: float,
     ) -> None:
         self.n_voxels = int(mask.sum())
         if not self.n_voxels:
@@ -90,13 +90,13 @@ class NullSpaceScorer:
         self.variance = expected_variance * null_energy
         # Where the null space and the covariance disagree about the noise level, the truth may lie with either.
         disagreement = null_energy[mask].mean(dtype=float) - 1
-        self.level_error = math.hypot(summed_error / self.n_voxels, disagreement / 2)
+        self.level_error = math.hypot(summed_covariance_error / self.n_voxels, disagreement / 2)
 
     @classmethod
     def of_slices(cls, slices: Iterable[CoilSlice], *, seed: int = 0, draws: int | None = None) -> "NullSpaceScorer":
         """Prepare the images that training takes its pairs from, with so many `draws` of the noise."""
         images, variances, null_energies, masks, noises = [], [], [], [], []
-        summed_error = 0.0
+        summed_covariance_error = 0.0
         for slice in slices:
             unfolding = slice.unfolding()
             images.append(unfolding.image)
@@ -106,10 +106,12 @@ class NullSpaceScorer:
             # All slices share a draw's random vector, so that z keeps the noise's correlation between slices too.
             generators = [np.random.default_rng((seed, draw)) for draw in range(draws or MAX_DRAWS)]
             noises.append([draw_noise(unfolding, rng) for rng in generators])
-            summed_error += slice.covariance_error * slice.mask.sum()
+            summed_covariance_error += slice.covariance_error * slice.mask.sum()
         mask = np.stack(masks)
         by_draw = [np.stack([own[draw] for own in noises]) for draw in range(draws or n_draws(mask.sum()))]
-        return cls(np.stack(images), np.stack(variances), np.stack(null_energies), mask, by_draw, summed_error)
+        return cls(
+            np.stack(images), np.stack(variances), np.stack(null_energies), mask, by_draw, summed_covariance_error
+        )
 
     def score(self, denoise: StackFunction, *, complex: bool = False, with_phase: bool = False) -> Score:
         """Measure the gain of a denoiser. Each draw is used as z and as −z, which cancels the terms that are odd in z.

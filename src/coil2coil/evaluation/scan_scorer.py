@@ -10,9 +10,9 @@ from coil2coil.denoising.joint.phase import linear_phase
 from coil2coil.errors import InputError
 from coil2coil.evaluation.null_space_score import RECORRUPTION, NullSpaceScorer, Score, n_draws
 from coil2coil.raw.calibration import usable_tissue
-from coil2coil.raw.mask_kind import MaskKind
 from coil2coil.raw.reconstruction import Reconstruction
 from coil2coil.raw.slice_reconstruction import SliceReconstruction
+from coil2coil.raw.tissue_mask_kind import MaskKind
 from coil2coil.series.series import ReconstructionMaps
 
 VOXELS_PER_TISSUE_VOXEL = 3
@@ -42,13 +42,13 @@ class ScanScorer:
             raise InputError(calibrator.why_untrainable() or "")
         region = calibrator.region(mask)
         draws = range(n_draws(scan.n_slices * scan.shape[-2] * scan.shape[-1] // VOXELS_PER_TISSUE_VOXEL))
-        summed_errors = []
+        covariance_errors = []
 
         def scoring_maps(one: SliceReconstruction, index: int) -> dict[str, np.ndarray]:
             usable = usable_tissue(one.tissue, one.leaks, one.fitted.noise)
             if region is not None:
                 usable &= region[index]
-            summed_errors.append(one.fitted.noise.error * usable.sum())
+            covariance_errors.append(one.fitted.noise.error * usable.sum())
             maps = {"null_energy": one.null_energy, "mask": usable}
             for draw in draws:
                 shared, own = np.random.default_rng((seed, draw)), np.random.default_rng((seed, draw, 1 + index))
@@ -67,9 +67,10 @@ class ScanScorer:
             # The generated noise went through the exact reconstruction, so it sets the level of the approximate map.
             along_phase = [(noise * np.sign(image).conj()).real[usable] for noise in noises]
             variance = variance * np.mean([2 * part**2 for part in along_phase]) / variance[usable].mean()
-        summed_error = sum(sorted(summed_errors))  # sorted, so that the order of the threads does not matter
+        # The terms are sorted, so that the order of the threads does not matter.
+        summed_covariance_error = sum(sorted(covariance_errors))
         self.null_space = NullSpaceScorer(
-            image, variance, maps.get("null_energy", usable), usable, noises, summed_error
+            image, variance, maps.get("null_energy", usable), usable, noises, summed_covariance_error
         )
 
     def score(self, denoiser: Denoiser) -> Score:

@@ -22,9 +22,9 @@ from coil2coil.raw.checks.mixed_channels import check_mixed_channels
 from coil2coil.raw.checks.overlap import are_shaded_alike, check_overlap
 from coil2coil.raw.checks.problem import Problem
 from coil2coil.raw.layout import spelled_axes
-from coil2coil.raw.mask_kind import MaskKind
 from coil2coil.raw.nifti_grid import read_mask
 from coil2coil.raw.scan import RawSlice, Scan
+from coil2coil.raw.tissue_mask_kind import MaskKind
 from coil2coil.series.brain_extraction import brain_mask
 
 MIN_CALIBRATION_LINES = 10
@@ -49,7 +49,7 @@ class FittedSlice:
         kspace: As measured, (n_coils, rows, cols).
         grid: How its voxels alias.
         espirit: Its sensitivities.
-        aliased: The lattice's coil images, as mosaics on `grid`. Their mask is still empty.
+        aliased: The lattice's coil images, in the alias order of `grid`. Their mask is still empty.
         noise: Of one voxel of those images.
     """
 
@@ -165,7 +165,7 @@ class Calibrator:
         rough = kspace_edge_covariance(raw.kspace, sampling)
         espirit = Espirit(self._fully_sampled_block(raw, sampling), rough, sampling.measured.shape, self.reference)
         images = grid.aliased(raw.kspace)
-        maps = grid.mosaic(espirit.maps(grid.shape))
+        maps = grid.in_alias_order(espirit.maps(grid.shape))
         scanned = self._scanned_noise(grid.noise_gain * raw.noise_gain)
         noise = estimate_noise(images, maps, rough * grid.noise_gain, sampling.acceleration, scanned)
         no_mask = np.zeros(images.shape[1:], bool)
@@ -204,6 +204,7 @@ class Calibrator:
         return block
 
     def _root_sum_of_squares(self, raw: RawSlice) -> np.ndarray:
+        """Return the root sum of squares of the coil images, (rows, cols), after filling in any skipped lines."""
         kspace = raw.kspace
         if self.sampling.acceleration > 1 and kspace.any():
             complete = self.fit(raw).completion()
@@ -282,7 +283,7 @@ def calibrate(
                 tell(fallback_note(calibrated.noise))
                 tell = None
             slice = calibrated.slice
-            yield slice if region is None else replace(slice, mask=slice.mask & grid.mosaic(region[index]))
+            yield slice if region is None else replace(slice, mask=slice.mask & grid.in_alias_order(region[index]))
 
 
 def usable_tissue(tissue: np.ndarray, leaks: np.ndarray, noise: NoiseEstimate) -> np.ndarray:

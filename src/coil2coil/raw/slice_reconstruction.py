@@ -56,7 +56,7 @@ class SliceReconstruction:
 
     @cached_property
     def g_factor(self) -> np.ndarray:
-        """g = σ / (σ_full √R), where σ_full is the noise of a fully sampled scan.
+        """g = σ / (σ_full √R), where σ_full is the noise level of a fully sampled scan, and R is `net_acceleration`.
 
         Reference: Pruessmann et al., Magn Reson Med 42:952, 1999.
         """
@@ -88,7 +88,10 @@ class SliceReconstruction:
         return self.fitted.grid.on_scan_grid(leak_mask(self._aliased_unfolding))
 
     def misfit(self) -> float:
-        """Return the share of the signal that the unfolding does not explain. Several times as much may be aliased."""
+        """Return the share of the signal that SENSE does not explain, as `KspaceCompletion.misfit` defines it.
+
+        The aliasing that remains in the image may be several times as large.
+        """
         if self.completion is None:
             return 0.0
         # A covariance that was fitted to the null space may have absorbed the misfit. The edge of k-space has not.

@@ -144,10 +144,12 @@ def _spot_means(slab: _Slab, typical_rms: float) -> list[np.ndarray]:
 
 
 def _candidates(means: Sequence[np.ndarray], tissue: Sequence[np.ndarray], count: int) -> list[Hotspot]:
-    """Return up to `count` voxels with the largest |z|, which is a spot's mean over the RMS of all such means.
+    """Return up to `count` voxels with the largest scores |z|, of those above `MIN_SCORE`, with the strongest first.
+
+    z is the residual's mean over a square around the voxel, divided by the RMS of all such means in tissue.
 
     Args:
-        means: For each slab, the mean around each of its tissue voxels, (n_tissue_voxels,).
+        means: For each slab of slices, that mean at each of its tissue voxels, (n_tissue_voxels,).
         tissue: For each slab, where those voxels lie, (n_slices, rows, columns).
     """
     mean_square = np.mean(np.square(_every_nth(means, MEAN_STRIDE), dtype=float))

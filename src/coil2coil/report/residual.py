@@ -74,7 +74,7 @@ def measure_residual(before: np.ndarray, after: np.ndarray, noise: np.ndarray | 
 
 
 def _edge_loss(residual: np.ndarray, smooth: np.ndarray, tissue: np.ndarray, valid: np.ndarray) -> float:
-    """Measure how much more the residual is correlated along the image's strongest edges than across them.
+    """Measure how much more the residual r is correlated along the image's strongest edges than across them.
 
     At each edge pixel x, with unit normal n and unit tangent t from the gradient of the smoothed output, the excess is
 

@@ -16,8 +16,8 @@ def pack(volume: np.ndarray, significant_bits: int) -> str:
     """Round a volume to fewer significant bits, and encode it as base64 of a zlib stream.
 
     Each value keeps its own exponent, so an outlier, a fill value or a NaN costs no other voxel its precision, and 16
-    bits hold whole numbers up to 65,536 exactly. The stream has the first byte of every voxel, then every second byte
-    and then every third, since similar bytes compress best side by side.
+    bits hold whole numbers up to 65,536 exactly. Each voxel keeps three bytes of its float32. The stream has the first
+    byte of all voxels, then the second of all, and then the third, since similar bytes compress best side by side.
 
     Args:
         volume: Real values, (n_slices, rows, columns).

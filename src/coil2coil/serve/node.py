@@ -22,7 +22,7 @@ from coil2coil.serve.series_folder import Marker, SeriesFolder, instances_in
 from coil2coil.serve.settings import NodeSettings
 from coil2coil.serve.spool import Clock, Failure, Spool
 from coil2coil.serve.stopping import wait_for
-from coil2coil.serve.units import BYTES_PER_MIB, SECONDS_PER_DAY
+from coil2coil.serve.unit_conversions import BYTES_PER_MIB, SECONDS_PER_DAY
 from coil2coil.study.outcome import FILE_ERRORS, error_message, is_disk_full
 
 TICK_SECONDS, MAX_PAUSE_SECONDS = 0.25, 60

@@ -13,7 +13,7 @@ from pynetdicom.sop_class import Verification  # type: ignore[attr-defined]
 from coil2coil.formats.dicom import classification, pixels
 from coil2coil.serve.intake import Intake, StoreStatus
 from coil2coil.serve.settings import NodeSettings
-from coil2coil.serve.units import BYTES_PER_MIB
+from coil2coil.serve.unit_conversions import BYTES_PER_MIB
 
 MR_CLASSES = (uid.MRImageStorage, *sorted(classification.ENHANCED))
 LOSSY = {uid.JPEGLSNearLossless, uid.JPEG2000}

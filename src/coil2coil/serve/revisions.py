@@ -23,7 +23,7 @@ from coil2coil.formats.dicom import reading
 from coil2coil.formats.dicom.derive import series_description
 from coil2coil.series.series import Product
 from coil2coil.serve.series_folder import SeriesFolder, hashed
-from coil2coil.serve.units import SECONDS_PER_DAY
+from coil2coil.serve.unit_conversions import SECONDS_PER_DAY
 
 LATE_SERIES_NUMBERS = range(99_001, 100_000)
 """`denoise` gives none of these. They are used in turn within a study."""

@@ -19,8 +19,8 @@ from coil2coil.study.outcome import FILE_ERRORS, Status, error_message
 from coil2coil.study.paths import Source
 from coil2coil.study.plan import make_plan
 from coil2coil.study.record import FileState, file_state
-from coil2coil.study.related_files import RelationKeys, read_relation_keys, related_groups
 from coil2coil.study.run import run
+from coil2coil.study.watched_file_groups import RelationKeys, read_relation_keys, related_groups
 
 RETRY_SECONDS = 60
 """The wait after a fault that is not the files' own, such as a full disk."""

@@ -17,10 +17,10 @@ from coil2coil.formats.volumes.data_files import source_files
 from coil2coil.raw import readers, scan_files
 from coil2coil.series.kinds import ALREADY_DENOISED, Kind
 from coil2coil.study import input_files
+from coil2coil.study.finished_run_index import NOTHING_RECALLED, Recalled
 from coil2coil.study.options import Options
 from coil2coil.study.outcome import FILE_ERRORS, Entry, FileOutcome, SeriesInfo, Status
 from coil2coil.study.record import FileResult, input_stamp
-from coil2coil.study.run_index import NOTHING_RECALLED, Recalled
 from coil2coil.study.workers import Workers
 
 if TYPE_CHECKING:

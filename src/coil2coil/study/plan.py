@@ -15,13 +15,13 @@ from coil2coil.formats import bids
 from coil2coil.series.series import Product, Provenance
 from coil2coil.study import input_files, participants, paths
 from coil2coil.study.copies import Copy
+from coil2coil.study.finished_run_index import NOTHING_RECALLED, Recalled, Reread, RunIndex
 from coil2coil.study.inventory import Inventory
 from coil2coil.study.jobs.base import Job
 from coil2coil.study.options import Options
 from coil2coil.study.outcome import Caution, Entry, FileCaution, FileOutcome, SeriesInfo, Status
 from coil2coil.study.paths import Source
 from coil2coil.study.record import short_digest
-from coil2coil.study.run_index import NOTHING_RECALLED, Recalled, Reread, RunIndex
 from coil2coil.study.workers import Workers
 
 LANDS_ON_INPUT = "an output would land on an input, and inputs are never changed; choose another output"

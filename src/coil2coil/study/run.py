@@ -12,12 +12,12 @@ from coil2coil.errors import InputError
 from coil2coil.files import remove_abandoned_folders, remove_partials
 from coil2coil.study import input_files, participants
 from coil2coil.study.copies import Copy
+from coil2coil.study.finished_run_index import outputs_stamp
 from coil2coil.study.job_task import JobTask, ModelFile
 from coil2coil.study.jobs.base import Job, Observer
 from coil2coil.study.outcome import FILE_ERRORS, Caution, Entry, FileCaution, FileOutcome, Outcome, Status
 from coil2coil.study.plan import LANDS_ON_INPUT, Plan
 from coil2coil.study.record import Records
-from coil2coil.study.run_index import outputs_stamp
 from coil2coil.study.workers import Workers
 
 

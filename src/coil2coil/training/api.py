@@ -68,7 +68,7 @@ def train(
         learning_rate: The highest learning rate, if not the usual one for this kind of run.
         batch_size: The number of examples in each step of each process.
         device: "cpu", "cuda", or "auto" for a GPU where there is one.
-        mask: The voxels that count: "object", "brain" or a NIfTI file.
+        mask: The voxels that count: "object", "brain" or a mask file.
         layout: How to read raw data whose files do not say it themselves.
         cache: The folder for prepared scans. By default it is `coil2coil-cache` beside the model.
         cache_gb: How many gigabytes of the cache are kept after the run. With 0, nothing is.

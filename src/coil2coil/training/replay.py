@@ -1,7 +1,8 @@
 """Fine-tuning without forgetting: on simulated scans, the network must go on doing what it did at the start.
 
 This is replay with distillation (Li and Hoiem, Learning without Forgetting, ECCV 2016). The simulated scans hold what a
-site's own data may lack: other noise, masks, lesions, patterns and flat tissue.
+site's own data may lack: other noise, masks, lesions, patterns and flat tissue. The "site" is the user who fine-tunes,
+the "teacher" is a frozen copy of the network at the start, and the "drift" is the difference from its output.
 """
 
 from collections.abc import Sequence
@@ -29,10 +30,10 @@ SAMPLING = Sampling(side=PATCH_SIDE, pool=80, patches_per_scan=12, alone=0.25, p
 SITE_SHARE = 0.5
 """The share of the simulated anatomy that is the site's own. The rest is generated."""
 WEIGHT = 3.0
-"""Of the squared drift in σ, beside the logarithm of the site's loss. Neither depends on the SNR."""
+"""The loss is log(the site's loss) + WEIGHT · the squared drift in σ. Their balance does not depend on the SNR."""
 TOLERATED, LOST_WEIGHT, INVENTED_WEIGHT = 0.1, 20, 40
-"""Small detail may grow by TOLERATED σ, and the weights are of what it loses and of what it gains beyond that. No loss
-is tolerated, since shrinking faint spots is the easiest way to lower a site's error."""
+"""Small detail may grow by TOLERATED σ for free. INVENTED_WEIGHT weighs any further growth, and LOST_WEIGHT any
+shrinking. None of that is free, since shrinking faint spots is the easiest way to lower a site's error."""
 
 
 def _site_anatomy(part: ScanPart, shape: tuple[int, int, int], rng: np.random.Generator) -> np.ndarray:

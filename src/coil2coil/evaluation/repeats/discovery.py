@@ -70,7 +70,7 @@ class RepeatGroup:
         return tuple(dict.fromkeys(path for candidate in self.candidates for path in candidate.files))
 
     def read(self) -> tuple[Series, list[np.ndarray]]:
-        """The first one's series, for its geometry, and all the magnitudes, upright."""
+        """Return the first repeat's series, for its geometry, and each repeat's magnitudes after `Series.upright`."""
         opened, volumes = [], []
         for open_series, candidates in groupby(self.candidates, lambda candidate: candidate.open):
             opened.append(series := open_series())

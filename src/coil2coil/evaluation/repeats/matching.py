@@ -246,10 +246,10 @@ def _pair_up(members: dict[int, _Aligned], tissue: np.ndarray, voxel_size: Voxel
 
 
 def _noise_ratios(motions: Sequence[Motion], mask: np.ndarray) -> list[float]:
-    """Each reference's noise variance over its input's, measured by sending generated noise the same way.
+    """Measure each reference's noise variance over its input's, by aligning and averaging generated noise alike.
 
-    The mean of n − 1 repeats has 1 / (n − 1) of the variance. Shifting a line of N voxels by half a voxel takes off
-    another 1 / N of it, which matters across a few slices.
+    The mean of n − 1 repeats has 1 / (n − 1) of the variance. A Fourier shift of a line of N voxels by half a voxel
+    takes off another 1 / N of it, which matters for a shift across a stack of few slices.
     """
 
     def probe(number: int) -> np.ndarray:
@@ -268,7 +268,11 @@ def _noise_ratios(motions: Sequence[Motion], mask: np.ndarray) -> list[float]:
 
 
 def _local_sigma(difference: np.ndarray, mask: np.ndarray) -> np.ndarray:
-    """Estimate the local standard deviation of a difference d as √(π/2) · mean|d|, twice, with outliers clipped."""
+    """Estimate the local standard deviation of a difference d as √(π/2) · mean|d|, with a Gaussian mean in each slice.
+
+    |d| is clipped at a multiple of the estimate so far, so that real changes do not count as noise. That estimate
+    starts from the median of |d| in the mask, and is refined twice.
+    """
     size = np.abs(difference)
     widths = (0, THRESHOLDS.noise_width, THRESHOLDS.noise_width)
     sigma = np.asarray(MAD_TO_SIGMA * np.median(size[mask]) or size[mask].mean(), np.float32)
@@ -284,9 +288,10 @@ def _standardised(difference: np.ndarray, mask: np.ndarray) -> np.ndarray:
 
 
 def _unchanged(difference: np.ndarray, mask: np.ndarray) -> np.ndarray:
-    """Where a standardised difference looks like noise: it has no local mean, and no local excess of energy.
+    """Find the voxels of the mask where a difference, in units of its noise, looks like noise alone.
 
-    The local means are measured against their own spread, so that spatially correlated noise passes too.
+    A voxel is left out, with its neighbours in the slice, if the local mean or the local energy is too large. The local
+    means are measured against their own standard deviation, so that spatially correlated noise passes too.
     """
     changed = ndimage.uniform_filter(difference**2, THRESHOLDS.energy_window, axes=(1, 2)) > THRESHOLDS.energy_ratio
     for width in THRESHOLDS.change_widths:

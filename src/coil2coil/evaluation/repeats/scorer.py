@@ -13,8 +13,8 @@ from coil2coil.evaluation.repeats.discovery import RepeatGroup
 from coil2coil.evaluation.repeats.matching import THRESHOLDS, MatchedRepeats, Mismatch, match_repeats
 from coil2coil.evaluation.repeats.score import RepeatScore, denoise_upright, noise_floor, score_repeats
 from coil2coil.formats.classify.values import finding_from_values
-from coil2coil.raw.mask_kind import MaskKind
 from coil2coil.raw.nifti_grid import read_mask_region
+from coil2coil.raw.tissue_mask_kind import MaskKind
 from coil2coil.series.brain_extraction import brain_mask
 from coil2coil.series.series import Series
 

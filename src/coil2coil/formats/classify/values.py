@@ -191,6 +191,10 @@ def _is_smooth_phase(image: _Normalised, spans_full_turn: bool) -> bool:
     The body then lies in the middle of the range, and only noise reaches the two ends. The same is true of MP2RAGE's
     uniform image. But the phase follows the field, and so has hardly any edges between tissues. An edge is a large
     second difference, arg(p[x − d] · p[x + d] · conj(p[x])²), of the mean phasors p of patches of side d.
+
+    Args:
+        spans_full_turn: Whether the values' range is 2π in a usual unit of phase. If it is not, the image must also
+            show the large jumps between neighbours that the phase of noise has.
     """
     limits = SMOOTH_PHASE
     values = image.values[image.valid]

@@ -58,13 +58,15 @@ class ArrayExtras:
         return NoiseEstimate.from_samples(samples, "the noise samples")
 
     def reference(self, shape: Sequence[int], axes: Sequence[str], volume: int, index: int) -> np.ndarray | None:
-        """One slice's or slab's reference lines, zero-padded to the data's matrix: (z, coil, x, y).
+        """Return one slice's or slab's calibration lines as (z, coil, x, y), or None if the user gave none.
+
+        They are centred in the data's matrix, and padded with zeros.
 
         Args:
-            shape: Of the data.
-            axes: The name of each of the data's axes. One of length 1 may have an empty name.
-            volume: Which volume. Reference lines with one volume serve them all.
-            index: Which slice.
+            shape: The shape of the imaging data, whose axes the lines must share.
+            axes: The name of each of those axes. One of length 1 may have an empty name.
+            volume: The index of the volume. Lines that have only one volume serve them all.
+            index: The index of the slice.
         """
         if self.reference_lines is None:
             return None
@@ -88,7 +90,7 @@ class ArrayExtras:
         return padded
 
     def with_voxel_size(self, geometry: Geometry) -> Geometry:
-        """`geometry`, whose written image has the axes x, y and slice, with the stated voxel size."""
+        """Give `geometry` the voxel size that the user stated, if any. That is in the order x, y and slice."""
         if self.voxel_size is None:
             return geometry
         between_slices, between_rows, between_columns = (float(self.voxel_size[n]) for n in np.argsort(geometry.order))

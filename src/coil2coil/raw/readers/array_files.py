@@ -40,7 +40,10 @@ def _shape_and_type(stream: IO[bytes]) -> tuple[tuple[int, ...], np.dtype]:
 
 
 def _npy_variable(path: Path) -> Variable:
-    """The file is mapped anew for each read, which releases its pages, and on Windows its lock."""
+    """Describe a .npy file's array from its header, without reading the values.
+
+    The file is mapped anew for each read, which releases its pages, and on Windows its lock.
+    """
     with path.open("rb") as stream:
         return Variable(*_shape_and_type(stream), lambda index: np.load(path, "r", allow_pickle=False)[index])
 

@@ -38,7 +38,7 @@ class Variable:
         return self.shape if self.is_complex else self.shape[:-1]
 
     def take_complex(self, index: tuple[Any, ...]) -> np.ndarray:
-        """Read a part as complex numbers, however they are stored. `index` is one of `complex_shape`."""
+        """Read a part as complex numbers, however they are stored. `index` refers to the axes of `complex_shape`."""
         if self.is_complex:
             values = self.take(index)
             if values.dtype.names is None:

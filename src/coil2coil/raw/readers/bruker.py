@@ -45,6 +45,7 @@ class _Stream:
         return self.path.stat().st_size / (self.block_words * self.word.itemsize)
 
     def load(self, indices: np.ndarray) -> list[np.ndarray]:
+        """Read the readouts with these indices, each as (n_coils, n_samples) complex64."""
         readouts = []
         with self.path.open("rb") as file:
             for index in indices:

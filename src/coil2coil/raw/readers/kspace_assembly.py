@@ -125,7 +125,10 @@ def _with_separate_averages(readouts: Readouts) -> Readouts:
 
 
 def _contrasts(volumes: np.ndarray, repetition_column: int | None) -> tuple[int, ...] | None:
-    """A number for each row of counters, the same for those that differ only in the repetition."""
+    """Number the contrasts of the volumes, which share one if their counters differ only in the repetition.
+
+    `volumes` has a row of counters for each volume. Returns None if none of its columns is the repetition.
+    """
     if repetition_column is None:
         return None
     return tuple(np.unique(np.delete(volumes, repetition_column, 1), axis=0, return_inverse=True)[1].tolist())
@@ -182,9 +185,14 @@ class _KspaceGrid:
         return measured
 
     def fill(self, indices: np.ndarray, *, whole: bool = True) -> tuple[np.ndarray, float]:
-        """K-space (n_partitions, n_coils, rows, cols), and its samples' mean noise variance over a readout's.
+        """Place the readouts `indices` in k-space, average those of the same line, and remove readout oversampling.
 
-        Unless `whole`, it has only the rows from the first readout's to the last's.
+        Args:
+            whole: Return all rows. Otherwise only those from the lowest measured row to the highest are returned.
+
+        Returns:
+            K-space, (n_partitions, n_coils, rows, cols), and the factor by which averaging has changed its noise
+            variance. That is the mean of 1 / n over the measured lines, for a line that was read n times.
         """
         table = self.readouts
         partitions = _grid_indices(table.partition[indices], self.centre[PARTITION], self.shape[PARTITION])

@@ -96,7 +96,13 @@ def read_trajectory(path: Path | str) -> Trajectory:
 
 
 def find_cartesian_order(trajectory: Trajectory, chosen: np.ndarray) -> CartesianOrder:
-    """Place the readouts with the indices `chosen`, or refuse them. Every index grows with its gradient's moment."""
+    """Find the Cartesian grid that the readouts with the indices `chosen` lie on, and each one's place on it.
+
+    Lines and partitions are counted from 0, in the order of increasing k.
+
+    Raises:
+        InputError: The readouts are not parallel, evenly sampled lines on one grid, or have no phase encoding.
+    """
     start, step, n_samples = trajectory.start[chosen], trajectory.step[chosen], trajectory.n_samples[chosen]
     spacing = float(np.linalg.norm(step[0]))
     if (trajectory.departure[chosen] > GRID_TOLERANCE * np.linalg.norm(step, axis=1)).any():
@@ -163,7 +169,10 @@ def _grid_axes(step: np.ndarray) -> np.ndarray:
 
 
 def _grid_indices(moments: np.ndarray, defined_fov: float, readout_spacing: float) -> tuple[np.ndarray, float | None]:
-    """Each readout's index along one axis, from 0, and the spacing of the grid. It has none if nothing is encoded."""
+    """Return each readout's index along one axis of k-space, from 0, and the spacing of the grid in 1/m.
+
+    `moments` holds each readout's k along that axis. The spacing is None if the axis is not phase-encoded.
+    """
     nominal = 1 / defined_fov if defined_fov else readout_spacing
     gaps = np.diff(np.sort(moments))
     gaps = gaps[gaps > 2 * GRID_TOLERANCE * nominal]

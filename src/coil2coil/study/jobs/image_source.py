@@ -101,10 +101,12 @@ class ImageSource(VolumeSource):
             )
 
     def _inspect(self, file: VolumeFile, series: Series) -> _Inspection:
-        """Read every volume once, to hash it and to see whether it is a magnitude image.
+        """Read every volume once, to hash the file, count its non-finite voxels, and find the volumes to leave out.
+
+        A volume is left out if it is no magnitude image, by the header, an ASL context table or the values.
 
         Raises:
-            Skip: If no volume is one.
+            Skip: If all volumes are left out.
         """
         count = len(series.volumes)
         left_out = {}

@@ -9,7 +9,7 @@ from coil2coil.denoising.denoiser import Denoiser
 from coil2coil.errors import InputError, Skip
 from coil2coil.formats import bids, file_types
 from coil2coil.raw.layout import Layout
-from coil2coil.raw.reconstructed_file import ReconstructedFile
+from coil2coil.raw.scan_as_volume_file import ReconstructedFile
 from coil2coil.raw.scan_source import ScanSource
 from coil2coil.series.series import Product
 from coil2coil.study.jobs.volume_source import OpenVolumes, VolumeSource

@@ -152,9 +152,9 @@ class Batches:
         return examples
 
     def _offset_and_scale(self, scan: CachedScan, inputs: np.ndarray, span: range) -> tuple[float, float]:
-        """Return the whole scan's normalisation, lowered by as much as these inputs are darker than its image.
+        """Return the scan's offset and scale, both multiplied by these inputs' mean over that of its all-coil image.
 
-        They are darker if they come from only some of the coils.
+        That ratio is below 1 if the inputs come from only some of the coils.
 
         Args:
             inputs: Those of the slices in `span`, (n_slices, n_components, rows, columns).

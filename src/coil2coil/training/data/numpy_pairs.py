@@ -41,7 +41,7 @@ def pairs(scan: Scan, method: str = "c2c", *, mask: Path | str = defaults.MASK, 
     Args:
         scan: Multi-coil data.
         method: "c2c" for the paper's two halves of the coils, or "c2c-null" for noise from the coils' null space.
-        mask: The voxels that count: "object", "brain" or a NIfTI file.
+        mask: The voxels that count: "object", "brain" or a mask file.
         seed: Picks the halves, or the directions in the null space. Take another for each epoch.
 
     Returns:

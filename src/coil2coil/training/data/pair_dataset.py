@@ -30,7 +30,7 @@ class PairDataset(Dataset[tuple[torch.Tensor, ...]]):
         method: "c2c" or "c2c-null".
         patch: The side of a random patch around a voxel of tissue, turned and flipped at random. Without it, whole
             slices are served, and only those of one size can share a batch.
-        mask: The voxels that count: "object", "brain" or a NIfTI file.
+        mask: The voxels that count: "object", "brain" or a mask file.
 
     Attributes:
         scales: For each scan, the number that its images are divided by, so that its tissue is near 1.
@@ -61,6 +61,7 @@ class PairDataset(Dataset[tuple[torch.Tensor, ...]]):
         return len(self._slices)
 
     def __getitem__(self, index: int) -> tuple[torch.Tensor, ...]:
+        """Draw a new (input, label, weight) from one slice. The images are divided by the scan's entry in `scales`."""
         coils, scale = self._slices[index]
         rng = np.random.default_rng(int(torch.randint(SEED_LIMIT, ())))
         pair = draw_pair(coils, self.method, rng)

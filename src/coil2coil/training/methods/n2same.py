@@ -50,6 +50,7 @@ class N2Same(Masking):
     fixed_weight: float | None = None
 
     def mask_pixels(self, batch: Example, step: int, rng: np.random.Generator) -> Example:
+        """Replace the hidden pixels by Gaussian noise, and estimate each image's σ for the loss."""
         hidden = stratified_mask(batch.input.shape, CELL, rng)
         masked = batch.label.copy()
         masked[hidden] = rng.normal(0, FILL_STD, hidden.sum())

@@ -24,6 +24,7 @@ class N2Self(Masking):
     network_settings = MappingProxyType({"smooth_skip": True})
 
     def mask_pixels(self, batch: Example, step: int, rng: np.random.Generator) -> Example:
+        """Replace a grid of pixels, which moves with `step`, by their neighbours' mean. Only they count in the loss."""
         row, column = divmod(step % GRID**2, GRID)
         hidden = np.zeros(batch.input.shape, bool)
         hidden[..., row::GRID, column::GRID] = True

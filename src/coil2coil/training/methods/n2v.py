@@ -17,6 +17,7 @@ class N2V(Masking):
     """The loss is |f(ỹ) − y|² on the hidden pixels, each of which in ỹ has the value of a random neighbour."""
 
     def mask_pixels(self, batch: Example, step: int, rng: np.random.Generator) -> Example:
+        """Give each hidden pixel the value of a random neighbour, and let only those pixels count in the loss."""
         hidden = stratified_mask(batch.input.shape, CELL, rng)
         image, channel, *row_and_column = np.nonzero(hidden)
         positions = np.array(row_and_column)
