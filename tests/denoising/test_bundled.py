@@ -8,6 +8,7 @@ from scipy import ndimage
 import coil2coil
 from coil2coil.coils.white_noise import complex_noise
 from coil2coil.denoising.model import BUNDLED_MODEL
+from coil2coil.simulation.anatomy import crop_kspace
 from coil2coil.simulation.head_phantom import head_phantom
 
 
@@ -33,7 +34,7 @@ def test_the_file_is_small():
 
 def test_it_gains_on_colin27(colin):
     clean, noisy, denoised, brain = colin
-    assert 10 * np.log10(np.mean((noisy - clean)[brain] ** 2) / np.mean((denoised - clean)[brain] ** 2)) > 8
+    assert 10 * np.log10(np.mean((noisy - clean)[brain] ** 2) / np.mean((denoised - clean)[brain] ** 2)) > 9.5
 
 
 def test_grey_and_white_matter_come_closer(colin):
@@ -93,3 +94,14 @@ def test_a_faint_winding_vessel_survives(sign):
         vessels[np.rint(20 + 28 * n + 8 * np.cos(along / 14 + n)).astype(int), along, 1 + n % 3] = 0.2 * sign
     without, with_them = (coil2coil.denoise(image, voxel_size=(1, 1, 1)) for image in (plain, plain + vessels))
     assert np.sum((with_them - without) * vessels) / np.sum(vessels**2) > 0.4
+
+
+@pytest.mark.parametrize("snr", [200, 800])
+@pytest.mark.parametrize("period", [2, 3, 5])
+def test_resolution_bars_at_a_very_high_snr_come_out_no_worse(snr, period):
+    rows, columns = np.mgrid[-96:96:0.5, -96:96:0.5]
+    region = (abs(rows) < 50) & (abs(columns) < 16)
+    phantom = snr * (np.hypot(rows, columns) < 80) * ~(region & (rows % period < period / 2))
+    clean = np.abs(crop_kspace(phantom[None].astype(float), (192, 192))[0])
+    noisy, bars = rician(clean, 1), region[::2, ::2]
+    assert np.mean((coil2coil.denoise(noisy) - clean)[bars] ** 2) < 1.02 * np.mean((noisy - clean)[bars] ** 2)
