@@ -4,6 +4,9 @@
 
 The folder that COIL2COIL_DATA names holds the files that manifest.json lists. The same command resumes a stopped run.
 Each stage leaves its model in RUN_FOLDER, and the result is RUN_FOLDER/bundled.onnx.
+
+progress/ holds the last stage's model. To train further without repeating the run, copy it into RUN_FOLDER and add
+stages to stages.py, of which the first must have `relabel`.
 """
 
 import argparse
@@ -32,7 +35,7 @@ from coil2coil.training.loop import TrainingConfig, fit
 from coil2coil.training.networks import Network, build_network
 from coil2coil.training.networks.unet import BUNDLED_SHAPE
 from coil2coil.training.soap import Soap
-from experiments.bundled import data, line_finder
+from experiments.bundled import data, train_line_finder
 from experiments.bundled.losses import loss, patch_means
 from experiments.bundled.stages import STAGES, Stage
 
@@ -45,7 +48,7 @@ STEPS_PER_REAL_PATCH = 8
 VALIDATION_BATCHES = 40
 FIRST_SMOOTHING = 0.55
 """The first stage has no model to estimate the anatomy's own noise, and uses a Gaussian of this width in pixels."""
-FADE_AT = 30.0
+FADE_AT = 20.0
 """The finished model leaves alone what has fine detail of well over this many σ."""
 CREDITS = (
     "Lesjak et al. 2016 MS lesion database (CC BY); TCIA Vestibular-Schwannoma-SEG, Shapey et al. 2021 (CC BY 4.0); "
@@ -126,23 +129,27 @@ class Build:
         self.fabric.barrier()
 
     def run(self, stages: list[Stage], finder_steps: int) -> None:
-        """Train each stage that has no model yet, then the line finder, and join the two."""
+        """Train the stages after the last one that has a model, then the line finder, and join the two."""
         torch.manual_seed(SEED)
         config = {"neighbours": Sampling.neighbours, "gives_noise": True, "adjacent": True, **BUNDLED_SHAPE}
         network, previous = build_network("unet", config), None
+        models = [self.folder / f"{stage.name}.onnx" for stage in stages]
+        last_done = max((number for number, model in enumerate(models) if model.exists()), default=-1)
         for number, stage in enumerate(stages):
             if stage.relabel:
                 residuals, teacher = self.folder / f"{stage.name}_residuals", previous
-            previous = self.folder / f"{stage.name}.onnx"
-            if not previous.exists():
+            previous = models[number]
+            if number < last_done:
+                continue
+            if number > last_done:
                 gain = self.train(network, stage, number, *self.anatomy(residuals, teacher))
                 self.save(network, previous, {"held-out gain": f"{gain:.2f} dB on simulated exports of other people"})
             network, info = load_network(previous)
 
         if self.fabric.is_global_zero:
-            whole = build_network("unet", config | {"lines": line_finder.DEPTH, "fade_at": FADE_AT})
+            whole = build_network("unet", config | {"lines": train_line_finder.DEPTH, "fade_at": FADE_AT})
             whole.load_state_dict(network.state_dict(), strict=False)
-            whole.lines = line_finder.trained(self.folder / "line_finder.safetensors", finder_steps, SEED)
+            whole.lines = train_line_finder.trained(self.folder / "line_finder.safetensors", finder_steps, SEED)
             network = whole
         card = {
             "made_by": f"coil2coil {__version__}, experiments/bundled",
@@ -182,7 +189,7 @@ def main() -> None:
     torch.set_flush_denormal(True)
     stages = [replace(stage, steps=math.ceil(args.length * stage.steps)) for stage in STAGES]
     build = Build(launch(args.device), files, args.folder, args.compile)
-    build.run(stages, math.ceil(args.length * line_finder.STEPS))
+    build.run(stages, math.ceil(args.length * train_line_finder.STEPS))
 
 
 if __name__ == "__main__":

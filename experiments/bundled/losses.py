@@ -7,6 +7,7 @@ from torch.nn import functional
 
 from coil2coil.training.loop import Batch
 from coil2coil.training.networks.noise_level import box_mean
+from coil2coil.training.noise_supervision import NOISE_LEVEL_WEIGHT
 
 ERROR_FLOOR = 0.1
 """Added to the mean squared error before its logarithm, so that the easiest patches do not take all the gradient."""
@@ -16,8 +17,6 @@ INVENTION_WEIGHT, TOLERATED = 40, 0.55
 """Extra weight on detail that the truth lacks, beyond the height TOLERATED: what is in doubt must stay faint."""
 FEATURELESS = 0.6
 """The truth lacks detail where it stays this near to its local mean."""
-NOISE_LEVEL_WEIGHT = 0.35
-"""Of the mean absolute error of log σ."""
 ADJACENT_WEIGHT = 0.5
 """Of a slice beside the centre, relative to a centre slice."""
 TOLD_EVERY = 3

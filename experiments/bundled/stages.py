@@ -1,6 +1,6 @@
 """The stages of the bundled model's training. Each goes on from the one before, and the first from random weights."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from coil2coil.simulation.scans import Spots
 from coil2coil.training.data.simulated_patches import Sampling
@@ -26,9 +26,21 @@ class Stage:
         return min(1, (step + 1) / WARM_UP_STEPS) * (self.first_rate + share * (self.last_rate - self.first_rate))
 
 
+FEW_PATTERNS = Sampling(patterned=0.09)
+HEAVY_SPOTS = Spots(thick_weight=4, thin_weight=2.4)
+FAINT_SPOTS = Spots(thick_weight=4, thin_weight=4, thin_norms=(5.8, 11))
+PLAIN_SPOTS = Spots(thick_weight=3.3, thin_weight=3.3, thin_norms=(6.6, 11), decoy_norms=(2.6, 3.7), min_snr=6)
+"""Raising the faintest spot's norm keeps the network from taking the strongest clumps of noise for spots."""
+FINAL_SPOTS = replace(PLAIN_SPOTS, thin_weight=5.5, thin_norms=(6.7, 10), decoy_norms=(2.5, 3.4))
+"""These set where the finished model draws the line between a faint lesion and noise."""
+
 STAGES = (
     Stage("rough", 2500, 2.5e-3, 2.5e-3),
     Stage("main", 7000, 1.8e-3, 1.8e-3),
-    Stage("decay", 23_000, 1.8e-3, 2e-4),
-    Stage("finish", 2500, 2e-4, 0, relabel=False),
+    Stage("decay", 9200, 1.8e-3, 1.16e-3),
+    # Spots fill few pixels and are learned slowly, so from here on they count for more.
+    Stage("spots", 7000, 1.16e-3, 7.89e-4, sampling=FEW_PATTERNS, spots=HEAVY_SPOTS),
+    Stage("faint_spots", 13_000, 7.89e-4, 1e-4, relabel=False, sampling=FEW_PATTERNS, spots=FAINT_SPOTS),
+    Stage("finish", 2200, 1.5e-4, 0, relabel=False, sampling=FEW_PATTERNS, spots=PLAIN_SPOTS),
+    Stage("threshold", 1000, 8e-5, 0, relabel=False, sampling=FEW_PATTERNS, spots=FINAL_SPOTS),
 )

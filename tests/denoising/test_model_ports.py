@@ -38,7 +38,7 @@ def adding_model(noise_apart):
 @pytest.mark.parametrize("voxel_size", [None, (1, 1, 1)])
 @pytest.mark.parametrize("count", [1, 5, 6, 7])
 def test_each_slice_of_a_pass_goes_to_its_own_place(count, voxel_size):
-    result = estimate_stack(STACK[:count], adding_model(False), voxel_size=voxel_size, noise_level=2)
+    result = estimate_stack(STACK[:count], adding_model(False), voxel_size=voxel_size, noise_level=2, share_passes=True)
     np.testing.assert_allclose(result.image, STACK[:count] + 2, rtol=1e-5)
 
 

@@ -39,7 +39,7 @@ def test_it_builds_from_scratch_and_a_stopped_build_ends_in_the_same_model(manif
     unbroken = load_model(run.folder / "bundled.onnx")
     assert (unbroken.info.card["started_from"], unbroken.info.slices_per_pass) == ("scratch", 3)
 
-    for name in "second.onnx", "second.checkpoint", "line_finder.safetensors", "bundled.onnx":
+    for name in "first.checkpoint", "second.onnx", "second.checkpoint", "line_finder.safetensors", "bundled.onnx":
         (run.folder / name).unlink()
     run.run(STAGES, finder_steps=2)
     assert load_model(run.folder / "bundled.onnx").sha256 == unbroken.sha256

@@ -197,7 +197,7 @@ def _brightest_segments(planes: np.ndarray) -> np.ndarray:
     """Return the segments of rows whose darkest pixel is brightest, or none if too few lie wholly in the image.
 
     Dark pixels are avoided because taking the modulus near zero spreads an image beyond its band, as does the rim of
-    a mask.
+    a mask. `planes` is (n_planes, rows, columns), and the result (n_segments, segment length).
     """
     line_length = planes.shape[2]
     even_length = line_length // (2 * _PARAMETERS.segments_per_line) * 2

@@ -64,7 +64,7 @@ class Model:
             "network": info.network,
             "images": "complex" if info.complex else "magnitude",
             "neighbouring slices": f"{info.neighbours} on each side",
-            "thin slices in a pass": info.slices_per_pass,
+            "most slices in a pass": info.slices_per_pass,
             "receptive field": f"{info.receptive_field} pixels",
             "takes a noise level": "yes" if self.takes_noise_level else "no",
             "normalisation": info.normalisation,

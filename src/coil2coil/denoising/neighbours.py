@@ -4,12 +4,6 @@ import numpy as np
 
 WIDEST_SPACING = 8.0
 """Slices further apart than this, in mm, are unrelated."""
-THIN_SPACING = 1.5
-"""Slices at most this far apart, in mm, are so alike that one pass of the network may denoise several."""
-
-
-def is_thin(voxel_size: tuple[float, ...] | None) -> bool:
-    return voxel_size is not None and 0 < voxel_size[0] <= THIN_SPACING
 
 
 def usable_neighbours(voxel_size: tuple[float, ...] | None, neighbours: int) -> int:

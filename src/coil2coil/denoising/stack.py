@@ -1,13 +1,12 @@
 """Denoising a stack of slices with a model, and estimating its noise."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from coil2coil.denoising.model import Model
-from coil2coil.denoising.neighbours import is_thin, usable_neighbours
-from coil2coil.denoising.passes import Pass, PassOutput, plan_passes, run_passes
+from coil2coil.denoising.neighbours import usable_neighbours
+from coil2coil.denoising.network_passes import Pass, PassOutput, plan_passes, run_passes
 from coil2coil.errors import InputError
 from coil2coil.series.geometry import evenly_spaced_indices
 from coil2coil.series.series import Result
@@ -32,28 +31,32 @@ def denoise_stack(stack: np.ndarray, model: Model, **options: Any) -> np.ndarray
     return estimate_stack(stack, model, **options).image
 
 
+def noise_of_slices(
+    stack: np.ndarray, indices: list[int], model: Model, *, voxel_size: tuple[float, ...] | None = None
+) -> np.ndarray:
+    """The network's estimate of σ in some slices, (len(indices), rows, columns). It is zero outside the image.
+
+    Nothing is denoised, so this takes about a fifteenth of the time of `estimate_stack`.
+    """
+    present = _present(stack)
+    noise = np.zeros((len(indices), *stack.shape[1:]), np.float32)
+
+    def store(one: Pass, output: PassOutput) -> None:
+        noise[indices.index(one.centre)][output.area] = output.noise * present[one.centre][output.area]
+
+    passes = [Pass(index, ()) for index in indices if present[index].any()]
+    neighbours = usable_neighbours(voxel_size, model.info.neighbours)
+    run_passes(passes, model, _as_input(stack, model), present, neighbours, None, store)
+    return noise
+
+
 def estimate_noise(stack: np.ndarray, model: Model, *, voxel_size: tuple[float, ...] | None = None) -> np.ndarray:
     """The network's estimate of σ as one smooth map in the stack's shape, from a few slices and linear between them."""
-    present = _present(stack)
-    filled = np.flatnonzero(present.any((1, 2)))
+    filled = np.flatnonzero(_present(stack).any((1, 2)))
     if not len(filled):
         return np.zeros(stack.shape, np.float32)
     chosen = filled[evenly_spaced_indices(len(filled), NOISE_SLICES)].tolist()
-    noise = np.zeros((len(chosen), *stack.shape[1:]), np.float32)
-
-    def store(one: Pass, output: PassOutput) -> None:
-        noise[chosen.index(one.centre)][output.area] = output.noise * present[one.centre][output.area]
-
-    passes = [Pass(index, ()) for index in chosen]
-    run_passes(
-        passes,
-        model,
-        _as_input(stack, model),
-        present,
-        usable_neighbours(voxel_size, model.info.neighbours),
-        None,
-        store,
-    )
+    noise = noise_of_slices(stack, chosen, model, voxel_size=voxel_size)
     planes = weighted_smooth(noise, noise > 0, (0, NOISE_SMOOTHING, NOISE_SMOOTHING))
     planes[planes == 0] = np.median(noise[noise > 0])
     shares = [np.interp(np.arange(len(stack)), chosen, unit) for unit in np.eye(len(chosen))]
@@ -68,7 +71,6 @@ def estimate_stack(
     strength: float = 1.0,
     noise_level: np.ndarray | float | None = None,
     noise_map: bool = False,
-    only: Sequence[int] | None = None,
     share_passes: bool = False,
 ) -> Result:
     """Denoise evenly spaced slices, (n_slices, rows, columns), to float32, or complex64 for complex input.
@@ -80,8 +82,8 @@ def estimate_stack(
         strength: The share of the network's change that is applied.
         noise_level: σ, broadcastable to the stack. A model that cannot be told it makes its own estimate.
         noise_map: Whether the result holds σ.
-        only: The slices to denoise, in ascending order, if not all.
-        share_passes: Denoise several related slices in each pass, where the model can, even if they are not thin.
+        share_passes: Denoise several related slices in each pass of the network, where the model can. That is faster,
+            but keeps less of a faint lesion in the outer slices of each pass.
     """
     check_strength(strength)
     info, is_complex = model.info, np.iscomplexobj(stack)
@@ -107,15 +109,14 @@ def estimate_stack(
                 noise[index][output.area][mask] = sigma[mask]
 
     neighbours = usable_neighbours(voxel_size, info.neighbours)
-    indices = [index for index in (range(len(image)) if only is None else only) if present[index].any()]
-    shares = neighbours > 0 and (share_passes or is_thin(voxel_size))
-    passes = plan_passes(present, indices, info.slices_per_pass if shares else 1)
+    indices = np.flatnonzero(present.any((1, 2))).tolist()
+    passes = plan_passes(present, indices, info.slices_per_pass if share_passes and neighbours else 1)
     run_passes(passes, model, source, present, neighbours, level, store)
     return Result(stack, image, noise)
 
 
 def kept_positive(image: np.ndarray, noisy: np.ndarray) -> np.ndarray:
-    """Limit a denoised image so that a positive voxel stays positive, and a negative one falls no further."""
+    """Raise `image` to LEAST_KEPT times `noisy` where that is positive, and to `noisy` itself where it is negative."""
     return np.maximum(image, np.minimum(noisy, LEAST_KEPT * noisy))
 
 

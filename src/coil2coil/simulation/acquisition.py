@@ -12,8 +12,8 @@ from coil2coil.coils.null_space import null_noise, recorrupt
 from coil2coil.coils.white_noise import complex_noise
 from coil2coil.simulation.coil_arrays import loop_array, smooth_phase
 from coil2coil.simulation.kspace_filters import kspace_window, noise_colour, reconstruct
+from coil2coil.simulation.probabilities import PROBABILITIES
 from coil2coil.simulation.random_draws import log_uniform
-from coil2coil.simulation.shares import SHARES
 
 RECORRUPTION = 8.0
 """The a of the pair x̂ + a·z, x̂ − z/a. The label's noise is the input's over a, so the label is nearly clean."""
@@ -61,16 +61,16 @@ def acquire(
         shape: The export's rows and columns.
     """
     plane = signal.shape[1:]
-    if rng.random() < SHARES.coloured_noise:
+    if rng.random() < PROBABILITIES.coloured_noise:
         images = fft.ifft2(fft.fft2(coil_pair(0 * signal, sigma, rng)) * noise_colour(plane, rng))
         images += signal * smooth_phase(plane, rng)
     else:
         images = coil_pair(signal, sigma, rng)
     images[0] += decoys * np.sign(images[1])
-    n_other_coils = round(log_uniform(rng, 1, 15)) if rng.random() < SHARES.sum_of_squares else 0
+    n_other_coils = round(log_uniform(rng, 1, 15)) if rng.random() < PROBABILITIES.sum_of_squares else 0
     if n_other_coils:
         images = np.concatenate([images, complex_noise((n_other_coils, *signal.shape), rng) * sigma])
-    if len(signal) > 3 and rng.random() < SHARES.zero_filling_between_slices:
+    if len(signal) > 3 and rng.random() < PROBABILITIES.zero_filling_between_slices:
         kept = np.abs(fft.fftfreq(len(signal))) < rng.uniform(0.25, 0.45)
         images = fft.ifft(fft.fft(images, axis=1) * kept[:, None, None], axis=1)
         sigma = sigma * np.float32(kept.mean() ** 0.5)

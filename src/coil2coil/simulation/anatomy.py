@@ -55,7 +55,10 @@ def crop_kspace(image: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
 
 
 def slice_profiles(n_in: int, n_out: int, step: float, thickness: float) -> np.ndarray:
-    """Weights (n_out, n_in) that average thin slices into rectangular ones, `step` apart and `thickness` thick."""
+    """Weights (n_out, n_in) that average thin slices into thicker ones with a rectangular profile.
+
+    `step` is their spacing and `thickness` their width, both counted in thin slices.
+    """
     starts, edges = step * np.arange(n_out)[:, None], np.arange(n_in)
     overlap = np.clip(np.minimum(starts + thickness, edges + 1) - np.maximum(starts, edges), 0, None)
     return (overlap / overlap.sum(axis=1, keepdims=True)).astype(np.float32)

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import fft
 
-from coil2coil.simulation.shares import SHARES
+from coil2coil.simulation.probabilities import PROBABILITIES
 
 
 def _frequencies(shape: tuple[int, ...]) -> tuple[np.ndarray, ...]:
@@ -15,14 +15,14 @@ def kspace_window(shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarra
     """A random product of an apodisation, a Fermi filter and partial Fourier, (rows, columns) in FFT order."""
     y, x = _frequencies(shape)
     window = np.ones(shape)
-    if rng.random() < SHARES.apodisation:
+    if rng.random() < PROBABILITIES.apodisation:
         squared_radius = y**2 + rng.choice([1, 1, rng.random()]) * x**2
         flatness = rng.choice([1, rng.uniform(1, 3)])  # 1 is a Gaussian; more is like a Tukey window
         window *= np.exp(-rng.uniform(0.15, 1.4) * squared_radius**flatness)
-    if rng.random() < SHARES.fermi_filter:
+    if rng.random() < PROBABILITIES.fermi_filter:
         radius = np.hypot(y, x) if rng.random() < 0.7 else np.maximum(abs(y), abs(x))
         window /= 1 + np.exp((radius - rng.uniform(0.85, 1.05)) / rng.uniform(0.02, 0.1))
-    if rng.random() < SHARES.partial_fourier:
+    if rng.random() < PROBABILITIES.partial_fourier:
         window *= y > -rng.uniform(0.25, 0.8)
         if rng.random() < 0.2:
             window *= x > -rng.uniform(0.4, 0.8)
@@ -44,7 +44,7 @@ def noise_colour(shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray
 
 def draw_zero_filling(rng: np.random.Generator) -> np.ndarray:
     """The factors by which the export has more rows and more columns than were acquired."""
-    if rng.random() >= SHARES.zero_filling:
+    if rng.random() >= PROBABILITIES.zero_filling:
         return np.ones(2)
     kind = rng.random()
     if kind < 0.25:

@@ -6,8 +6,8 @@ import numpy as np
 from scipy import ndimage
 
 from coil2coil.simulation.acquisition import Export
+from coil2coil.simulation.probabilities import PROBABILITIES
 from coil2coil.simulation.random_draws import log_uniform, smooth_field
-from coil2coil.simulation.shares import SHARES
 
 
 def interpolate(export: Export, axis: int, factor: float, rng: np.random.Generator) -> Export:
@@ -34,7 +34,11 @@ def correct_shading(export: Export, rng: np.random.Generator) -> Export:
 
 
 def mask(export: Export, rng: np.random.Generator) -> Export:
-    """Zero the air, all but the inner tissue as in skull stripping, or a corner as in defacing."""
+    """Set part of the export to zero.
+
+    Mostly that is all but the tissue, grown by up to 3 pixels as by a background mask, or shrunk by up to 7 as by skull
+    stripping. Otherwise it is one corner, as in defacing.
+    """
     if rng.random() < 0.8:
         bright = ndimage.gaussian_filter(export.label, 1.5, axes=(1, 2)) > rng.uniform(0.15, 0.4)
         kept = ndimage.maximum_filter(bright, 9, axes=(1, 2))
@@ -46,20 +50,20 @@ def mask(export: Export, rng: np.random.Generator) -> Export:
 
 
 def post_process(export: Export, rng: np.random.Generator) -> Export:
-    """Apply each step with its share in `SHARES`. Rounding acts on the input alone, since it is a kind of noise."""
-    if len(export.input) > 3 and rng.random() < SHARES.interpolated_slices:
+    """Apply each step with its own probability. Rounding acts on the input alone, since it is a kind of noise."""
+    if len(export.input) > 3 and rng.random() < PROBABILITIES.interpolated_slices:
         export = interpolate(export, 0, 2.0 if rng.random() < 0.4 else rng.uniform(1.2, 2.5), rng)
-    if rng.random() < SHARES.resampled:
+    if rng.random() < PROBABILITIES.resampled:
         export = interpolate(export, 1, rng.uniform(1, 1.3), rng)
         export = interpolate(export, 2, rng.uniform(1, 1.3), rng)
-    if rng.random() < SHARES.shading_correction:
+    if rng.random() < PROBABILITIES.shading_correction:
         export = correct_shading(export, rng)
-    if rng.random() < SHARES.masked:
+    if rng.random() < PROBABILITIES.masked:
         export = mask(export, rng)
-    if rng.random() < SHARES.clipped:
+    if rng.random() < PROBABILITIES.clipped:
         top = np.float32(max(0.8, np.percentile(export.label, rng.uniform(90, 99.5))))
         export = replace(export, input=np.minimum(export.input, top), label=np.minimum(export.label, top))
-    if rng.random() < SHARES.rounded:
+    if rng.random() < PROBABILITIES.rounded:
         step = export.noise.mean() * np.float32(log_uniform(rng, 0.05, 1.0))
         export = replace(export, input=np.round(export.input / step) * step)
     return export

@@ -8,7 +8,7 @@ import numpy as np
 
 from coil2coil.denoising.joint import phase
 from coil2coil.denoising.joint.loading import InputVolume
-from coil2coil.denoising.joint.network import Network
+from coil2coil.denoising.joint.network_adapter import Network
 from coil2coil.denoising.joint.parameters import JointParameters
 from coil2coil.denoising.joint.real_volumes import Content, denoise_real
 from coil2coil.denoising.joint.volume_store import VolumeStore, new_store

@@ -7,7 +7,7 @@ import numpy as np
 
 from coil2coil.denoising.joint.complex_volumes import denoise_complex
 from coil2coil.denoising.joint.loading import InputVolume
-from coil2coil.denoising.joint.network import Network
+from coil2coil.denoising.joint.network_adapter import Network
 from coil2coil.denoising.joint.parameters import JointParameters
 from coil2coil.denoising.joint.phase import linear_phase
 from coil2coil.denoising.joint.real_volumes import denoise_real

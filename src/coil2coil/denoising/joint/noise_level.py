@@ -9,7 +9,7 @@ from scipy import ndimage
 
 from coil2coil.denoising.joint import pca, rician_floor
 from coil2coil.denoising.joint.loading import LoadedSeries
-from coil2coil.denoising.joint.network import Network
+from coil2coil.denoising.joint.network_adapter import Network
 from coil2coil.denoising.joint.parameters import JointParameters
 from coil2coil.denoising.joint.volume_selection import VolumeGroup
 from coil2coil.series.geometry import evenly_spaced_indices
@@ -54,7 +54,11 @@ class NoiseMaps:
 def group_noise(
     series: LoadedSeries, group: VolumeGroup, network: Network, parameters: JointParameters, *, is_rician: bool
 ) -> NoiseMaps:
-    """Return the noise of the group's volumes, once each is divided by its scale. It is measured unless it is known."""
+    """Return the noise of the group's volumes, which is measured unless it is known.
+
+    Volumes may differ in their noise. Each is first divided by its entry in `group.scales`, its level relative to the
+    group's, so that one map serves them all.
+    """
     chosen = evenly_spaced_indices(len(group.independent), parameters.noise_volumes)
     scales = dict(zip(group.independent[chosen], group.scales[chosen], strict=True))
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from coil2coil.denoising.joint.network import Network
+from coil2coil.denoising.joint.network_adapter import Network
 from coil2coil.denoising.joint.parameters import JointParameters
 from coil2coil.denoising.joint.volume_store import VolumeStore
 
@@ -62,7 +62,7 @@ def denoise_components(
     """
     n_kept = n_empty = 0
     while n_kept < n_components and n_empty < EMPTY_IN_A_ROW:
-        denoised = network.denoise_signed(components[n_kept], valid)
+        denoised = network.denoise_signed(components[n_kept], valid, share_passes=n_kept >= parameters.n_strong)
         components[n_kept] = denoised
         is_empty = np.mean(denoised[valid] ** 2) < parameters.empty_power
         n_empty = n_empty + 1 if is_empty else 0

@@ -17,7 +17,7 @@ import numpy as np
 
 from coil2coil.denoising.joint import noise_level, pca, residual, rician_floor, volume_selection
 from coil2coil.denoising.joint.loading import InputVolume, LoadedSeries, load_series
-from coil2coil.denoising.joint.network import Network
+from coil2coil.denoising.joint.network_adapter import Network
 from coil2coil.denoising.joint.parameters import JointParameters
 from coil2coil.denoising.joint.volume_store import VolumeStore, new_store
 from coil2coil.denoising.signed_data import Signs

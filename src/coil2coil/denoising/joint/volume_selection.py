@@ -10,7 +10,7 @@ from scipy import ndimage
 
 from coil2coil.denoising.joint import overlapping_windows
 from coil2coil.denoising.joint.loading import LoadedSeries
-from coil2coil.denoising.joint.network import Network
+from coil2coil.denoising.joint.network_adapter import Network
 from coil2coil.denoising.joint.parameters import JointParameters
 from coil2coil.denoising.joint.volume_store import VolumeStore
 from coil2coil.series.tissue import bright_tissue
@@ -94,7 +94,10 @@ class Regression:
 
 
 def place_probe(series: LoadedSeries) -> Probe:
-    """Choose a slice that every volume fills well, and in it a square about the centre of mass of the signal."""
+    """Choose the small region on which the volumes are compared, to decide which of them are denoised together.
+
+    It is a square about the signal's centre of mass, in a bright, central slice that every volume fills well.
+    """
     slice_sums = series.brightness.sum((1, 2), dtype=float)
     centrality = np.hanning(len(slice_sums) + 2)[1:-1]
     preference = (slice_sums / slice_sums.max()) * (1 + centrality)
@@ -114,9 +117,8 @@ def estimate_noise_levels(volumes: VolumeStore, probe: Probe, network: Network) 
     centre = probe.index - slab.start
     levels = np.zeros(len(volumes))
     for number in range(len(volumes)):
-        noise = network.denoise(volumes[number, slab, *probe.area], None, only=[centre]).noise
-        assert noise is not None
-        in_tissue = noise[centre][probe.tissue & (noise[centre] > 0)]
+        noise = network.noise_of_slice(volumes[number, slab, *probe.area], centre)
+        in_tissue = noise[probe.tissue & (noise > 0)]
         if in_tissue.size:
             levels[number] = np.median(in_tissue)
     return levels

@@ -19,8 +19,8 @@ from coil2coil.training.networks.blocks import (
     fade_in_strong_detail,
     local_means,
 )
-from coil2coil.training.networks.lines import LineFinder
 from coil2coil.training.networks.noise_level import CELL, WINDOW, NoiseLevel
+from coil2coil.training.networks.thin_line_finder import LineFinder
 
 N_CONTEXT = 32
 """Channels in which the noise estimator describes the noise, such as its correlation, to the body."""

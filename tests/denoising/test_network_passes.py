@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from coil2coil.denoising.model import open_model
-from coil2coil.denoising.passes import plan_passes
+from coil2coil.denoising.network_passes import plan_passes
 from coil2coil.denoising.stack import estimate_noise, estimate_stack
 from coil2coil.training.export import export, load_network
 from coil2coil.training.networks import build_network
@@ -49,18 +49,25 @@ def test_the_model_file_gives_the_slices_that_pytorch_does(network, content):
         np.testing.assert_allclose(outputs["noise"], log_noise.exp(), rtol=1e-3)
 
 
-def test_thick_slices_have_a_pass_each_unless_asked(content):
+def test_slices_share_passes_only_when_asked_and_related(content):
     model = open_model(content, "m")
-    thin, thick = (estimate_stack(STACK, model, voxel_size=(spacing, 1, 1)).image for spacing in (1, 3))
-    differs = [not np.array_equal(*pair) for pair in zip(thin, thick, strict=True)]
-    assert differs == [True, False, True, True, False, True, False]
-    np.testing.assert_array_equal(estimate_stack(STACK, model, voxel_size=(3, 1, 1), share_passes=True).image, thin)
+
+    def differing(spacing):
+        images = (estimate_stack(STACK, model, voxel_size=(spacing, 1, 1), share_passes=s).image for s in (True, False))
+        return np.flatnonzero([not np.array_equal(*pair) for pair in zip(*images, strict=True)]).tolist()
+
+    assert differing(1) == [0, 2, 3, 5]
+    assert differing(20) == []
 
 
 def test_empty_slices_around_a_volume_change_nothing(content):
     model = open_model(content, "m")
-    padded = estimate_stack(np.pad(STACK, ((2, 1), (0, 0), (0, 0))), model, voxel_size=(1, 1, 1)).image
-    np.testing.assert_allclose(padded[2:-1], estimate_stack(STACK, model, voxel_size=(1, 1, 1)).image, atol=1e-5)
+    padded = estimate_stack(
+        np.pad(STACK, ((2, 1), (0, 0), (0, 0))), model, voxel_size=(1, 1, 1), share_passes=True
+    ).image
+    np.testing.assert_allclose(
+        padded[2:-1], estimate_stack(STACK, model, voxel_size=(1, 1, 1), share_passes=True).image, atol=1e-5
+    )
 
 
 def test_the_noise_alone_is_the_noise_of_a_whole_pass(content):

@@ -14,7 +14,7 @@ from torch.nn import functional
 from coil2coil.files import atomic_write
 from coil2coil.simulation.fine_structure import add_spots, draw_vessel
 from coil2coil.simulation.random_draws import log_uniform, smooth_field
-from coil2coil.training.networks.lines import LineFinder
+from coil2coil.training.networks.thin_line_finder import LineFinder
 from coil2coil.training.soap import Soap
 
 DEPTH = 3

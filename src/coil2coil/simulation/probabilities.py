@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
-class Shares:
+class Probabilities:
     """Each is the probability that a scan has the feature. None is measured on scanners.
 
     They were chosen so that every feature is met often enough to be learned, with the benchmarks in view.
@@ -43,4 +43,4 @@ class Shares:
     rounded: float = 0.3
 
 
-SHARES = Shares()
+PROBABILITIES = Probabilities()

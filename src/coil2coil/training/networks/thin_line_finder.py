@@ -67,7 +67,13 @@ class LineFinder(nn.Module):
             self.favour = nn.Conv2d(8, width, 1, bias=False)
 
     def forward(self, residual: torch.Tensor) -> torch.Tensor:
-        """The lines in `residual`. Both are (batch, 1, rows, columns), in σ."""
+        """The lines in `residual`. Both are (batch, 1, rows, columns), in σ.
+
+        The layers' names are keys in stored models. `find` applies the ridge filters, and `draw` their transpose.
+        `evidence` reads the strong responses, `colour` their mean size, which tells how correlated the noise is, and
+        `survey` with `favour` the angles that it prefers. `along` and `further` pool the evidence along a line, and
+        `verdict` turns it into log odds. The constants centre these inputs near 0 for white noise.
+        """
         responses = self.find(_space_to_depth(residual).contiguous(memory_format=torch.channels_last))
         size = responses.abs()
         usual = box_mean_within(size.mean(1, keepdim=True), 5)

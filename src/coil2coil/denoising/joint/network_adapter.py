@@ -25,17 +25,21 @@ class Network:
     def gives_noise(self) -> bool:
         return "noise" in self.model.outputs
 
-    def denoise(self, image: np.ndarray, sigma: np.ndarray | None, only: list[int] | None = None) -> Result:
+    def denoise(self, image: np.ndarray, sigma: np.ndarray | None) -> Result:
         """One volume as it is, with its noise map if σ is given or the model estimates it."""
         noise_map = self.gives_noise or sigma is not None
         return stack.estimate_stack(
-            image, self.model, voxel_size=self.voxel_size, noise_level=sigma, noise_map=noise_map, only=only
+            image, self.model, voxel_size=self.voxel_size, noise_level=sigma, noise_map=noise_map
         )
 
-    def denoise_signed(self, image: np.ndarray, present: np.ndarray) -> np.ndarray:
-        """An image of either sign with σ = 1."""
+    def noise_of_slice(self, image: np.ndarray, index: int) -> np.ndarray:
+        """The network's estimate of σ in one slice of a volume, (rows, columns)."""
+        return stack.noise_of_slices(image, [index], self.model, voxel_size=self.voxel_size)[0]
+
+    def denoise_signed(self, image: np.ndarray, present: np.ndarray, *, share_passes: bool = False) -> np.ndarray:
+        """An image of either sign with σ = 1. With `share_passes`, each pass of the network denoises several slices."""
         lift = np.float32(LIFT + max(0, -image.min() - LIFT / 2))
-        return (self._denoise_unit_noise((image + lift) * present) - lift) * present
+        return (self._denoise_unit_noise((image + lift) * present, share_passes) - lift) * present
 
     def denoise_signed_volume(self, image: np.ndarray, sigma: np.ndarray | None) -> Result:
         """One volume of either sign in its own units, which is zero outside its image.
@@ -53,8 +57,11 @@ class Network:
         return (self._denoise_unit_noise(lifted * present) - FAINT_LIFT) * present
 
     def estimate_noise_of_signed(self, image: np.ndarray, present: np.ndarray) -> np.ndarray:
+        """A smooth map of σ for an image of either sign, which is lifted far above any noise floor for the network."""
         lifted = image - image.min() + LIFT * np.median(np.abs(image[present]))
         return stack.estimate_noise(lifted * present, self.model, voxel_size=self.voxel_size)
 
-    def _denoise_unit_noise(self, image: np.ndarray) -> np.ndarray:
-        return stack.denoise_stack(image, self.model, voxel_size=self.voxel_size, noise_level=1.0)
+    def _denoise_unit_noise(self, image: np.ndarray, share_passes: bool = False) -> np.ndarray:
+        return stack.denoise_stack(
+            image, self.model, voxel_size=self.voxel_size, noise_level=1.0, share_passes=share_passes
+        )
