@@ -53,7 +53,7 @@ def trials(path: Path, model: Model, rng: np.random.Generator) -> Iterator[tuple
                 yield f"the benchmark | {name}", is_listed(noisy + spot, spotless.image + spot / 2, site)
                 continue
             after = spotless.image.copy()
-            after[MIDDLE] = estimate_stack(noisy + spot, model, **options).image[MIDDLE]
+            after[MIDDLE] = estimate_stack(noisy + spot, model, only=[MIDDLE], **options).image[MIDDLE]
             if 35 < percent_kept(after - spotless.image, spot) < 65:
                 yield f"the network | {name}", is_listed(noisy + spot, after, site)
 

@@ -38,7 +38,12 @@ def noise_of_slices(
 
     Nothing is denoised, so this takes about a fifteenth of the time of `estimate_stack`.
     """
-    present = _present(stack)
+    return _run_noise_passes(stack, _present(stack), indices, model, voxel_size)
+
+
+def _run_noise_passes(
+    stack: np.ndarray, present: np.ndarray, indices: list[int], model: Model, voxel_size: tuple[float, ...] | None
+) -> np.ndarray:
     noise = np.zeros((len(indices), *stack.shape[1:]), np.float32)
 
     def store(one: Pass, output: PassOutput) -> None:
@@ -52,11 +57,12 @@ def noise_of_slices(
 
 def estimate_noise(stack: np.ndarray, model: Model, *, voxel_size: tuple[float, ...] | None = None) -> np.ndarray:
     """The network's estimate of σ as one smooth map in the stack's shape, from a few slices and linear between them."""
-    filled = np.flatnonzero(_present(stack).any((1, 2)))
+    present = _present(stack)
+    filled = np.flatnonzero(present.any((1, 2)))
     if not len(filled):
         return np.zeros(stack.shape, np.float32)
     chosen = filled[evenly_spaced_indices(len(filled), NOISE_SLICES)].tolist()
-    noise = noise_of_slices(stack, chosen, model, voxel_size=voxel_size)
+    noise = _run_noise_passes(stack, present, chosen, model, voxel_size)
     planes = weighted_smooth(noise, noise > 0, (0, NOISE_SMOOTHING, NOISE_SMOOTHING))
     planes[planes == 0] = np.median(noise[noise > 0])
     shares = [np.interp(np.arange(len(stack)), chosen, unit) for unit in np.eye(len(chosen))]
@@ -71,6 +77,7 @@ def estimate_stack(
     strength: float = 1.0,
     noise_level: np.ndarray | float | None = None,
     noise_map: bool = False,
+    only: list[int] | None = None,
     share_passes: bool = False,
 ) -> Result:
     """Denoise evenly spaced slices, (n_slices, rows, columns), to float32, or complex64 for complex input.
@@ -82,6 +89,7 @@ def estimate_stack(
         strength: The share of the network's change that is applied.
         noise_level: σ, broadcastable to the stack. A model that cannot be told it makes its own estimate.
         noise_map: Whether the result holds σ.
+        only: The slices to denoise, in ascending order, if not all.
         share_passes: Denoise several related slices in each pass of the network, where the model can. That is faster,
             but keeps less of a faint lesion in the outer slices of each pass.
     """
@@ -109,7 +117,7 @@ def estimate_stack(
                 noise[index][output.area][mask] = sigma[mask]
 
     neighbours = usable_neighbours(voxel_size, info.neighbours)
-    indices = np.flatnonzero(present.any((1, 2))).tolist()
+    indices = [index for index in (range(len(image)) if only is None else only) if present[index].any()]
     passes = plan_passes(present, indices, info.slices_per_pass if share_passes and neighbours else 1)
     run_passes(passes, model, source, present, neighbours, level, store)
     return Result(stack, image, noise)
