@@ -48,7 +48,7 @@ class Inputs:
             series = np.tile(slab, (1, 1, 4, 1))[..., np.arange(n_volumes) % slab.shape[3]]
             if n_volumes > slab.shape[3]:
                 series = _with_noise(series, slab.mean() / 5)
-            _save(series, (2, 2, 2), path)
+            _save(series, (1.75, 1.75, 2.5), path)
 
         return self._generated(f"diffusion-{n_volumes}.nii.gz", write)
 

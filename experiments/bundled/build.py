@@ -73,7 +73,7 @@ class Build:
         def denoise(image: np.ndarray, voxel_size: tuple[float, ...]) -> np.ndarray:
             if model is None:
                 return ndimage.gaussian_filter(image, FIRST_SMOOTHING, axes=(1, 2))
-            return denoise_stack(image, model, voxel_size=voxel_size)
+            return denoise_stack(image, model, voxel_size=voxel_size, share_passes=False)
 
         paths = sorted(self.files.training + self.files.validation, key=lambda path: path.stat().st_size)
         for path in paths[self.fabric.global_rank :: self.fabric.world_size]:
@@ -131,8 +131,8 @@ class Build:
     def run(self, stages: list[Stage], finder_steps: int) -> None:
         """Train the stages after the last one that has a model, then the line finder, and join the two."""
         torch.manual_seed(SEED)
-        config = {"neighbours": Sampling.neighbours, "gives_noise": True, "adjacent": True, **BUNDLED_SHAPE}
-        network, previous = build_network("unet", config), None
+        config = {"neighbours": Sampling.neighbours, "gives_noise": True, **BUNDLED_SHAPE}
+        network, previous = build_network("unet", config | {"adjacent": stages[0].adjacent_depth}), None
         models = [self.folder / f"{stage.name}.onnx" for stage in stages]
         last_done = max((number for number, model in enumerate(models) if model.exists()), default=-1)
         for number, stage in enumerate(stages):
@@ -142,15 +142,14 @@ class Build:
             if number < last_done:
                 continue
             if number > last_done:
+                network = extended(network, adjacent=stage.adjacent_depth)
                 gain = self.train(network, stage, number, *self.anatomy(residuals, teacher))
                 self.save(network, previous, {"held-out gain": f"{gain:.2f} dB on simulated exports of other people"})
             network, info = load_network(previous)
 
         if self.fabric.is_global_zero:
-            whole = build_network("unet", config | {"lines": train_line_finder.DEPTH, "fade_at": FADE_AT})
-            whole.load_state_dict(network.state_dict(), strict=False)
-            whole.lines = train_line_finder.trained(self.folder / "line_finder.safetensors", finder_steps, SEED)
-            network = whole
+            network = extended(network, lines=train_line_finder.DEPTH, fade_at=FADE_AT)
+            network.lines = train_line_finder.trained(self.folder / "line_finder.safetensors", finder_steps, SEED)
         card = {
             "made_by": f"coil2coil {__version__}, experiments/bundled",
             "method": "c2c-null",
@@ -163,6 +162,14 @@ class Build:
             "credits": CREDITS,
         }
         self.save(network, self.folder / "bundled.onnx", card)
+
+
+def extended(network: Network, **config: float) -> Network:
+    """A U-Net with these further settings, which has the weights of `network` and seeded ones in any new layer."""
+    torch.manual_seed(SEED)
+    larger = build_network("unet", network.config | config)
+    larger.load_state_dict(network.state_dict(), strict=False)
+    return larger
 
 
 @torch.no_grad()

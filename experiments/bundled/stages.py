@@ -18,6 +18,8 @@ class Stage:
     """Estimate the anatomy's own noise afresh, with the model of the stage before."""
     adjacent_share: float = 0.25
     """The share of each batch on which the branch for adjacent slices learns."""
+    adjacent_depth: int = 1
+    """That branch's number of blocks. Those that the stage before lacked start from random weights."""
     sampling: Sampling = field(default_factory=Sampling)
     spots: Spots = field(default_factory=Spots)
 
@@ -33,6 +35,8 @@ PLAIN_SPOTS = Spots(thick_weight=3.3, thin_weight=3.3, thin_norms=(6.6, 11), dec
 """Raising the faintest spot's norm keeps the network from taking the strongest clumps of noise for spots."""
 FINAL_SPOTS = replace(PLAIN_SPOTS, thin_weight=5.5, thin_norms=(6.7, 10), decoy_norms=(2.5, 3.4))
 """These set where the finished model draws the line between a faint lesion and noise."""
+THREE_SLICES = {"adjacent_share": 0.5, "adjacent_depth": 3, "sampling": FEW_PATTERNS, "spots": FINAL_SPOTS}
+"""Two in three thin slices are denoised by the branch, so it grows, and learns from all the thin slices of a batch."""
 
 STAGES = (
     Stage("rough", 2500, 2.5e-3, 2.5e-3),
@@ -43,4 +47,5 @@ STAGES = (
     Stage("faint_spots", 13_000, 7.89e-4, 1e-4, relabel=False, sampling=FEW_PATTERNS, spots=FAINT_SPOTS),
     Stage("finish", 2200, 1.5e-4, 0, relabel=False, sampling=FEW_PATTERNS, spots=PLAIN_SPOTS),
     Stage("threshold", 1000, 8e-5, 0, relabel=False, sampling=FEW_PATTERNS, spots=FINAL_SPOTS),
+    Stage("three_slices", 12_000, 9e-4, 9e-4, **THREE_SLICES),
 )

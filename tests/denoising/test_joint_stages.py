@@ -72,10 +72,10 @@ def test_the_patch_noise_level_sets_local_signal_aside():
 
 @pytest.mark.parametrize("signal", [1.5, 3, 20])
 def test_sigma_and_the_scatter_of_magnitudes_give_each_other(signal):
-    planes, present = np.abs(signal + complex_noise(8, 64, 64)), EVERYWHERE[None]
-    scatter = np.full(present.shape, stats.rice.std(signal), np.float32)
-    from_scatter = noise_level.rician_sigma(lambda _: planes, present, scatter, 5)
-    from_sigma = noise_level.rician_voxel_std(lambda _: planes, present, np.ones_like(scatter))
+    means = noise_level.local_means(np.abs(signal + complex_noise(8, 64, 64)))
+    scatter = np.full(EVERYWHERE.shape, stats.rice.std(signal), np.float32)
+    from_scatter = noise_level.rician_sigma(means, EVERYWHERE, scatter, 5)
+    from_sigma = noise_level.rician_voxel_std(means, EVERYWHERE, np.ones_like(scatter))
     assert from_scatter.mean() == pytest.approx(1, rel=0.04)
     assert from_sigma.mean() == pytest.approx(scatter.mean(), rel=0.04)
 
@@ -83,7 +83,7 @@ def test_sigma_and_the_scatter_of_magnitudes_give_each_other(signal):
 def test_the_first_direction_is_the_signals_course():
     course = np.exp(-np.arange(10) / 4)
     slices = [course[:, None, None] * folds(seed) + gaussian(10, 64, 64, seed=seed) for seed in (1, 2)]
-    basis = pca.principal_directions(slices, PARAMETERS)
+    basis = pca.principal_directions(pca.second_moment(planes, PARAMETERS) for planes in slices)
     np.testing.assert_allclose(basis.T @ basis, np.eye(10), atol=1e-5)
     np.testing.assert_allclose(basis[:, 0], course / np.linalg.norm(course), atol=0.01)
 
@@ -91,7 +91,8 @@ def test_the_first_direction_is_the_signals_course():
 def test_components_save_detail_only_where_the_volumes_are_related():
     def gain(seeds):
         planes = np.stack([folds(seed) for seed in seeds]) + gaussian(4, 64, 64)
-        return volume_selection.coding_gain(planes, pca.principal_directions([planes], PARAMETERS), EVERYWHERE)
+        basis = pca.principal_directions([pca.second_moment(planes, PARAMETERS)])
+        return volume_selection.coding_gain(planes, basis, EVERYWHERE)
 
     assert gain([1, 2, 3, 4]) < 0 < 0.4 < gain([1, 1, 1, 1])
     power = gaussian(10**5, 16).var(1, ddof=1)
@@ -113,6 +114,18 @@ def test_only_a_truly_noisier_volume_gets_a_scale_of_its_own(scatter):
         errors[-1] = 1.9
         scales = volume_selection.relative_scales(truth * errors, truth, PARAMETERS)
         assert (scales[:4] > 1.5).all() and (scales[4:] == 1).all()
+
+
+@pytest.mark.parametrize("n_volumes", [1, 3, 33, 300])
+@pytest.mark.parametrize("scale", [1e-4, 1, 1e4])
+def test_the_bound_on_a_patchs_largest_eigenvalue_is_close_to_lapacks(n_volumes, scale):
+    patches = np.float32(scale) * gaussian(500, 16, n_volumes)
+    patches[0] = 0
+    grams = patches @ patches.swapaxes(1, 2)
+    bounds, exact = residual.largest_eigenvalues(grams), np.linalg.eigvalsh(grams.astype(float))[:, -1]
+    assert bounds[0] == 0
+    assert (bounds >= exact * (1 - 1e-5)).all()
+    assert np.median(bounds[1:] / exact[1:]) < 1.01
 
 
 def test_a_small_place_with_its_own_course_is_recovered_and_noise_is_not():

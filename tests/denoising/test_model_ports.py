@@ -57,4 +57,4 @@ def test_the_bundled_model_told_its_own_estimate_gives_its_own_result():
 def test_a_model_that_cannot_be_told_a_level_says_so():
     model = load_model()
     with pytest.raises(InputError, match="cannot be told a noise level"):
-        Denoiser(type(model)(**vars(model) | {"takes_noise_level": False}), noise_level=NoiseLevel.uniform(1))
+        Denoiser(type(model)(**vars(model) | {"optional_ports": frozenset()}), noise_level=NoiseLevel.uniform(1))

@@ -1,5 +1,8 @@
 """Several slices from one pass of the network."""
 
+import copy
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -16,7 +19,7 @@ STACK = np.random.default_rng(0).normal(1, 0.1, (7, 32, 40)).astype(np.float32)
 @pytest.fixture(scope="module")
 def network():
     torch.manual_seed(0)
-    config = {"neighbours": 3, "widths": [8, 8, 8], "lines": 2, "adjacent": True, "gives_noise": True}
+    config = {"neighbours": 3, "widths": [8, 8, 8], "lines": 2, "adjacent": 2, "gives_noise": True}
     return build_network("unet", config).eval()
 
 
@@ -49,25 +52,36 @@ def test_the_model_file_gives_the_slices_that_pytorch_does(network, content):
         np.testing.assert_allclose(outputs["noise"], log_noise.exp(), rtol=1e-3)
 
 
-def test_slices_share_passes_only_when_asked_and_related(content):
+def test_a_model_without_its_line_finder_is_the_network_that_has_none(network, content):
+    plain = copy.deepcopy(network)
+    plain.lines = None
+    images = np.stack([STACK, STACK[::-1]])
+    images[..., 16, :] += 0.3
+    with torch.no_grad():
+        centre, _, (before, after) = plain(torch.from_numpy(images), n_adjacent=2)
+    model = open_model(content, "m")
+    without = replace(model, find_lines=False).graph()({"input": images}, 3)["output"]
+    np.testing.assert_allclose(without, torch.cat([before, centre, after], 1), atol=1e-4)
+    assert np.abs(without - model.graph()({"input": images}, 3)["output"]).max() > 1e-3
+
+
+def test_slices_share_passes_if_they_are_thin_or_when_asked(content):
     model = open_model(content, "m")
 
-    def differing(spacing):
-        images = (estimate_stack(STACK, model, voxel_size=(spacing, 1, 1), share_passes=s).image for s in (True, False))
+    def differing(spacing, asked=None):
+        images = (
+            estimate_stack(STACK, model, voxel_size=(spacing, 1, 1), share_passes=s).image for s in (asked, False)
+        )
         return np.flatnonzero([not np.array_equal(*pair) for pair in zip(*images, strict=True)]).tolist()
 
-    assert differing(1) == [0, 2, 3, 5]
-    assert differing(20) == []
+    assert differing(1) == differing(3, asked=True) == [0, 2, 3, 5]
+    assert differing(3) == differing(20, asked=True) == []
 
 
 def test_empty_slices_around_a_volume_change_nothing(content):
     model = open_model(content, "m")
-    padded = estimate_stack(
-        np.pad(STACK, ((2, 1), (0, 0), (0, 0))), model, voxel_size=(1, 1, 1), share_passes=True
-    ).image
-    np.testing.assert_allclose(
-        padded[2:-1], estimate_stack(STACK, model, voxel_size=(1, 1, 1), share_passes=True).image, atol=1e-5
-    )
+    padded = estimate_stack(np.pad(STACK, ((2, 1), (0, 0), (0, 0))), model, voxel_size=(1, 1, 1)).image
+    np.testing.assert_allclose(padded[2:-1], estimate_stack(STACK, model, voxel_size=(1, 1, 1)).image, atol=1e-5)
 
 
 def test_the_noise_alone_is_the_noise_of_a_whole_pass(content):

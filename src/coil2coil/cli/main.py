@@ -10,6 +10,7 @@ from typing import Annotated
 import typer
 
 from coil2coil import __version__
+from coil2coil.allocation import tune_allocation
 from coil2coil.cli.cache import cache
 from coil2coil.cli.demo import demo
 from coil2coil.cli.denoise import denoise
@@ -54,6 +55,7 @@ def options(
 def main(arguments: list[str] | None = None) -> None:
     """Run the command. An error that the user can mend ends it with one line and the exit code 1."""
     atexit.register(gc.freeze)  # a last garbage collection through every imported module would slow the exit
+    tune_allocation()
     silence_libraries()
     warnings.filterwarnings("ignore", module="joblib")  # it remarks on workers that it renews and tasks that we abandon
     if isinstance(sys.stdout, io.TextIOWrapper):

@@ -35,17 +35,24 @@ class Model:
     threads: int
     batch_pixels: int
     outputs: tuple[str, ...]
-    takes_noise_level: bool
-    takes_n_slices: bool
+    optional_ports: frozenset[str]
     _session: Callable[[int], onnxruntime.InferenceSession] = field(repr=False)
+    find_lines: bool = True
+    """Whether the network's finder of thin lines runs. A graph without the port `find_lines` runs any that it has."""
+
+    @property
+    def takes_noise_level(self) -> bool:
+        return "noise_level" in self.optional_ports
 
     def graph(self, threads: int = 1) -> Graph:
         """The network, with each call spread over `threads` cores. Calls may run side by side."""
         session = self._session(threads)
 
         def run(inputs: dict[str, np.ndarray], n_slices: int = 1) -> dict[str, np.ndarray]:
-            if self.takes_n_slices:
-                inputs = inputs | {"n_slices": np.array(n_slices, np.int64)}
+            switches = {"n_slices": n_slices, "find_lines": self.find_lines}
+            inputs = inputs | {
+                name: np.array(switches[name], np.int64) for name in switches.keys() & self.optional_ports
+            }
             try:
                 return dict(zip(self.outputs, session.run(None, inputs), strict=True))
             except Exception as error:  # ONNX Runtime tells a lack of memory from other failures by its text alone.
@@ -131,24 +138,16 @@ def open_model(content: bytes, name: str, *, threads: int | None = None, device:
     info = ModelInfo.from_metadata(session.get_modelmeta().custom_metadata_map, name)
     inputs = [(port.name, port.shape[1:2]) for port in session.get_inputs()]
     outputs = tuple(port.name for port in session.get_outputs())
-    optional = [port.name for port in session.get_overridable_initializers()]
-    takes_noise_level = "noise_level" in optional
-    lacks_ports = "output" not in outputs or (info.noise_apart and not (takes_noise_level and "noise" in outputs))
+    optional = frozenset(port.name for port in session.get_overridable_initializers())
+    lacks_ports = "output" not in outputs or (
+        info.noise_apart and not ("noise_level" in optional and "noise" in outputs)
+    )
     if inputs != [("input", [info.n_channels])] or lacks_ports:
         raise InputError(f"the graph in {name} does not fit its card; give the file as `coil2coil train` wrote it")
     sha256 = hashlib.sha256(content).hexdigest()
     # Each session on a GPU would hold its own memory there, and cores make no difference to it.
     sessions = open_session if device == "cpu" else lambda cores: session
-    return Model(
-        info,
-        sha256,
-        threads or usable_cores(),
-        BATCH_PIXELS[device],
-        outputs,
-        takes_noise_level,
-        takes_n_slices="n_slices" in optional,
-        _session=sessions,
-    )
+    return Model(info, sha256, threads or usable_cores(), BATCH_PIXELS[device], outputs, optional, sessions)
 
 
 def load_model(path: Path | str | None = None, *, threads: int | None = None, device: str = "cpu") -> Model:

@@ -4,11 +4,18 @@ import numpy as np
 
 WIDEST_SPACING = 8.0
 """Slices further apart than this, in mm, are unrelated."""
+THIN_SPACING = 1.3
+"""Slices are thin if their spacing is at most this many times the longer side of a pixel."""
 
 
 def usable_neighbours(voxel_size: tuple[float, ...] | None, neighbours: int) -> int:
     """How many slices on each side may be drawn on. `voxel_size` starts with the slice spacing."""
     return neighbours if voxel_size is not None and 0 < voxel_size[0] <= WIDEST_SPACING else 0
+
+
+def are_thin(voxel_size: tuple[float, ...] | None) -> bool:
+    """Whether adjacent slices are about as alike as adjacent rows. `voxel_size` starts with the slice spacing."""
+    return voxel_size is not None and voxel_size[0] <= THIN_SPACING * max(voxel_size[1:])
 
 
 def with_neighbours(stack: np.ndarray, index: int, neighbours: int, reach: int) -> np.ndarray:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from coil2coil.denoising.model import Model
-from coil2coil.denoising.neighbours import usable_neighbours
+from coil2coil.denoising.neighbours import are_thin, usable_neighbours
 from coil2coil.denoising.network_passes import Pass, PassOutput, plan_passes, run_passes
 from coil2coil.errors import InputError
 from coil2coil.series.geometry import evenly_spaced_indices
@@ -78,11 +78,12 @@ def estimate_stack(
     noise_level: np.ndarray | float | None = None,
     noise_map: bool = False,
     only: list[int] | None = None,
-    share_passes: bool = False,
+    present: np.ndarray | None = None,
+    share_passes: bool | None = None,
 ) -> Result:
     """Denoise evenly spaced slices, (n_slices, rows, columns), to float32, or complex64 for complex input.
 
-    Voxels that are not `inside` the image stay as they are. A magnitude model keeps the phase.
+    Voxels that are not inside the image stay as they are. A magnitude model keeps the phase.
 
     Args:
         voxel_size: (slice spacing, row spacing, column spacing) in mm. Without it the slices are unrelated.
@@ -90,8 +91,9 @@ def estimate_stack(
         noise_level: σ, broadcastable to the stack. A model that cannot be told it makes its own estimate.
         noise_map: Whether the result holds σ.
         only: The slices to denoise, in ascending order, if not all.
-        share_passes: Denoise several related slices in each pass of the network, where the model can. That is faster,
-            but keeps less of a faint lesion in the outer slices of each pass.
+        present: The voxels that are inside the image, if the caller has found them already.
+        share_passes: Whether each pass of the network denoises several related slices, if the model can. That is
+            faster, and less exact in the outer slices of each pass. By default it is done where slices are thin.
     """
     check_strength(strength)
     info, is_complex = model.info, np.iscomplexobj(stack)
@@ -104,11 +106,12 @@ def estimate_stack(
         noise_level = estimate_noise(stack, model, voxel_size=voxel_size)
     level = None if noise_level is None else np.broadcast_to(noise_level, image.shape)
     noise = np.zeros(image.shape, np.float32) if noise_map else None
-    source, present = _as_input(stack, model), _present(image)
+    source = _as_input(stack, model)
+    inside = _present(image) if present is None else present
 
     def store(one: Pass, output: PassOutput) -> None:
         for index, plane in output.planes.items():
-            mask, target = present[index][output.area], image[index][output.area]
+            mask, target = inside[index][output.area], image[index][output.area]
             noisy = source[index][output.area][mask]
             values = _finish(noisy, plane, mask, strength)
             target[mask] = target[mask] * (values / noisy) if is_complex and not info.complex else values
@@ -117,9 +120,10 @@ def estimate_stack(
                 noise[index][output.area][mask] = sigma[mask]
 
     neighbours = usable_neighbours(voxel_size, info.neighbours)
-    indices = [index for index in (range(len(image)) if only is None else only) if present[index].any()]
-    passes = plan_passes(present, indices, info.slices_per_pass if share_passes and neighbours else 1)
-    run_passes(passes, model, source, present, neighbours, level, store)
+    indices = [index for index in (range(len(image)) if only is None else only) if inside[index].any()]
+    are_shared = neighbours > 0 and (are_thin(voxel_size) if share_passes is None else share_passes)
+    passes = plan_passes(inside, indices, info.slices_per_pass if are_shared else 1)
+    run_passes(passes, model, source, inside, neighbours, level, store)
     return Result(stack, image, noise)
 
 

@@ -17,6 +17,7 @@ import joblib
 from joblib.externals.loky.process_executor import TerminatedWorkerError
 
 from coil2coil import __version__
+from coil2coil.allocation import tune_allocation
 from coil2coil.errors import InputError
 from coil2coil.privacy import silence_libraries
 from coil2coil.resources import end_with_parent, usable_memory
@@ -156,6 +157,7 @@ def _initialise_worker(parent: int, folder: Path) -> None:
     os.chdir(folder)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches every process, and the parent ends the others
     end_with_parent(parent)
+    tune_allocation()
 
 
 def _on_cluster(requests: Generator[_Request], address: str) -> Generator[_Reply]:

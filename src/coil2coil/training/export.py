@@ -24,6 +24,8 @@ def export(network: Network, normalisation: Normalisation, card: dict[str, Any])
     inputs = {"input": sample}
     if network.takes_noise_level:
         inputs |= {"noise_level": sample[:, :1].clone(), "n_slices": torch.tensor(network.slices_per_pass)}
+    if network.finds_lines:
+        inputs["find_lines"] = torch.tensor(1)
     outputs = ["output", "noise"] if network.gives_noise else ["output"]
     buffer: Any = io.BytesIO()
     with warnings.catch_warnings(action="ignore"):  # The tracing exporter announces its successor.
@@ -51,7 +53,8 @@ def export(network: Network, normalisation: Normalisation, card: dict[str, Any])
         for axis in free:
             model.graph.input[1].type.tensor_type.shape.dim[axis].Clear()
         model.graph.initializer.append(numpy_helper.from_array(torch.zeros(1, 1, 1, 1).numpy(), "noise_level"))
-        model.graph.initializer.append(numpy_helper.from_array(torch.tensor(1).numpy(), "n_slices"))
+    for name in sorted(inputs.keys() & {"n_slices", "find_lines"}):
+        model.graph.initializer.append(numpy_helper.from_array(torch.tensor(1).numpy(), name))
     for node in model.graph.node:
         node.doc_string = ""  # Stack traces, with the paths of the machine that trained it.
     info = ModelInfo(

@@ -1,6 +1,6 @@
 """The network as the joint denoiser calls it: on magnitudes, or on signed images with Gaussian noise."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -20,10 +20,16 @@ class Network:
 
     model: Model
     voxel_size: tuple[float, ...] | None
+    share_passes: bool | None = None
+    """As `stack.estimate_stack` takes it, for images with σ = 1."""
 
     @property
     def gives_noise(self) -> bool:
         return "noise" in self.model.outputs
+
+    def for_weak_components(self) -> "Network":
+        """The same network at about half the cost: without its line finder, and with several slices in every pass."""
+        return replace(self, model=replace(self.model, find_lines=False), share_passes=True)
 
     def denoise(self, image: np.ndarray, sigma: np.ndarray | None) -> Result:
         """One volume as it is, with its noise map if σ is given or the model estimates it."""
@@ -33,13 +39,13 @@ class Network:
         )
 
     def noise_of_slice(self, image: np.ndarray, index: int) -> np.ndarray:
-        """The network's estimate of σ in one slice of a volume, (rows, columns)."""
-        return stack.noise_of_slices(image, [index], self.model, voxel_size=self.voxel_size)[0]
+        """The network's estimate of σ in one slice of a volume, (rows, columns). It takes one core."""
+        return stack.noise_of_slices(image, [index], replace(self.model, threads=1), voxel_size=self.voxel_size)[0]
 
-    def denoise_signed(self, image: np.ndarray, present: np.ndarray, *, share_passes: bool = False) -> np.ndarray:
-        """An image of either sign with σ = 1. With `share_passes`, each pass of the network denoises several slices."""
+    def denoise_signed(self, image: np.ndarray, present: np.ndarray) -> np.ndarray:
+        """An image of either sign with σ = 1."""
         lift = np.float32(LIFT + max(0, -image.min() - LIFT / 2))
-        return (self._denoise_unit_noise((image + lift) * present, share_passes) - lift) * present
+        return (self._denoise_unit_noise(image + lift, present) - lift) * present
 
     def denoise_signed_volume(self, image: np.ndarray, sigma: np.ndarray | None) -> Result:
         """One volume of either sign in its own units, which is zero outside its image.
@@ -54,14 +60,19 @@ class Network:
     def denoise_faint(self, image: np.ndarray, present: np.ndarray) -> np.ndarray:
         """A non-negative signal under Gaussian noise with σ = 1, made to look like a Rician magnitude."""
         lifted = np.hypot(np.maximum(image + FAINT_LIFT, 0), 1)
-        return (self._denoise_unit_noise(lifted * present) - FAINT_LIFT) * present
+        return (self._denoise_unit_noise(lifted, present) - FAINT_LIFT) * present
 
     def estimate_noise_of_signed(self, image: np.ndarray, present: np.ndarray) -> np.ndarray:
         """A smooth map of σ for an image of either sign, which is lifted far above any noise floor for the network."""
         lifted = image - image.min() + LIFT * np.median(np.abs(image[present]))
         return stack.estimate_noise(lifted * present, self.model, voxel_size=self.voxel_size)
 
-    def _denoise_unit_noise(self, image: np.ndarray, share_passes: bool = False) -> np.ndarray:
+    def _denoise_unit_noise(self, image: np.ndarray, present: np.ndarray) -> np.ndarray:
         return stack.denoise_stack(
-            image, self.model, voxel_size=self.voxel_size, noise_level=1.0, share_passes=share_passes
+            image,
+            self.model,
+            voxel_size=self.voxel_size,
+            noise_level=1.0,
+            present=present,
+            share_passes=self.share_passes,
         )

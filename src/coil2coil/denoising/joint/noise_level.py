@@ -11,6 +11,7 @@ from coil2coil.denoising.joint import pca, rician_floor
 from coil2coil.denoising.joint.loading import LoadedSeries
 from coil2coil.denoising.joint.network_adapter import Network
 from coil2coil.denoising.joint.parameters import JointParameters
+from coil2coil.denoising.joint.slice_threads import MapSlices
 from coil2coil.denoising.joint.volume_selection import VolumeGroup
 from coil2coil.series.geometry import evenly_spaced_indices
 from coil2coil.series.smoothing import weighted_smooth
@@ -52,7 +53,13 @@ class NoiseMaps:
 
 
 def group_noise(
-    series: LoadedSeries, group: VolumeGroup, network: Network, parameters: JointParameters, *, is_rician: bool
+    series: LoadedSeries,
+    group: VolumeGroup,
+    network: Network,
+    parameters: JointParameters,
+    map_slices: MapSlices,
+    *,
+    is_rician: bool,
 ) -> NoiseMaps:
     """Return the noise of the group's volumes, which is measured unless it is known.
 
@@ -66,13 +73,22 @@ def group_noise(
         return np.stack([series.volumes[number, index] / scale for number, scale in scales.items()])
 
     if series.sigma is not None:
-        sigma = series.sigma * np.median(series.sigma_ratios[group.independent])
+        level = series.sigma * np.median(series.sigma_ratios[group.independent])
     else:
-        sigma = measure_voxel_std(read, series.valid, network, parameters)
-        if is_rician:
-            smoothing = _smoothing_width(_n_noise_components(len(scales), parameters), parameters)
-            sigma = rician_sigma(read, series.valid, sigma, np.hypot(smoothing, PATCH_WIDTH))
-    return NoiseMaps(sigma, rician_voxel_std(read, series.valid, sigma) if is_rician else sigma)
+        level = measure_voxel_std(read, series.valid, network, parameters, map_slices)
+    if not is_rician:
+        return NoiseMaps(level, level)
+    measured_width = np.hypot(_smoothing_width(_n_noise_components(len(scales), parameters), parameters), PATCH_WIDTH)
+    maps = NoiseMaps(level.copy(), np.empty_like(level))
+
+    def allow_for_floor(index: int) -> None:
+        means, valid = local_means(read(index)), series.valid[index]
+        if series.sigma is None:
+            maps.sigma[index] = rician_sigma(means, valid, level[index], measured_width)
+        maps.voxel_std[index] = rician_voxel_std(means, valid, maps.sigma[index])
+
+    list(map_slices(allow_for_floor, range(len(level))))
+    return maps
 
 
 def _n_noise_components(n_volumes: int, parameters: JointParameters) -> int:
@@ -84,7 +100,9 @@ def _smoothing_width(n_components: int, parameters: JointParameters) -> float:
     return parameters.noise_smoothing / n_components**0.5
 
 
-def measure_voxel_std(read: ReadSlice, valid: np.ndarray, network: Network, parameters: JointParameters) -> np.ndarray:
+def measure_voxel_std(
+    read: ReadSlice, valid: np.ndarray, network: Network, parameters: JointParameters, map_slices: MapSlices
+) -> np.ndarray:
     """Measure the standard deviation of the noise in a few volumes, as a smooth map.
 
     Their weakest principal components hold little but noise, and `patch_noise` sets aside what signal is left. That
@@ -95,16 +113,19 @@ def measure_voxel_std(read: ReadSlice, valid: np.ndarray, network: Network, para
     as 1 − (1 − 2k/n)·√(n/N), and divided out.
     """
     indices = range(len(valid))
-    basis = pca.principal_directions(map(read, indices), parameters)
+    basis = pca.principal_directions(map_slices(lambda index: pca.second_moment(read(index), parameters), indices))
     n_volumes = len(basis)
     n_weak = _n_noise_components(n_volumes, parameters)
     weak_directions = basis[:, -n_weak:]
     measured = np.zeros(valid.shape, np.float32)
     weak_component = np.zeros(valid.shape, np.float32)
-    for index in indices:
+
+    def measure_slice(index: int) -> None:
         components = np.tensordot(weak_directions.T, read(index), 1)
         measured[index] = patch_noise(components, valid[index], _smoothing_width(n_weak, parameters))
         weak_component[index] = components[0]
+
+    list(map_slices(measure_slice, indices))
     measured /= 1 - (1 - 2 * n_weak / n_volumes) * (n_volumes / np.count_nonzero(valid)) ** 0.5
     measured = np.maximum(measured, MIN_LEVEL * np.median(measured[valid]))
     trust = min(1, (n_volumes / parameters.long_series) ** 2)
@@ -172,35 +193,31 @@ def _dilated_patches(planes: np.ndarray) -> np.ndarray:
     return np.moveaxis(samples, 0, 2).reshape(*samples.shape[1:3], len(planes), -1)
 
 
-def rician_sigma(read: ReadSlice, valid: np.ndarray, voxel_std: np.ndarray, width: float) -> np.ndarray:
-    """Find σ from the measured standard deviation s of magnitudes, by iterating σ ← s / √ξ(m/σ).
+def rician_sigma(means: np.ndarray, valid: np.ndarray, voxel_std: np.ndarray, width: float) -> np.ndarray:
+    """Find σ in one slice from the measured standard deviation s of magnitudes, by iterating σ ← s / √ξ(m/σ).
 
-    m is the local mean magnitude, and ξ is the Rician variance in units of σ², averaged over the volumes.
+    ξ is the Rician variance in units of σ², averaged over the volumes.
 
     Args:
-        voxel_std: s.
+        means: The `local_means` m of the magnitudes, (n_volumes, rows, columns).
+        voxel_std: s, (rows, columns).
         width: The standard deviation in pixels of the neighbourhood that s was measured over.
 
     Reference: Koay and Basser, J Magn Reson 179:317, 2006.
     """
-    sigma = voxel_std.copy()
-    for index, mask in enumerate(valid):
-        means = _local_means(read(index))
-        for _ in range(RICIAN_ITERATIONS):
-            sigma[index] = voxel_std[index] / _rician_factor(means, mask, sigma[index], width)
+    sigma = voxel_std
+    for _ in range(RICIAN_ITERATIONS):
+        sigma = voxel_std / _rician_factor(means, valid, sigma, width)
     return sigma
 
 
-def rician_voxel_std(read: ReadSlice, valid: np.ndarray, sigma: np.ndarray) -> np.ndarray:
+def rician_voxel_std(means: np.ndarray, valid: np.ndarray, sigma: np.ndarray) -> np.ndarray:
     """Return the standard deviation of magnitudes, s = σ·√ξ(m/σ). This is the inverse of `rician_sigma`."""
-    voxel_std = np.empty_like(sigma)
-    for index, mask in enumerate(valid):
-        means = _local_means(read(index))
-        voxel_std[index] = sigma[index] * _rician_factor(means, mask, sigma[index], RICIAN_FACTOR_WIDTH)
-    return voxel_std
+    return sigma * _rician_factor(means, valid, sigma, RICIAN_FACTOR_WIDTH)
 
 
-def _local_means(planes: np.ndarray) -> np.ndarray:
+def local_means(planes: np.ndarray) -> np.ndarray:
+    """Return what stands in for the expected magnitudes of one slice, (n_volumes, rows, columns)."""
     return ndimage.uniform_filter(planes, (1, LOCAL_MEAN_SIDE, LOCAL_MEAN_SIDE))
 
 

@@ -44,8 +44,8 @@ class JointParameters:
     # Principal components (pca.py)
     pooled_weight: float = 4.0
     """The weight in the covariance of means over 2 × 2 pixels, where single pixels have a weight of 1."""
-    n_strong: int = 8
-    """After this many components, each pass of the network denoises several slices, if the model can."""
+    n_strong: int = 4
+    """Only this many components get the whole network. A vessel or a lesion shows mostly in the strongest ones."""
     empty_power: float = 0.06
     """A denoised component with a lower mean square, in σ², is empty. Pure white noise leaves about 0.01."""
 

@@ -26,26 +26,26 @@ class ComponentCounts:
     n_dense: int
 
 
-def principal_directions(slices: Iterable[np.ndarray], parameters: JointParameters) -> np.ndarray:
-    """Compute an orthonormal basis for the voxels' courses over the volumes: the eigenvectors of YYᵀ + w·PPᵀ.
+def second_moment(planes: np.ndarray, parameters: JointParameters) -> np.ndarray:
+    """Return YYᵀ + w·PPᵀ, (n_volumes, n_volumes), for one slice of all the volumes, (n_volumes, rows, columns).
 
     Y has a row for each volume and a column for each voxel, P is its mean over 2 × 2 pixels, and w is
     `JointParameters.pooled_weight`. Faint signal is seldom finer than 2 × 2 pixels, so P lifts it out of the noise.
+    """
+    planes = planes.astype(float)
+    row_pairs = planes[:, 1:] + planes[:, :-1]
+    pooled_sums = (row_pairs[:, :, 1:] + row_pairs[:, :, :-1]).reshape(len(planes), -1)
+    matrix = planes.reshape(len(planes), -1)
+    return matrix @ matrix.T + parameters.pooled_weight / 4**2 * (pooled_sums @ pooled_sums.T)
 
-    Args:
-        slices: For each slice, all its volumes, (n_volumes, rows, columns).
+
+def principal_directions(moments: Iterable[np.ndarray]) -> np.ndarray:
+    """Compute an orthonormal basis for the voxels' courses over the volumes, from each slice's `second_moment`.
 
     Returns:
         (n_volumes, n_volumes), with the directions as columns and the strongest first.
     """
-    gram: np.ndarray = np.zeros(())
-    for planes in slices:
-        row_pairs = planes[:, 1:] + planes[:, :-1]
-        pooled = (row_pairs[:, :, 1:] + row_pairs[:, :, :-1]) / 4
-        for images, weight in ((planes, 1), (pooled, parameters.pooled_weight)):
-            matrix = images.reshape(len(images), -1).astype(float)
-            gram = gram + weight * (matrix @ matrix.T)
-    basis = np.linalg.eigh(gram).eigenvectors[:, ::-1]
+    basis = np.linalg.eigh(sum(moments)).eigenvectors[:, ::-1]
     # An eigenvector's sign is arbitrary, and the network is not symmetric in sign, so the data must decide it.
     largest_entries = basis[np.abs(basis).argmax(0), range(len(basis))]
     return (basis * np.sign(largest_entries)).astype(np.float32)
@@ -62,7 +62,9 @@ def denoise_components(
     """
     n_kept = n_empty = 0
     while n_kept < n_components and n_empty < EMPTY_IN_A_ROW:
-        denoised = network.denoise_signed(components[n_kept], valid, share_passes=n_kept >= parameters.n_strong)
+        if n_kept == parameters.n_strong:
+            network = network.for_weak_components()
+        denoised = network.denoise_signed(components[n_kept], valid)
         components[n_kept] = denoised
         is_empty = np.mean(denoised[valid] ** 2) < parameters.empty_power
         n_empty = n_empty + 1 if is_empty else 0

@@ -8,7 +8,6 @@
 """
 
 from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from enum import Enum, auto
@@ -19,14 +18,12 @@ from coil2coil.denoising.joint import noise_level, pca, residual, rician_floor, 
 from coil2coil.denoising.joint.loading import InputVolume, LoadedSeries, load_series
 from coil2coil.denoising.joint.network_adapter import Network
 from coil2coil.denoising.joint.parameters import JointParameters
+from coil2coil.denoising.joint.slice_threads import MapSlices, slice_threads
 from coil2coil.denoising.joint.volume_store import VolumeStore, new_store
 from coil2coil.denoising.signed_data import Signs
 from coil2coil.denoising.stack import kept_positive
 from coil2coil.resources import single_threaded_blas
 from coil2coil.series.series import Result
-
-MAX_VALUES_IN_FLIGHT = 12e6
-"""Slices are finished side by side while they hold no more values than this in all, which bounds the memory."""
 
 
 class Content(Enum):
@@ -168,18 +165,20 @@ def _denoise_jointly(
     """Denoise the volumes that belong together. Return None if all of them are better denoised one by one."""
     if len(series.volumes) < 2 or np.count_nonzero(series.valid) < parameters.min_voxels or not network.gives_noise:
         return None
+    map_slices = slice_threads(series.volumes.shape, network.model.threads, cleanup)
     probe = volume_selection.place_probe(series)
-    group = volume_selection.select_volumes(series, probe, network, parameters)
+    group = volume_selection.select_volumes(series, probe, network, parameters, map_slices)
     if group is None:
         return None
-    noise = noise_level.group_noise(series, group, network, parameters, is_rician=floor.is_rician)
+    noise = noise_level.group_noise(series, group, network, parameters, map_slices, is_rician=floor.is_rician)
     whitened = _WhitenedGroup(series, group, noise)
-    basis = pca.principal_directions(map(whitened.slice, range(len(series.valid))), parameters)
+    moments = map_slices(lambda index: pca.second_moment(whitened.slice(index), parameters), range(len(series.valid)))
+    basis = pca.principal_directions(moments)
     # For the parts of complex data, the pass over their magnitudes has decided this already.
     if content is Content.IMAGE and not _components_help(whitened, basis, probe, parameters):
         return None
     images = new_store((len(group.members), *series.valid.shape), np.float32, cleanup)
-    n_kept = _denoise_group(whitened, basis, images, network, floor, parameters)
+    n_kept = _denoise_group(whitened, basis, images, network, floor, parameters, map_slices)
     dropped_share = 1 - n_kept / len(basis)
     returned = parameters.returned + dropped_share * parameters.returned_of_dropped
     return _DenoisedGroup(group, images, noise.sigma, returned)
@@ -202,6 +201,7 @@ def _denoise_group(
     network: Network,
     floor: Floor,
     parameters: JointParameters,
+    map_slices: MapSlices,
 ) -> int:
     """Fill `images` with the group's denoised members, and return the number of components that were kept.
 
@@ -209,8 +209,11 @@ def _denoise_group(
     """
     series, group, noise = whitened.series, whitened.group, whitened.noise
     n_independent = len(basis)
-    for index in range(len(series.valid)):
+
+    def project_slice(index: int) -> None:
         images[:n_independent, index] = np.tensordot(basis.T, whitened.slice(index), 1)
+
+    list(map_slices(project_slice, range(len(series.valid))))
     counts = pca.denoise_components(images, n_independent, series.valid, network, parameters)
     kept_basis = basis[:, : counts.n_kept]
 
@@ -230,10 +233,7 @@ def _denoise_group(
             changed = source + np.tensordot(group.weights, (denoised - noisy) * unit, 1)
             images[n_independent:, index] = kept_positive(changed, source) if floor.is_rician else changed
 
-    values_per_slice = n_independent * series.valid[0].size
-    n_workers = int(np.clip(MAX_VALUES_IN_FLIGHT // values_per_slice, 1, network.model.threads))
-    with ThreadPoolExecutor(n_workers) as pool:
-        list(pool.map(finish_slice, np.flatnonzero(series.valid.any((1, 2)))))
+    list(map_slices(finish_slice, np.flatnonzero(series.valid.any((1, 2)))))
     return counts.n_kept
 
 

@@ -12,6 +12,7 @@ from coil2coil.denoising.joint import overlapping_windows
 from coil2coil.denoising.joint.loading import LoadedSeries
 from coil2coil.denoising.joint.network_adapter import Network
 from coil2coil.denoising.joint.parameters import JointParameters
+from coil2coil.denoising.joint.slice_threads import MapSlices
 from coil2coil.denoising.joint.volume_store import VolumeStore
 from coil2coil.series.tissue import bright_tissue
 
@@ -110,27 +111,27 @@ def place_probe(series: LoadedSeries) -> Probe:
     return Probe(index, tuple(area), bright_tissue(plane[*area]))
 
 
-def estimate_noise_levels(volumes: VolumeStore, probe: Probe, network: Network) -> np.ndarray:
+def estimate_noise_levels(volumes: VolumeStore, probe: Probe, network: Network, map_slices: MapSlices) -> np.ndarray:
     """Return the median of the network's noise map over the probe's tissue for each volume, or 0 if it is empty."""
     n_neighbours = network.model.info.neighbours
     slab = slice(max(0, probe.index - n_neighbours), probe.index + n_neighbours + 1)
     centre = probe.index - slab.start
-    levels = np.zeros(len(volumes))
-    for number in range(len(volumes)):
+
+    def level_of(number: int) -> float:
         noise = network.noise_of_slice(volumes[number, slab, *probe.area], centre)
         in_tissue = noise[probe.tissue & (noise > 0)]
-        if in_tissue.size:
-            levels[number] = np.median(in_tissue)
-    return levels
+        return float(np.median(in_tissue)) if in_tissue.size else 0.0
+
+    return np.array(list(map_slices(level_of, range(len(volumes)))))
 
 
 def select_volumes(
-    series: LoadedSeries, probe: Probe, network: Network, parameters: JointParameters
+    series: LoadedSeries, probe: Probe, network: Network, parameters: JointParameters, map_slices: MapSlices
 ) -> VolumeGroup | None:
     """Group the volumes that have an image at the probe. Return None unless two or more of them are independent."""
     samples = series.volumes[:, probe.index, *probe.area][:, probe.tissue]
     if series.sigma is None:
-        levels = estimate_noise_levels(series.volumes, probe, network)
+        levels = estimate_noise_levels(series.volumes, probe, network, map_slices)
     else:
         first_level = np.median(series.sigma[probe.index][probe.area][probe.tissue])
         levels = np.where(series.may_join & samples.any(1), series.sigma_ratios * first_level, 0)

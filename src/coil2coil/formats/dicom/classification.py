@@ -57,11 +57,7 @@ def _has_ge_network(dataset: Dataset) -> bool:
 def _has_philips_network(dataset: Dataset) -> bool:
     """Whether Philips' SmartSpeed was applied. It says so in (2005,xx10), in any block or in a private sequence."""
     for tag in list(dataset.keys()):
-        element_in_block = tag.element & 0xFF
-        if (
-            tag.group != private_tags.PHILIPS_GROUP
-            or element_in_block not in private_tags.PHILIPS_ACCELERATION_ELEMENTS
-        ):
+        if tag >> 16 != private_tags.PHILIPS_GROUP or tag & 0xFF not in private_tags.PHILIPS_ACCELERATION_ELEMENTS:
             continue
         value = dataset.get_item(tag).value
         if isinstance(value, Sequence) and not isinstance(value, str | bytes):

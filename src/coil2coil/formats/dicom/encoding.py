@@ -11,14 +11,14 @@ import numpy as np
 from pydicom import uid
 from pydicom.charset import default_encoding
 from pydicom.dataelem import DataElement, RawDataElement
-from pydicom.dataset import Dataset, FileMetaDataset
+from pydicom.dataset import Dataset
 from pydicom.filebase import DicomBytesIO
 from pydicom.filereader import read_dataset
-from pydicom.filewriter import correct_ambiguous_vr_element, write_data_element, write_dataset, write_file_meta_info
+from pydicom.filewriter import correct_ambiguous_vr_element, write_data_element, write_dataset
 from pydicom.valuerep import AMBIGUOUS_VR, EXPLICIT_VR_LENGTH_16, STR_VR
 
 from coil2coil import __version__
-from coil2coil.formats.dicom.reading import reporting_damage
+from coil2coil.formats.dicom.reading import FILE_META_GROUP, reporting_damage
 
 IMPLEMENTATION_UID = "2.25.160392718804115253749410633257812205387"
 WORD_SIZES = {"OW": 2, "OF": 4, "OL": 4, "OD": 8, "OV": 8}
@@ -41,6 +41,7 @@ ITEM_START = struct.pack("<HH", 0xFFFE, 0xE000)
 ITEM_END = struct.pack("<HH4x", 0xFFFE, 0xE00D)
 SEQUENCE_END = struct.pack("<HH4x", 0xFFFE, 0xE0DD)
 UNDEFINED_LENGTH = b"\xff" * 4
+META_VERSION = struct.pack("<HH2s2xI2s", FILE_META_GROUP, 0x0001, b"OB", 2, b"\0\1")
 
 
 def explicit_little(dataset: Dataset) -> Dataset:
@@ -66,15 +67,8 @@ def encode(dataset: Dataset, stored: np.ndarray) -> bytes:
     """Return the bytes of a DICOM file with these attributes and the pixels `stored`, (n_frames, rows, columns)."""
     dataset.add_new("PixelData", "OW" if stored.itemsize > 1 else "OB", stored.tobytes())
     with reporting_damage():
-        meta = FileMetaDataset()
-        meta.MediaStorageSOPClassUID = dataset.SOPClassUID
-        meta.MediaStorageSOPInstanceUID = dataset.SOPInstanceUID
-        meta.TransferSyntaxUID = uid.ExplicitVRLittleEndian
-        meta.ImplementationClassUID = uid.UID(IMPLEMENTATION_UID)
-        meta.ImplementationVersionName = f"coil2coil {__version__}"[:MAX_SHORT_STRING]
         stream = _stream()
-        stream.write(PREAMBLE)
-        write_file_meta_info(stream, meta)
+        stream.write(PREAMBLE + _file_meta(dataset))
         _write(stream, dataset, default_encoding)
     return stream.getvalue()
 
@@ -86,6 +80,22 @@ def pre_encoded(item: Dataset) -> Dataset:
     result = read_dataset(BytesIO(stream.getvalue()), False, True, at_top_level=False)
     result.is_undefined_length_sequence_item = item.is_undefined_length_sequence_item
     return result
+
+
+def _file_meta(dataset: Dataset) -> bytes:
+    """Encode the file meta information (DICOM PS3.10, table 7.1-1), which pydicom takes as long over as the header."""
+    texts = {
+        0x0002: (b"UI", dataset.SOPClassUID),
+        0x0003: (b"UI", dataset.SOPInstanceUID),
+        0x0010: (b"UI", uid.ExplicitVRLittleEndian),
+        0x0012: (b"UI", IMPLEMENTATION_UID),
+        0x0013: (b"SH", f"coil2coil {__version__}"[:MAX_SHORT_STRING]),
+    }
+    elements = META_VERSION
+    for number, (vr, text) in texts.items():
+        value = text.encode(default_encoding) + (b"\0" if vr == b"UI" else b" ") * (len(text) % 2)
+        elements += SHORT_HEADER.pack(FILE_META_GROUP, number, vr, len(value)) + value
+    return SHORT_HEADER.pack(FILE_META_GROUP, 0, b"UL", 4) + len(elements).to_bytes(4, "little") + elements
 
 
 def _independent_copy(element: DataElement | RawDataElement) -> DataElement | RawDataElement:

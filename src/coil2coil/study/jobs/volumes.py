@@ -328,26 +328,23 @@ class _Run:
         series = concatenate_series(self.parts)
         n_volumes = len(series.volumes)
         results = self.denoiser(series, noise_map="noise" in self.denoiser.model.outputs)
-        with ThreadPoolExecutor(1) as writer:
-            pending: Future[None] | None = None
+        with ThreadPoolExecutor(min(2, self.denoiser.model.threads)) as pool:
+            pending: list[Future[None]] = []
             for index in range(n_volumes):
                 result = next(results)
                 # This may read the inputs again, so it stays on the thread that reads them.
                 parts = [(target, target.own_part(index, result)) for target in owners[index]]
-                if pending:
-                    pending.result()
-                if self.denoiser.model.threads > 1 and index < n_volumes - 1:
-                    pending = writer.submit(self._store, index, parts)
-                else:
-                    self._store(index, parts)
+                _finish(pending)
+                pending = [pool.submit(self._measure, parts), pool.submit(_append, index, parts)]
+                if self.denoiser.model.threads == 1 or index == n_volumes - 1:
+                    _finish(pending)
                 del result, parts  # They would otherwise stay in memory while the next volume is made.
 
-    def _store(self, index: int, parts: list[tuple[_Target, Result]]) -> None:
-        """Measure and write each target's part of one volume."""
+    def _measure(self, parts: list[tuple[_Target, Result]]) -> None:
+        """Measure each target's part of one volume."""
         for target, result in parts:
             if not target.phase:
                 self.tally.series(target.source.entry).add(result)
-            target.append(index, result)
 
     def _show(self, target: _Target) -> None:
         """Hand the observer a target's input beside its output, which is read back from the file that was written."""
@@ -363,3 +360,15 @@ class _Run:
         assert entry.series is not None
         comparison = Comparison(before, after, maps, is_phase=bool(target.phase))
         self.tally.observer.show(entry.series, [comparison], self.denoiser.model.threads)
+
+
+def _append(index: int, parts: list[tuple[_Target, Result]]) -> None:
+    """Write each target's part of one volume."""
+    for target, result in parts:
+        target.append(index, result)
+
+
+def _finish(tasks: list[Future[None]]) -> None:
+    """Wait for the tasks, and raise any error of theirs."""
+    for task in tasks:
+        task.result()

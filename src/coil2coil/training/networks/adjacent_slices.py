@@ -22,22 +22,22 @@ class Guide(NamedTuple):
 
 
 class AdjacentSlices(nn.Module):
-    """Thin slices share most of their anatomy, so one block can correct the denoised centre for its neighbour.
+    """Thin slices share most of their anatomy, so a block or two can correct the denoised centre for its neighbour.
 
     With y the adjacent slice and x̂ the denoised centre, the change is g·(x̂ − y) + d, where the branch predicts the
     share g and the offset d for each pixel. Both sides use the same weights, but for their view of the guide.
     """
 
-    reach = 9
-    """How many pixels further than the U-Net it looks."""
-
-    def __init__(self, neighbours: int, fine_width: int, coarse_width: int) -> None:
+    def __init__(self, neighbours: int, fine_width: int, coarse_width: int, depth: int) -> None:
         super().__init__()
         self.neighbours = neighbours
+        self.reach = 7 + 2 * depth
+        """How many pixels further than the U-Net it looks."""
         self.stem = nn.Conv2d(neighbours + 5, fine_width, 3, padding=1)
         self.from_fine = nn.ModuleList(nn.Conv2d(fine_width, fine_width, 1) for _ in SIDES)
         self.from_coarse = nn.ModuleList(nn.Conv2d(coarse_width, fine_width, 1) for _ in SIDES)
         self.block = GatedBlock(fine_width, fine_width, 0)
+        self.further = nn.Sequential(*(GatedBlock(fine_width, fine_width, 0) for _ in range(depth - 1)))
         self.share = nn.Conv2d(fine_width, 1, 1)
         self.head = Head(fine_width, 1)
 
@@ -56,5 +56,5 @@ class AdjacentSlices(nn.Module):
         number = SIDES.index(side)
         context = functional.interpolate(self.from_coarse[number](guide.coarse), scale_factor=2.0)
         features = self.stem(inputs.contiguous(memory_format=torch.channels_last))
-        features = self.block(features + self.from_fine[number](guide.fine) + context)
+        features = self.further(self.block(features + self.from_fine[number](guide.fine) + context))
         return torch.sigmoid(self.share(features).float()) * compress_edges(to_guide * scale) + self.head(features)

@@ -12,6 +12,7 @@ class Network(nn.Module):
     size_multiple = 1
     gives_noise = False
     """Whether its model file has a second output, the noise's standard deviation σ."""
+    finds_lines = False
     slices_per_pass = 1
     """How many of the input's middle slices its model file can denoise at once."""
     takes_noise_level = False

@@ -65,11 +65,11 @@ class GatedBlock(nn.Module):
         return features + self.mix(value * torch.sigmoid(self.gate(self._absolute(value))))
 
     def _absolute(self, value: torch.Tensor) -> torch.Tensor:
-        """|v|, exported as v + relu(−2v), which unlike Abs stays in ONNX Runtime's fast memory layout."""
+        """|v|, exported as a copy with a leaky ReLU of slope −1, which unlike Abs stays in ONNX Runtime's fast layout."""
         if not torch.onnx.is_in_onnx_export():
             return value.abs()
         width = self.value.out_channels
-        return value + functional.conv2d(value, torch.full((width, 1, 1, 1), -2.0), groups=width).relu()
+        return functional.leaky_relu(functional.conv2d(value, torch.ones(width, 1, 1, 1), groups=width), -1.0)
 
 
 class Head(nn.Conv2d):

@@ -57,7 +57,7 @@ class UNet(Network):
         filters: Filters in each level's blocks; by default as many as its width.
         ranks: The rank of each level's gates, where 0 is full.
         lines: The depth of a `LineFinder`, or 0 for none. It needs magnitudes.
-        adjacent: Whether it has the branch `AdjacentSlices`, which needs magnitudes and neighbours.
+        adjacent: The depth of the branch `AdjacentSlices`, or 0 for none. It needs magnitudes and neighbours.
         fade_at: If not 0, changes fade out where the fine detail of a magnitude exceeds this many σ.
         gives_noise: Whether its estimate of σ was trained against the truth, and so may be shown to users.
     """
@@ -76,7 +76,7 @@ class UNet(Network):
         filters: Sequence[int] = (),
         ranks: Sequence[int] = (),
         lines: int = 0,
-        adjacent: bool = False,
+        adjacent: int = 0,
         fade_at: float = 0,
         gives_noise: bool = False,
     ) -> None:
@@ -84,7 +84,7 @@ class UNet(Network):
         optional = {"filters": filters, "ranks": ranks, "adjacent": adjacent, "fade_at": fade_at}
         shape |= {name: value for name, value in optional.items() if value}
         super().__init__(neighbours=neighbours, complex=complex, gives_noise=gives_noise, **shape)
-        self.gives_noise, self.fade_at = gives_noise, fade_at
+        self.gives_noise, self.fade_at, self.finds_lines = gives_noise, fade_at, bool(lines)
         self.slices_per_pass = 3 if adjacent else 1
         n_details = (2 * neighbours + 2) * self.components
         self.noise = NoiseLevel(n_details, 2 * neighbours + 1, N_CONTEXT)
@@ -97,7 +97,7 @@ class UNet(Network):
         self.up = _levels(sizes, up_blocks)
         self.head = Head(widths[0], self.components)
         self.lines = LineFinder(lines) if lines else None
-        self.adjacent = AdjacentSlices(neighbours, widths[0], widths[1]) if adjacent else None
+        self.adjacent = AdjacentSlices(neighbours, widths[0], widths[1], adjacent) if adjacent else None
 
         blocks = sum(2 * n << level for counts in (down_blocks, up_blocks) for level, n in enumerate(counts))
         branches = sum(branch.reach for branch in (self.lines, self.adjacent) if branch is not None)
@@ -108,6 +108,7 @@ class UNet(Network):
         slices: torch.Tensor,
         noise_level: torch.Tensor | None = None,
         n_slices: torch.Tensor | None = None,
+        find_lines: torch.Tensor | None = None,
         n_adjacent: int | None = None,
     ) -> Any:
         """The denoised centre slice.
@@ -116,13 +117,15 @@ class UNet(Network):
             noise_level: (batch, 1, rows, columns). Wherever it is positive, it replaces the network's own estimate.
             n_slices: In a model file only: how many slices to give, 0, 1 or `slices_per_pass`. Work on the others is
                 saved by giving their layers an empty batch.
+            find_lines: In a model file only: 0 saves the line finder's work in the same way, and 1 has it run.
             n_adjacent: In training only: return a `Prediction`, with adjacent slices for this many of the batch.
         """
         batch = slices.shape[0]
         if n_slices is None:
-            prediction, _ = self._predict(slices, noise_level, batch, n_adjacent or 0)
+            prediction, _ = self._predict(slices, noise_level, batch, n_adjacent or 0, None)
             return prediction.centre if n_adjacent is None else prediction
-        prediction, noise = self._predict(slices, noise_level, batch * (n_slices > 0), batch * (n_slices > 1))
+        n_centres, n_sides = batch * (n_slices > 0), batch * (n_slices > 1)
+        prediction, noise = self._predict(slices, noise_level, n_centres, n_sides, find_lines)
         count: Any = n_slices  # The tracer takes a tensor as a size.
         planes = torch.cat([*prediction.adjacent[:1], prediction.centre, *prediction.adjacent[1:]])
         by_slice = planes.reshape(count, batch, self.components, *slices.shape[2:]).transpose(0, 1)
@@ -130,7 +133,7 @@ class UNet(Network):
         return (output, noise) if self.gives_noise else output
 
     def _predict(
-        self, slices: torch.Tensor, noise_level: torch.Tensor | None, n_centres: Any, n_adjacent: Any
+        self, slices: torch.Tensor, noise_level: torch.Tensor | None, n_centres: Any, n_adjacent: Any, find_lines: Any
     ) -> tuple[Prediction, torch.Tensor]:
         """The prediction for the first members of the batch, and the σ that it used for all of them."""
         with torch.autocast(slices.device.type, enabled=False):  # Noise is a small difference of large numbers.
@@ -145,7 +148,7 @@ class UNet(Network):
             features = torch.cat([compress_edges(details[:n_centres] / sigma), dark, inside], 1)
         fine, coarse = self._body(features.contiguous(memory_format=torch.channels_last), context[:n_centres])
         noisy, change = self.centre(slices[:n_centres]), self.head(fine).float()
-        centre = self._changed(noisy, change, sigma, inside)
+        centre = self._changed(noisy, change, sigma, inside, find_lines)
 
         adjacent = []
         if self.adjacent is not None and (torch.is_tensor(n_adjacent) or n_adjacent):
@@ -154,18 +157,19 @@ class UNet(Network):
             guide = Guide(denoised.detach(), fine[:n_adjacent], coarse[:n_adjacent])
             for side in SIDES:
                 own = slices[:, self.neighbours + side, None]
-                adjacent.append(
-                    self._changed(own, self.adjacent(slices, sigma, guide, side), sigma, (own != 0).float())
-                )
+                change = self.adjacent(slices, sigma, guide, side)
+                adjacent.append(self._changed(own, change, sigma, (own != 0).float(), find_lines))
         return Prediction(centre, log_noise, adjacent), noise
 
     def _changed(
-        self, noisy: torch.Tensor, change: torch.Tensor, sigma: torch.Tensor, inside: torch.Tensor
+        self, noisy: torch.Tensor, change: torch.Tensor, sigma: torch.Tensor, inside: torch.Tensor, find_lines: Any
     ) -> torch.Tensor:
         """A slice after its change, less any thin lines that the change would remove."""
         snr = noisy / sigma
         if self.lines is not None:
-            change = change + self.lines((-change - rician_bias(snr + change)) * inside)
+            n = change.shape[0] * (1 if find_lines is None else find_lines)
+            lines = self.lines((-change[:n] - rician_bias(snr[:n] + change[:n])) * inside[:n])
+            change = torch.cat([change[:n] + lines, change[n:]])
         if self.fade_at:
             change = change * fade_in_strong_detail(snr, self.fade_at)
         return noisy + sigma * inside * bounded(change)
