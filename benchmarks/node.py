@@ -24,6 +24,7 @@ from pathlib import Path
 import pydicom
 
 from benchmarks.generated_study import SLICES_PER_SERIES, write_study
+from benchmarks.outside_tools import find_tool
 from benchmarks.scoring import argument_parser
 
 PROGRAM = str(Path(sys.executable).with_name("coil2coil"))
@@ -54,7 +55,7 @@ def serve(work: Path, kills: int, n_files: int, end: float) -> float:
 
     def send(series: Path) -> None:
         while subprocess.run(
-            ["storescu", "-aec", "COIL2COIL", "+sd", "127.0.0.1", port, series], capture_output=True
+            [find_tool("storescu"), "-aec", "COIL2COIL", "+sd", "127.0.0.1", port, series], capture_output=True
         ).returncode:
             if time.monotonic() > end:
                 sys.exit("out of time")
@@ -68,7 +69,7 @@ def serve(work: Path, kills: int, n_files: int, end: float) -> float:
 
     (work / "pacs").mkdir()
     pacs = subprocess.Popen(
-        ["storescp", "+uf", "-od", work / "pacs", destination], env=os.environ | {"TCP_NODELAY": "1"}
+        [find_tool("storescp"), "+uf", "-od", work / "pacs", destination], env=os.environ | {"TCP_NODELAY": "1"}
     )
     node = subprocess.Popen(command, stderr=subprocess.DEVNULL)
     try:

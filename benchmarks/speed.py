@@ -7,8 +7,8 @@
 
 It prints a table of timings, and then one of the targets that follow from them. `--targets` runs just what the second
 table needs. The machine must be idle, run Linux, and have MRtrix3, DCMTK and ISMRMRD's tools. A command that takes
-under ten seconds gives the median of --repeats runs, and any other runs once. The rows of --long take half an hour on
-two cores, and 4 GB of temporary files.
+under ten seconds gives the median of --repeats runs, and any other runs once. A peer is stopped after 90 seconds.
+The rows of --long take twenty minutes on two cores, and 4 GB of temporary files.
 """
 
 import argparse
@@ -23,7 +23,7 @@ from statistics import median_high
 
 from benchmarks.data_folder import DATA
 from benchmarks.speed_inputs import PROGRAM, Inputs
-from benchmarks.speed_targets import COMPARED_WITH_RELEASE, PEER, Runs, Timing, Work, print_targets
+from benchmarks.speed_targets import PEER_LIMIT_SECONDS, TIMES_AS_FAST_AS_RELEASE, Runs, Timing, Work, print_targets
 from benchmarks.timing import Usage, time_command
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -79,7 +79,7 @@ def rows(inputs: Inputs, peer_python: Path | None, threads: int) -> list[Row]:
 
     folder = denoising("out")
     nifti = denoising("out.nii.gz")
-    series = {PEER: mp_pca}
+    series = {"`dwidenoise`": mp_pca}
     filters = {"ANTs": script(peer_python, ANTS), "DIPY": script(peer_python, DIPY)} if peer_python else {}
     return [
         Row("one DICOM slice", inputs.dicom_slice, denoising("out.dcm")),
@@ -91,6 +91,7 @@ def rows(inputs: Inputs, peer_python: Path | None, threads: int) -> list[Row]:
         Row(Work.COLIN_WITH_REPORT, colin, denoising("out.nii.gz", "--report", "report.html")),
         Row(Work.LONG_COLIN, inputs.long_colin, nifti, is_rerun=True),
         Row("Colin27 through `coil2coil.denoise`", colin, script(sys.executable, FUNCTION)),
+        Row(Work.INTERPOLATED, inputs.interpolated, nifti),
         Row(Work.DIFFUSION, partial(inputs.diffusion, 33), nifti, series),
         Row(Work.LONG_DIFFUSION, partial(inputs.diffusion, 100), nifti, series, is_long=True),
         Row(Work.SHORT_FMRI, partial(inputs.fmri, 30), nifti, series),
@@ -106,20 +107,27 @@ def rows(inputs: Inputs, peer_python: Path | None, threads: int) -> list[Row]:
 
 
 def timed(
-    command: Sequence[object], threads: int, repeats: int, *, is_rerun: bool = False, code: Path = ROOT / "src"
+    command: Sequence[object],
+    threads: int,
+    repeats: int,
+    *,
+    is_rerun: bool = False,
+    code: Path = ROOT / "src",
+    limit: float | None = None,
 ) -> Runs:
     """Run a command in an empty folder, `repeats` times if it is short, and return the median run.
 
     Args:
         is_rerun: Also time the same command again in the same folder, where it finds all done.
         code: The folder to import coil2coil from.
+        limit: The seconds after which it is stopped.
     """
     variables = {"PYTHONPATH": os.pathsep.join(map(str, (code, ROOT)))}
     firsts: list[Usage] = []
     reruns: list[Usage] = []
     while not firsts or (len(firsts) < repeats and firsts[0].seconds < SHORT_SECONDS):
         with tempfile.TemporaryDirectory() as folder:
-            firsts.append(time_command(command, Path(folder), threads, variables))
+            firsts.append(time_command(command, Path(folder), threads, variables, limit))
             if is_rerun:
                 reruns.append(time_command(command, Path(folder), threads, variables))
     return Runs(median_high(firsts), median_high(reruns) if reruns else None)
@@ -138,7 +146,10 @@ def time_row(row: Row, release: Path | None, threads: int, repeats: int) -> Timi
     return Timing(
         ours=timed(command, threads, repeats, is_rerun=row.is_rerun),
         release=timed(command, threads, repeats, is_rerun=row.is_rerun, code=release) if release else None,
-        peer_seconds={name: timed(peer(source), threads, repeats).first.seconds for name, peer in row.peers.items()},
+        peer_seconds={
+            name: timed(peer(source), threads, repeats, limit=PEER_LIMIT_SECONDS).first.seconds
+            for name, peer in row.peers.items()
+        },
     )
 
 
@@ -150,8 +161,11 @@ def print_row(name: str, timing: Timing, threads: int) -> None:
         earlier = f"{released.seconds:.1f}" if released else "not run"
         print(f"| {title} | {ours} | {earlier} | {others} |", flush=True)
 
+    def shown(seconds: float) -> str:
+        return f"{seconds:.1f}" if seconds < PEER_LIMIT_SECONDS else f"over {PEER_LIMIT_SECONDS}"
+
     fastest_first = sorted(timing.peer_seconds, key=timing.peer_seconds.get)
-    others = ", ".join(f"{peer} {timing.peer_seconds[peer]:.1f}" for peer in fastest_first)
+    others = ", ".join(f"{peer} {shown(timing.peer_seconds[peer])}" for peer in fastest_first)
     print_line(name, timing.ours.first, timing.release and timing.release.first, others)
     if timing.ours.again:
         print_line("… again, with all done", timing.ours.again, timing.release and timing.release.again, "")
@@ -178,7 +192,7 @@ def main() -> None:
             is_wanted = row.name in list(Work) if options.targets else options.long or not row.is_long
             if not (is_wanted and any(word in row.name for word in options.only or [""])):
                 continue
-            is_compared = options.release and (row.name in COMPARED_WITH_RELEASE or not options.targets)
+            is_compared = options.release and (row.name in TIMES_AS_FAST_AS_RELEASE or not options.targets)
             release = options.release.absolute() if is_compared else None
             timings[row.name] = time_row(row, release, options.threads, options.repeats)
             print_row(row.name, timings[row.name], options.threads)

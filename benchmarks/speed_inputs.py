@@ -10,7 +10,7 @@ from pathlib import Path
 import ismrmrd
 import nibabel
 import numpy as np
-from scipy import ndimage
+from scipy import fft, ndimage
 
 from benchmarks.generated_study import write_study
 from benchmarks.unfolding import write_head
@@ -39,6 +39,19 @@ class Inputs:
             _save(np.tile(nibabel.load(self.colin).dataobj, (1, 1, 10)), (1, 1, 1.1), path)
 
         return self._generated("long-colin.nii.gz", write)
+
+    def interpolated(self) -> Path:
+        """Colin27 in 60 slices of 3 mm, scanned at 256 × 256 with an SNR near 10, and zero-filled to 512 × 512."""
+
+        def write(path: Path) -> None:
+            head = nibabel.load(self.colin).get_fdata(dtype=np.float32)[:, :, :180]
+            slices = np.pad(head.reshape(*head.shape[:2], -1, 3).mean(-1), ((37, 38), (19, 20), (0, 0)))
+            real, imaginary = 8 * np.random.default_rng(0).standard_normal((2, *slices.shape), np.float32)
+            kspace = fft.fftshift(fft.fft2(slices + real + 1j * imaginary, axes=(0, 1), norm="forward"), (0, 1))
+            image = np.abs(fft.ifft2(kspace, (512, 512), axes=(0, 1), norm="forward"))
+            _save(np.rint(10 * image).astype(np.int16), (0.5, 0.5, 3), path)
+
+        return self._generated("interpolated.nii.gz", write)
 
     def diffusion(self, n_volumes: int) -> Path:
         """A real slab of 12 slices and 33 volumes, four times over. Further volumes repeat these, with noise added."""

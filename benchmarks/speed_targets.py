@@ -6,7 +6,8 @@ from enum import StrEnum
 
 from benchmarks.timing import Usage
 
-PEER = "dwidenoise"
+PEER_LIMIT_SECONDS = 90
+"""A peer is stopped after this long, so a ratio to it may be a lower bound."""
 
 
 class Work(StrEnum):
@@ -17,6 +18,7 @@ class Work(StrEnum):
     COLIN = "Colin27"
     COLIN_WITH_REPORT = "Colin27 with `--report`"
     LONG_COLIN = "Colin27, ten times the slices"
+    INTERPOLATED = "512 × 512 × 60, acquired at 256 × 256"
     DIFFUSION = "diffusion, 96 × 112 × 48 × 33"
     LONG_DIFFUSION = "diffusion, 96 × 112 × 48 × 100"
     SHORT_FMRI = "fMRI, 64 × 64 × 36 × 30"
@@ -24,8 +26,9 @@ class Work(StrEnum):
     RAW_3D = "3D raw, 256 × 256 × 176, 32 coils"
 
 
-COMPARED_WITH_RELEASE = (Work.STUDY, Work.RAW_3D)
-TIMES_AS_FAST_AS_PEER = {Work.DIFFUSION: 2, Work.LONG_DIFFUSION: 2, Work.FMRI: 5}
+TIMES_AS_FAST_AS_RELEASE = {Work.STUDY: 2, Work.INTERPOLATED: 3, Work.RAW_3D: 2}
+TIMES_AS_FAST_AS_PEER = {Work.COLIN: 2.2, Work.DIFFUSION: 2, Work.LONG_DIFFUSION: 2, Work.FMRI: 5}
+"""Against the fastest peer of each row."""
 RERUN = (Work.LARGE_STUDY, Work.LONG_COLIN, Work.RAW_3D)
 """One input of each format, whose first run takes over 15 seconds on two cores."""
 TENFOLD = {Work.LARGE_STUDY: Work.STUDY, Work.FMRI: Work.SHORT_FMRI, Work.LONG_COLIN: Work.COLIN}
@@ -68,12 +71,15 @@ def targets(timings: Mapping[str, Timing], threads: int) -> Iterator[Target]:
     """Yield every target whose rows were timed."""
     seconds = {work: timing.ours.first.seconds for work, timing in timings.items()}
     for work, factor in TIMES_AS_FAST_AS_PEER.items():
-        if work in timings:
-            speed_up = timings[work].peer_seconds[PEER] / seconds[work]
-            yield Target(work, f"times as fast as `{PEER}`", speed_up, factor, is_upper_bound=False)
-    for work in COMPARED_WITH_RELEASE:
+        if work in timings and (peers := timings[work].peer_seconds):
+            fastest = min(peers, key=peers.get)
+            quantity = f"times as fast as {fastest}{', at least' * (peers[fastest] >= PEER_LIMIT_SECONDS)}"
+            yield Target(work, quantity, peers[fastest] / seconds[work], factor, is_upper_bound=False)
+    for work, factor in TIMES_AS_FAST_AS_RELEASE.items():
         if work in timings and (release := timings[work].release):
-            yield Target(work, "times as fast as 0.6.0", release.first.seconds / seconds[work], 2, is_upper_bound=False)
+            yield Target(
+                work, "times as fast as 0.6.0", release.first.seconds / seconds[work], factor, is_upper_bound=False
+            )
     if Work.STUDY in timings:
         busy = 100 * timings[Work.STUDY].ours.first.busy_fraction(threads)
         yield Target(Work.STUDY, "cores busy, %", busy, 85, is_upper_bound=False)

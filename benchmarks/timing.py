@@ -31,8 +31,15 @@ class Usage:
         return self.cpu_seconds / self.seconds / n_cores
 
 
-def time_command(command: Sequence[object], folder: Path, threads: int, more: Mapping[str, str] = {}) -> Usage:
-    """Run a command in `folder`, with `more` variables in its environment, and exit with its output if it fails."""
+def time_command(
+    command: Sequence[object], folder: Path, threads: int, more: Mapping[str, str] = {}, limit: float | None = None
+) -> Usage:
+    """Run a command in `folder`, with `more` variables in its environment, and exit with its output if it fails.
+
+    A command that is stopped after `limit` seconds has not failed.
+    """
+    if limit:
+        command = ["timeout", limit, *command]
     limits = dict.fromkeys(THREAD_VARIABLES, str(threads))
     environment = os.environ | limits | dict(more)
     peaks: dict[int, int] = {}
@@ -47,7 +54,7 @@ def time_command(command: Sequence[object], folder: Path, threads: int, more: Ma
     seconds = time.perf_counter() - start
     ended.set()
     watcher.join()
-    if child.returncode:
+    if child.returncode and not (limit and seconds >= limit):
         sys.exit(f"{' '.join(map(str, command))} failed:\n{log.read_text()}")
     return Usage(seconds, usage.ru_utime + usage.ru_stime, sum(peaks.values()) * 1024 / 1e6)
 

@@ -35,7 +35,10 @@ PLAIN_SPOTS = Spots(thick_weight=3.3, thin_weight=3.3, thin_norms=(6.6, 11), dec
 """Raising the faintest spot's norm keeps the network from taking the strongest clumps of noise for spots."""
 FINAL_SPOTS = replace(PLAIN_SPOTS, thin_weight=5.5, thin_norms=(6.7, 10), decoy_norms=(2.5, 3.4))
 """These set where the finished model draws the line between a faint lesion and noise."""
-THREE_SLICES = {"adjacent_share": 0.5, "adjacent_depth": 3, "sampling": FEW_PATTERNS, "spots": FINAL_SPOTS}
+EXACT_SPOTS = replace(
+    PLAIN_SPOTS, thin_weight=4, thin_norms=(6.2, 11), decoy_density=8e-4, decoy_norms=(3.8, 5.2), exact=True
+)
+THREE_SLICES = {"adjacent_share": 0.5, "adjacent_depth": 3, "sampling": FEW_PATTERNS}
 """Two in three thin slices are denoised by the branch, so it grows, and learns from all the thin slices of a batch."""
 
 STAGES = (
@@ -47,5 +50,6 @@ STAGES = (
     Stage("faint_spots", 13_000, 7.89e-4, 1e-4, relabel=False, sampling=FEW_PATTERNS, spots=FAINT_SPOTS),
     Stage("finish", 2200, 1.5e-4, 0, relabel=False, sampling=FEW_PATTERNS, spots=PLAIN_SPOTS),
     Stage("threshold", 1000, 8e-5, 0, relabel=False, sampling=FEW_PATTERNS, spots=FINAL_SPOTS),
-    Stage("three_slices", 12_000, 9e-4, 9e-4, **THREE_SLICES),
+    Stage("three_slices", 8457, 9e-4, 9e-4, spots=FINAL_SPOTS, **THREE_SLICES),
+    Stage("exact_spots", 32_000, 9e-4, 0, relabel=False, spots=EXACT_SPOTS, **THREE_SLICES),
 )

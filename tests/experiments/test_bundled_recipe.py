@@ -12,10 +12,13 @@ from coil2coil.simulation.head_phantom import head_phantom
 from coil2coil.training.data.simulated_patches import Sampling
 from coil2coil.training.distributed import launch
 from experiments.bundled import build, data
-from experiments.bundled.stages import Stage
+from experiments.bundled.stages import EXACT_SPOTS, Stage
 
 SAMPLING = Sampling(side=32, pool=2)
-STAGES = [Stage(name, 2, 1e-3, 1e-3, sampling=SAMPLING) for name in ("first", "second")]
+STAGES = [
+    Stage("first", 2, 1e-3, 1e-3, sampling=SAMPLING),
+    Stage("second", 2, 1e-3, 1e-3, adjacent_depth=2, sampling=SAMPLING, spots=EXACT_SPOTS),
+]
 
 
 @pytest.fixture

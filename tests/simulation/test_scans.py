@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from coil2coil.simulation.acquisition import acquire, coil_pair
+from coil2coil.simulation.acquisition import acquire, coil_pair, less_noise_beneath
 from coil2coil.simulation.anatomy import Slab, Volume, crop_kspace, draw_slab, slice_profiles
 from coil2coil.simulation.fine_structure import add_spots
 from coil2coil.simulation.head_phantom import head_phantom
@@ -37,6 +37,15 @@ def test_the_noise_map_of_an_export_is_the_noise_that_it_has():
         ratios.append(error.std())
     assert np.median(ratios) == pytest.approx(1, abs=0.03)
     assert min(ratios) > 0.75 and max(ratios) < 1.2
+
+
+def test_a_matched_filter_finds_a_decoy_at_its_own_strength_whatever_the_noise():
+    noise, decoys = np.random.default_rng(0).standard_normal((3, 20, 20), np.float32), np.zeros((2, 3, 20, 20))
+    decoys[0, 1, 2:4, 2:4], decoys[1, :2, 10, 10:13] = 2.5, (-1, -3, -1)
+    with_decoys = noise + less_noise_beneath(decoys.sum(0), noise)
+    for decoy in decoys:
+        assert np.sum(with_decoys * decoy) / np.sum(decoy**2) == pytest.approx(1, abs=1e-5)
+    np.testing.assert_array_equal(with_decoys[~decoys.any(0)], noise[~decoys.any(0)])
 
 
 def test_a_spot_has_the_norm_that_was_asked_for():

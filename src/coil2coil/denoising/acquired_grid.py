@@ -11,7 +11,10 @@ A magnitude has a little noise beyond the band too. For a signal s, the modulus 
 n²/2s, which is of the order of σ²/s and has twice the band. That much of y − UDy is removed as well.
 """
 
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -19,6 +22,7 @@ from coil2coil.denoising.band_edge import acquired_shape, lies_within
 from coil2coil.denoising.resampling import resample, resample_masked, resample_nearest
 from coil2coil.denoising.signed_data import NegativeValues, Signs, classify_signs
 from coil2coil.denoising.stack import kept_positive
+from coil2coil.resources import single_threaded_blas
 from coil2coil.series.geometry import evenly_spaced_indices
 from coil2coil.series.series import UNSTATED_MATRIX, Result, Series
 from coil2coil.series.valid_mask import valid_mask
@@ -38,13 +42,15 @@ class AcquiredGrid:
     Attributes:
         exported: The series as it came.
         shape: The rows and columns of an upright slice, as acquired.
+        threads: How many slices are resampled side by side.
     """
 
     exported: Series
     shape: tuple[int, int]
+    threads: int = 1
 
     @classmethod
-    def find(cls, series: Series, indices: list[int]) -> "AcquiredGrid | None":
+    def find(cls, series: Series, indices: list[int], threads: int = 1) -> "AcquiredGrid | None":
         """Find the grid of these volumes. Return None if they were not interpolated, as raw data never are.
 
         The header's acquisition matrix is used where the images' spectrum bears it out.
@@ -60,7 +66,7 @@ class AcquiredGrid:
         for position in evenly_spaced_indices(len(others), N_CHECKED_VOLUMES):
             if not lies_within(series.upright(series.read(others[position])), shape, stated):
                 return None
-        return cls(series, shape)
+        return cls(series, shape, threads)
 
     @property
     def series(self) -> Series:
@@ -84,7 +90,9 @@ class AcquiredGrid:
         image = np.array(self.exported.upright(source), result.image.dtype, order="C")
         noise = np.zeros(image.shape, np.float32)
         is_magnitude = _is_magnitude(image)
-        for number, plane in enumerate(image):
+
+        def carry_over(number: int) -> None:
+            plane = image[number]
             valid = valid_mask(plane)
             sigma = None if coarse.noise is None else coarse.noise[number]
             if sigma is not None:
@@ -100,18 +108,25 @@ class AcquiredGrid:
                 magnitude = _denoise_magnitude(magnitude, np.abs(noisy), np.abs(denoised), sigma)
                 new_plane = magnitude * np.exp(1j * np.angle(new_plane))
             np.copyto(plane, new_plane, where=valid)
+
+        self._for_each_slice(carry_over, len(image))
         upright = replace(result, image=image, noise=None if coarse.noise is None else noise)
         return replace(upright.map(self.exported.as_stored), source=source)
 
     def _read(self, index: int) -> np.ndarray:
         stack = self.exported.upright(self.exported.read(index))
-        coarse = np.stack([self._sample_slice(np.ascontiguousarray(plane)) for plane in stack])
+        coarse = np.stack(self._for_each_slice(lambda number: self._sample_slice(stack[number]), len(stack)))
         # Ringing must not make a magnitude pass for a signed image.
         return self.exported.as_stored(np.abs(coarse) if _is_magnitude(stack) else coarse)
 
     def _sample_slice(self, plane: np.ndarray) -> np.ndarray:
+        plane = np.ascontiguousarray(plane)
         values, valid = resample_masked(plane, valid_mask(plane), self.shape)
         return values * valid
+
+    def _for_each_slice(self, work: Callable[[int], Any], n_slices: int) -> list[Any]:
+        with single_threaded_blas, ThreadPoolExecutor(self.threads) as pool:
+            return list(pool.map(work, range(n_slices)))
 
 
 def _is_magnitude(volume: np.ndarray) -> bool:

@@ -109,13 +109,14 @@ class Denoiser:
         if not indices:
             return
         series = cache_last_volume(series)  # The volume that shows the grid is also the first to be denoised.
-        grid = AcquiredGrid.find(series, indices)
+        grid = AcquiredGrid.find(series, indices, self.model.threads)
         if grid is None:
             yield from self._in_planes(series, indices, level, noise_map)
             return
         # Going back to the exported grid needs σ, and the result at full strength.
         coarse_level = None if level is None else grid.sample_map(level)
-        results = replace(self, strength=1)._in_planes(grid.series, indices, coarse_level, self._knows_noise)
+        coarse = cache_last_volume(grid.series)
+        results = replace(self, strength=1)._in_planes(coarse, indices, coarse_level, self._knows_noise)
         for index, result in zip(indices, results, strict=True):
             yield self._apply_strength(grid.to_exported_grid(index, result))
 

@@ -17,7 +17,7 @@ from coil2coil.resources import usable_cores
 BUNDLED_MODEL = Path(__file__).with_name("bundled.onnx")
 MAX_MODEL_BYTES = 1 << 30
 PROVIDERS = {"cpu": "CPUExecutionProvider", "cuda": "CUDAExecutionProvider"}
-BATCH_PIXELS = {"cpu": 0, "cuda": 1 << 20}
+BATCH_PIXELS = {"cpu": 1 << 14, "cuda": 1 << 20}
 """Slices go in together up to this many pixels. A GPU idles on one small slice, and a CPU's cache holds no more."""
 
 

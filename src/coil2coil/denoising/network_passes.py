@@ -65,7 +65,7 @@ def run_passes(
 ) -> None:
     """Run the passes side by side, and hand each one's output to `store` on the thread that made it.
 
-    The stack is normalised as the model asks, and outputs are mapped back. On a GPU several passes go in as one batch.
+    The stack is normalised as the model asks, and outputs are mapped back. Small passes go in as one batch.
     Each pass is cropped to the voxels that are present. That saves time, and makes any padding irrelevant.
 
     Args:

@@ -44,6 +44,21 @@ def coil_pair(signal: np.ndarray, sigma: np.ndarray, rng: np.random.Generator) -
     return np.stack(recorrupt(combined, null_noise(coils, maps, rng), RECORRUPTION))
 
 
+def less_noise_beneath(spots: np.ndarray, noise: np.ndarray) -> np.ndarray:
+    """Rescale each separate spot d to d·(1 − ⟨d, n⟩ / ⟨d, d⟩), for the noise n.
+
+    A matched filter then finds exactly d in the sum of the two. That sum is a true sample of Gaussian noise, given
+    that it came out as strong as d in this one shape, which unaided it might do once in a million voxels.
+    """
+    labels, _ = ndimage.label(spots)
+    inside = labels > 0
+    number, values = labels[inside] - 1, spots[inside]
+    explained = np.bincount(number, values * noise[inside]) / np.bincount(number, np.square(values, dtype=float))
+    rescaled = np.zeros_like(spots)
+    rescaled[inside] = values * (1 - explained[number])
+    return rescaled
+
+
 def acquire(
     signal: np.ndarray,
     decoys: np.ndarray,
@@ -51,6 +66,8 @@ def acquire(
     weight: np.ndarray,
     shape: tuple[int, ...],
     rng: np.random.Generator,
+    *,
+    decoys_replace_noise: bool = False,
 ) -> Export:
     """Scan `signal`, (slices, rows, columns), and reconstruct it to magnitude images.
 
@@ -59,6 +76,7 @@ def acquire(
         sigma: The noise's standard deviation before any filter, (rows, columns).
         weight: Each voxel's weight in training, which is carried to the export's grid.
         shape: The export's rows and columns.
+        decoys_replace_noise: Whether the noise that is shaped like a decoy is taken out beneath it.
     """
     plane = signal.shape[1:]
     if rng.random() < PROBABILITIES.coloured_noise:
@@ -66,6 +84,8 @@ def acquire(
         images += signal * smooth_phase(plane, rng)
     else:
         images = coil_pair(signal, sigma, rng)
+    if decoys_replace_noise:
+        decoys = less_noise_beneath(decoys, np.real((images[0] - images[1]) * np.sign(images[1]).conj()))
     images[0] += decoys * np.sign(images[1])
     n_other_coils = round(log_uniform(rng, 1, 15)) if rng.random() < PROBABILITIES.sum_of_squares else 0
     if n_other_coils:

@@ -44,6 +44,8 @@ class Spots:
     decoy_norms: tuple[float, float] = (2.5, 3.4)
     min_snr: float = 0
     """Noisier scans get no spots. The noise floor hides a dark spot there, so a network would learn to invent them."""
+    exact: bool = False
+    """Whether norms are in the local σ, and a decoy's norm includes the noise under it. That draws a sharper line."""
 
 
 @dataclass(frozen=True)
@@ -112,7 +114,11 @@ def draw_scan(anatomy: Anatomy, spots: Spots, rng: np.random.Generator) -> Simul
 
     shape = tuple(round(n * factor) for n, factor in zip(signal.shape[1:], zoom, strict=True))
     noise = _noise_map(spotted, sigma, max(shape) < 100 and not is_cropped, rng)
-    export = post_process(acquire(spotted, decoys, noise, weight, shape, rng), rng)
+    if spots.exact:
+        local = noise / np.float32(sigma)
+        spotted, decoys = np.maximum(signal + local * (spotted - signal), 0), local * decoys
+    export = acquire(spotted, decoys, noise, weight, shape, rng, decoys_replace_noise=spots.exact)
+    export = post_process(export, rng)
     tissue = ndimage.maximum_filter(export.label > LEAST_TISSUE, (1, 5, 5))
     weight = np.where(tissue, export.weight, np.float32(AIR_WEIGHT)) * (export.input != 0)
     return SimulatedScan(replace(export, weight=weight), slab.related, slab.related and slab.thin)

@@ -65,7 +65,7 @@ class GatedBlock(nn.Module):
         return features + self.mix(value * torch.sigmoid(self.gate(self._absolute(value))))
 
     def _absolute(self, value: torch.Tensor) -> torch.Tensor:
-        """|v|, exported as a copy with a leaky ReLU of slope −1, which unlike Abs stays in ONNX Runtime's fast layout."""
+        """|v|, exported as a leaky ReLU of slope −1 on a copy. Unlike Abs, it stays in ONNX Runtime's fast layout."""
         if not torch.onnx.is_in_onnx_export():
             return value.abs()
         width = self.value.out_channels
