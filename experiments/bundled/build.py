@@ -87,7 +87,9 @@ class Build:
         """Train `network` in place through one stage. Returns its gain in dB on the held-out people."""
         count, real = max(1, BATCH // self.fabric.world_size), data.load_raw_slices(self.files.raw)
         seeds = [SEED, seed, self.fabric.global_rank]
-        simulated = SimulatedPatches(training, count, seeds, stage.sampling, stage.spots)
+        simulated = SimulatedPatches(
+            data.with_featureless(training, stage.featureless), count, seeds, stage.sampling, stage.spots
+        )
         held_out = SimulatedPatches(validation, 8, [0], Sampling(pool=8, patches_per_scan=2), Spots())
         validation_batches = [
             stack_examples(held_out(step)) for step in range(VALIDATION_BATCHES * self.fabric.is_global_zero)

@@ -15,8 +15,9 @@ from coil2coil.denoising.neighbours import with_neighbours
 from coil2coil.files import atomic_write
 from coil2coil.raw.calibration import calibrate
 from coil2coil.raw.readers import read_scan
-from coil2coil.simulation.anatomy import TISSUE, Volume
+from coil2coil.simulation.anatomy import TISSUE, Slab, Volume
 from coil2coil.simulation.random_draws import log_uniform
+from coil2coil.simulation.scans import Anatomy
 from coil2coil.training.data.examples import Example
 from coil2coil.training.data.simulated_patches import LABELLED
 
@@ -70,6 +71,17 @@ def load_volume(path: Path, folder: Path) -> Volume:
     image, voxel_size = _read(path)
     residual = np.load(folder / f"{path.name}.npy")
     return Volume(image, voxel_size, residual, float(residual[image > TISSUE].std()))
+
+
+def with_featureless(anatomy: Anatomy, share: float) -> Anatomy:
+    """Replace this share of the slabs by uniform tissue."""
+
+    def draw(shape: tuple[int, int, int], snr: float, large_voxels: bool, rng: np.random.Generator) -> Slab:
+        if share and rng.random() < share:
+            return Slab(np.ones(shape, np.float32), snr)
+        return anatomy(shape, snr, large_voxels, rng)
+
+    return draw
 
 
 def load_raw_slices(paths: list[Path]) -> list[CoilSlice]:

@@ -20,6 +20,8 @@ class Stage:
     """The share of each batch on which the branch for adjacent slices learns."""
     adjacent_depth: int = 1
     """That branch's number of blocks. Those that the stage before lacked start from random weights."""
+    featureless: float = 0
+    """The share of the anatomy that is replaced by uniform tissue, which is how a series' weak components look."""
     sampling: Sampling = field(default_factory=Sampling)
     spots: Spots = field(default_factory=Spots)
 
@@ -51,5 +53,6 @@ STAGES = (
     Stage("finish", 2200, 1.5e-4, 0, relabel=False, sampling=FEW_PATTERNS, spots=PLAIN_SPOTS),
     Stage("threshold", 1000, 8e-5, 0, relabel=False, sampling=FEW_PATTERNS, spots=FINAL_SPOTS),
     Stage("three_slices", 8457, 9e-4, 9e-4, spots=FINAL_SPOTS, **THREE_SLICES),
-    Stage("exact_spots", 32_000, 9e-4, 0, relabel=False, spots=EXACT_SPOTS, **THREE_SLICES),
+    Stage("exact_spots", 5330, 9e-4, 7.5009e-4, relabel=False, spots=EXACT_SPOTS, **THREE_SLICES),
+    Stage("featureless", 28_000, 7.5009e-4, 0, relabel=False, featureless=0.05, spots=EXACT_SPOTS, **THREE_SLICES),
 )
