@@ -1,6 +1,7 @@
 """Settings that make a process spend less time on managing its memory."""
 
 import gc
+from functools import cache
 
 OBJECTS_PER_COLLECTION = 50_000
 """By default Python looks for cycles after about as many new objects as one DICOM header has."""
@@ -8,6 +9,7 @@ REUSED_BYTES = 30 * 2**20
 """The memory of freed arrays up to this size is kept for the next ones."""
 
 
+@cache
 def tune_allocation() -> None:
     """Apply the settings. They are global, so this is for the command and its workers, and not for the Python function.
 

@@ -107,7 +107,8 @@ def test_threads_do_not_change_the_result(noisy):
     np.testing.assert_allclose(one, many, atol=1e-6)
 
 
-def test_batches_do_not_change_the_result():
+@pytest.mark.parametrize(("voxel_size", "expected_sizes"), [((3, 1, 1), [4, 2, 2, 2]), (THIN, [2, 2, 2])])
+def test_batches_do_not_change_the_result(voxel_size, expected_sizes):
     stack = rician(head_phantom(11, 48), 0.1)
     stack[2], stack[5, :9], stack[6, :9] = 0, 0, 0
     sizes = []
@@ -117,8 +118,9 @@ def test_batches_do_not_change_the_result():
             return lambda batch, n: sizes.append(len(batch["input"])) or MODEL.graph()(batch, n)
 
     batched = Batched(**vars(MODEL) | {"batch_pixels": 4 * 48 * 48, "threads": 1})
-    one, many = (estimate_stack(stack, model, voxel_size=THIN, noise_map=True) for model in (MODEL, batched))
-    assert sizes == [4, 2, 2, 2]
+    single = type(MODEL)(**vars(MODEL) | {"batch_pixels": 0})
+    one, many = (estimate_stack(stack, model, voxel_size=voxel_size, noise_map=True) for model in (single, batched))
+    assert sizes == expected_sizes
     np.testing.assert_allclose([many.image, many.noise], [one.image, one.noise], atol=1e-5)
 
 
