@@ -4,9 +4,6 @@
 
 The folder that COIL2COIL_DATA names holds the files that manifest.json lists. The same command resumes a stopped run.
 Each stage leaves its model in RUN_FOLDER, and the result is RUN_FOLDER/bundled.onnx.
-
-progress/ holds the last stage's model. To train further without repeating the run, copy it into RUN_FOLDER and add
-stages to stages.py, of which the first must have `relabel`.
 """
 
 import argparse

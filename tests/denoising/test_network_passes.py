@@ -72,7 +72,9 @@ def test_slices_share_passes_if_they_are_thin_or_when_asked(content):
         images = (
             estimate_stack(STACK, model, voxel_size=(spacing, 1, 1), share_passes=s).image for s in (asked, False)
         )
-        return np.flatnonzero([not np.allclose(*pair, rtol=0, atol=1e-5) for pair in zip(*images, strict=True)]).tolist()
+        return np.flatnonzero(
+            [not np.allclose(*pair, rtol=0, atol=1e-5) for pair in zip(*images, strict=True)]
+        ).tolist()
 
     assert differing(1) == differing(3, asked=True) == [0, 2, 3, 5]
     assert differing(3) == differing(20, asked=True) == []

@@ -27,9 +27,13 @@ class Network:
     def gives_noise(self) -> bool:
         return "noise" in self.model.outputs
 
-    def for_weak_components(self) -> "Network":
-        """The same network at about half the cost: without its line finder, and with several slices in every pass."""
-        return replace(self, model=replace(self.model, find_lines=False), share_passes=True)
+    def for_component(self, *, is_strong: bool) -> "Network":
+        """The network for one principal component.
+
+        A strong one, in which users measure responses, gets a pass for each slice. A weak one costs about half as much,
+        with several slices in a pass and no line finder.
+        """
+        return replace(self, model=replace(self.model, find_lines=is_strong), share_passes=not is_strong)
 
     def denoise(self, image: np.ndarray, sigma: np.ndarray | None) -> Result:
         """One volume as it is, with its noise map if σ is given or the model estimates it."""

@@ -36,9 +36,9 @@ class JointParameters:
     """The standard deviation of the Gaussian that smooths the level from one component. For n it is divided by √n."""
     trend_width: float = 0.12
     """The standard deviation of the Gaussian that gives the level's trend, as a share of the field of view."""
-    max_over_network: tuple[float, float] = (1.15, 1.8)
+    max_over_network: tuple[float, float] = (1.15, 1.45)
     """The largest ratio of the measured level to the network's estimate, in the shortest series and in a long one."""
-    max_over_usual: tuple[float, float] = (1.02, 1.14)
+    max_over_usual: tuple[float, float] = (1.05, 1.1)
     """The factor by which that ratio may locally exceed its median, as it would over a beating heart."""
 
     # Principal components (pca.py)
@@ -56,9 +56,9 @@ class JointParameters:
     """The ramp from noise to signal for a patch's singular value, in σ beyond the largest that noise gives."""
     outlier_ramp: tuple[float, float] = (4.6, 6.0)
     """The ramp from noise to signal for the z-score of a local mean in one volume's residual."""
-    returned: float = 0.115
+    returned: float = 0.1
     """The share of the residual that is returned, since the MMSE estimate shrinks contrast and so biases fits."""
-    returned_of_dropped: float = 0.05
+    returned_of_dropped: float = 0.068
     """A further share that is returned in the dropped components, which holds a t-test to its nominal rate."""
 
     # The Rician floor (rician_floor.py)

@@ -62,9 +62,8 @@ def denoise_components(
     """
     n_kept = n_empty = 0
     while n_kept < n_components and n_empty < EMPTY_IN_A_ROW:
-        if n_kept == parameters.n_strong:
-            network = network.for_weak_components()
-        denoised = network.denoise_signed(components[n_kept], valid)
+        own_network = network.for_component(is_strong=n_kept < parameters.n_strong)
+        denoised = own_network.denoise_signed(components[n_kept], valid)
         components[n_kept] = denoised
         is_empty = np.mean(denoised[valid] ** 2) < parameters.empty_power
         n_empty = n_empty + 1 if is_empty else 0
