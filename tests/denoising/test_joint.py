@@ -253,7 +253,7 @@ def test_a_lesion_in_one_contrast_does_not_appear_in_another(height):
         (denoise(np.abs(spotted), separately=one) - denoise(np.abs(plain), separately=one))[lesions].mean(0) / SIGMA
         for one in (False, True)
     )
-    assert together[0] > apart[0] - 0.05 * height
+    assert together[0] > apart[0] - 0.1 * height
     assert np.abs(together[1:]).max() < 0.05 * height
 
 

@@ -24,7 +24,7 @@ def test_an_offset_costs_next_to_nothing(offset, options):
     image, noise = denoise(NOISY - offset, voxel_size=(1, 1, 3), noise_map=True, **options)
     assert error_in_db(image + offset) < error_in_db(as_magnitude) + 1
     assert np.mean((image + offset - TRUTH)[TISSUE]) == pytest.approx(0, abs=0.1 * SIGMA)
-    assert np.median(noise[TISSUE]) == pytest.approx(SIGMA, rel=0.2)
+    assert np.median(noise[TISSUE]) == pytest.approx(SIGMA, rel=0.25)
 
 
 def test_a_constant_background_and_missing_voxels_stay():

@@ -32,11 +32,11 @@ class JointParameters:
     """The level is measured in at most this many volumes, which are spread over the series."""
     noise_components: int = 8
     """It is measured in the weaker half of their principal components, but in no more than this many."""
-    noise_smoothing: float = 7.0
+    noise_smoothing: float = 10.0
     """The standard deviation of the Gaussian that smooths the level from one component. For n it is divided by √n."""
     trend_width: float = 0.12
     """The standard deviation of the Gaussian that gives the level's trend, as a share of the field of view."""
-    max_over_network: tuple[float, float] = (1.15, 1.45)
+    max_over_network: tuple[float, float] = (1.13, 1.45)
     """The largest ratio of the measured level to the network's estimate, in the shortest series and in a long one."""
     max_over_usual: tuple[float, float] = (1.05, 1.1)
     """The factor by which that ratio may locally exceed its median, as it would over a beating heart."""
@@ -58,7 +58,7 @@ class JointParameters:
     """The ramp from noise to signal for the z-score of a local mean in one volume's residual."""
     returned: float = 0.1
     """The share of the residual that is returned, since the MMSE estimate shrinks contrast and so biases fits."""
-    returned_of_dropped: float = 0.068
+    returned_of_dropped: float = 0.064
     """A further share that is returned in the dropped components, which holds a t-test to its nominal rate."""
 
     # The Rician floor (rician_floor.py)
