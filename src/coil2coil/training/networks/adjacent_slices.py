@@ -7,6 +7,7 @@ from torch import nn
 from torch.nn import functional
 
 from coil2coil.training.networks.blocks import GatedBlock, Head, compress_edges, darkness, local_means
+from coil2coil.training.networks.portable_sum import portable_sum
 
 SIDES = (-1, 1)
 
@@ -56,5 +57,5 @@ class AdjacentSlices(nn.Module):
         number = SIDES.index(side)
         context = functional.interpolate(self.from_coarse[number](guide.coarse), scale_factor=2.0)
         features = self.stem(inputs.contiguous(memory_format=torch.channels_last))
-        features = self.further(self.block(features + self.from_fine[number](guide.fine) + context))
+        features = self.further(self.block(portable_sum(features, self.from_fine[number](guide.fine), context)))
         return torch.sigmoid(self.share(features).float()) * compress_edges(to_guide * scale) + self.head(features)

@@ -7,6 +7,7 @@ from torch import nn
 from torch.nn import functional
 
 from coil2coil.training.networks.noise_level import box_mean, box_mean_within
+from coil2coil.training.networks.portable_sum import portable_sum
 
 STRIDE, SIDE = 4, 12
 """A bank of filters of SIDE × SIDE pixels is applied every STRIDE pixels."""
@@ -80,9 +81,9 @@ class LineFinder(nn.Module):
         relative = size / (usual + 0.05)
         excess = relative - THRESHOLD
         # Correlated noise gives larger responses than white, whose mean is 0.8.
-        hidden = self.evidence((excess + 2).relu()) + self.colour(3 * usual - 2.4)
+        hidden = portable_sum(self.evidence((excess + 2).relu()), self.colour(3 * usual - 2.4))
         if self.further:
-            hidden = hidden + self.favour(box_mean(self.survey(4 * relative - 4), SURVEYED))
+            hidden = portable_sum(hidden, self.favour(box_mean(self.survey(4 * relative - 4), SURVEYED)))
         hidden = self.along(hidden.relu()).relu()
         for layer in self.further:
             hidden = hidden + layer(hidden).relu()

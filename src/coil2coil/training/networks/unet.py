@@ -20,6 +20,7 @@ from coil2coil.training.networks.blocks import (
     local_means,
 )
 from coil2coil.training.networks.noise_level import CELL, WINDOW, NoiseLevel
+from coil2coil.training.networks.portable_sum import portable_sum
 from coil2coil.training.networks.thin_line_finder import LineFinder
 
 N_CONTEXT = 32
@@ -199,7 +200,7 @@ class UNet(Network):
         levels = [self.down[0](self.stem(features))]
         for level, (shrink, project) in enumerate(zip(self.shrink, self.context, strict=True), 1):
             told = functional.interpolate(project(context), scale_factor=CELL / 2**level)
-            levels.append(self.down[level](shrink(levels[-1]) + told))
+            levels.append(self.down[level](portable_sum(shrink(levels[-1]), told)))
         fine = coarse = levels.pop()
         for level in reversed(range(len(levels))):
             coarse = fine
