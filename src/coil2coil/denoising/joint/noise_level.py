@@ -181,7 +181,8 @@ def patch_noise(components: np.ndarray, valid: np.ndarray, width: float) -> np.n
     median = np.take_along_axis(eigenvalues, middle, -1).mean(-1)
     levels = np.sqrt(np.maximum(median, 0) / (q - r / 3))
     levels = weighted_smooth(levels, n_samples**2, [width / PATCH_STRIDE] * 2)
-    return ndimage.affine_transform(levels, [1 / PATCH_STRIDE] * 2, output_shape=valid.shape, order=1, mode="nearest")
+    to_patches = np.eye(2) / PATCH_STRIDE
+    return ndimage.affine_transform(levels, to_patches, output_shape=valid.shape, order=1, mode="nearest")
 
 
 def _dilated_patches(planes: np.ndarray) -> np.ndarray:
