@@ -90,7 +90,7 @@ def local_signal(residual: np.ndarray, valid: np.ndarray, parameters: JointParam
 def largest_eigenvalues(grams: np.ndarray) -> np.ndarray:
     """Bound the largest eigenvalue of each Gram matrix G, (n_matrices, n, n), from above by (trace G³²)^(1/32).
 
-    For a patch of noise that is within 1% of it, and takes a fifth of the time of an eigendecomposition.
+    For a patch of noise that is within 1% of it, and is quicker than an eigendecomposition.
     """
     size = np.sqrt(np.einsum("nij,nij->n", grams, grams))
     power = grams / np.where(size > 0, size, 1)[:, None, None]

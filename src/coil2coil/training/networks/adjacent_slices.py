@@ -23,7 +23,7 @@ class Guide(NamedTuple):
 
 
 class AdjacentSlices(nn.Module):
-    """Thin slices share most of their anatomy, so a block or two can correct the denoised centre for its neighbour.
+    """Thin slices share most of their anatomy, so a few blocks can correct the denoised centre for its neighbour.
 
     With y the adjacent slice and x̂ the denoised centre, the change is g·(x̂ − y) + d, where the branch predicts the
     share g and the offset d for each pixel. Both sides use the same weights, but for their view of the guide.
