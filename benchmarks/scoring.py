@@ -53,6 +53,12 @@ def argument_parser(description: str | None) -> argparse.ArgumentParser:
     return argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
 
 
+def with_rician_noise(image: np.ndarray, sigma: float) -> np.ndarray:
+    """Add seeded Rician noise, with the standard deviation `sigma` in each of the real and imaginary parts."""
+    real, imaginary = np.float32(sigma) * np.random.default_rng(0).standard_normal((2, *image.shape), np.float32)
+    return np.hypot(image + real, imaginary)
+
+
 def mse(image: np.ndarray, reference: np.ndarray, mask: np.ndarray) -> float:
     return float(np.mean((image - reference)[mask] ** 2))
 

@@ -15,8 +15,10 @@ import numpy as np
 from scipy import ndimage
 
 from benchmarks.data_folder import DATA
+from benchmarks.scoring import gain_db, mse, percent_kept, with_rician_noise
 from coil2coil.denoising.model import Model, load_model
 from coil2coil.denoising.stack import denoise_stack
+from coil2coil.series.tissue import bright_tissue
 
 N_SLICES, SIDE = 24, 192
 SCORED = np.arange(3, N_SLICES - 3)
@@ -26,11 +28,6 @@ LESIONS = {(1, 2, 2): 3.5, (2, 4, 4): 4, (3, 3, 3): 2, (5, 5, 5): 1.5}
 VESSEL_HEIGHT = 2
 SPACING = 32
 """In pixels, between planted structures."""
-
-
-def rician(clean: np.ndarray, sigma: float) -> np.ndarray:
-    real, imaginary = sigma * np.random.default_rng(0).standard_normal((2, *clean.shape), np.float32)
-    return np.hypot(clean + real, imaginary)
 
 
 def by_position(model: Model, noisy: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
@@ -65,16 +62,16 @@ def main() -> None:
     print("| | a pass each | middle slice | outer slices |\n" + "|---" * 4 + "|")
 
     head = nibabel.load(DATA / "anatomy/test/colin27_t1.nii.gz").get_fdata(dtype=np.float32).T[70 : 70 + N_SLICES]
-    tissue = head > 0.4 * np.average(head, weights=head)
+    tissue = bright_tissue(head)
     for snr in 8, 25:
-        noisy = rician(head, head[tissue].mean() / snr)
+        noisy = with_rician_noise(head, head[tissue].mean() / snr)
         gains = []
         for result, slices in by_position(model, noisy):
-            before, after = (np.mean((image - head)[slices][tissue[slices]] ** 2) for image in (noisy, result))
-            gains.append(f"{10 * np.log10(before / after):.2f}")
+            before, after = (mse(image[slices], head[slices], tissue[slices]) for image in (noisy, result))
+            gains.append(f"{gain_db(before, after):.2f}")
         print(f"| gain on Colin27 at SNR {snr}, dB | {' | '.join(gains)} |")
 
-    featureless = rician(np.full((N_SLICES, SIDE, SIDE), 10, np.float32), 1)
+    featureless = with_rician_noise(np.full((N_SLICES, SIDE, SIDE), 10, np.float32), 1)
     plain = list(by_position(model, featureless))
     print(
         f"| noise left in featureless tissue, σ | {' | '.join(f'{one[slices].std():.3f}' for one, slices in plain)} |"
@@ -82,7 +79,7 @@ def main() -> None:
     for name, added in planted():
         shares = []
         for (result, slices), (without, _) in zip(by_position(model, featureless + added), plain, strict=True):
-            shares.append(f"{100 * np.sum(((result - without) * added)[slices]) / np.sum(added[slices] ** 2):.0f}")
+            shares.append(f"{percent_kept((result - without)[slices], added[slices]):.0f}")
         print(f"| contrast kept in {name}, % | {' | '.join(shares)} |")
 
 

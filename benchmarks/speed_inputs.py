@@ -13,6 +13,7 @@ import numpy as np
 from scipy import fft, ndimage
 
 from benchmarks.generated_study import write_study
+from benchmarks.scoring import with_rician_noise
 from benchmarks.unfolding import write_head
 from coil2coil.study.record import TIME_RESOLUTION_NS
 
@@ -60,7 +61,7 @@ class Inputs:
             slab = nibabel.load(self.data / "series/dwi.nii.gz").get_fdata(dtype=np.float32)
             series = np.tile(slab, (1, 1, 4, 1))[..., np.arange(n_volumes) % slab.shape[3]]
             if n_volumes > slab.shape[3]:
-                series = _with_noise(series, slab.mean() / 5)
+                series = with_rician_noise(series, slab.mean() / 5)
             _save(series, (1.75, 1.75, 2.5), path)
 
         return self._generated(f"diffusion-{n_volumes}.nii.gz", write)
@@ -71,7 +72,7 @@ class Inputs:
         def write(path: Path) -> None:
             mean = ndimage.zoom(nibabel.load(self.data / "series/epi.nii.gz").get_fdata()[..., 0], (1, 1, 2), order=1)
             series = np.repeat((1000 * mean / mean.max()).astype(np.float32)[..., None], n_volumes, -1)
-            _save(_with_noise(series, 20).astype(np.int16), (3, 3, 3), path)
+            _save(with_rician_noise(series, 20).astype(np.int16), (3, 3, 3), path)
 
         return self._generated(f"fmri-{n_volumes}.nii.gz", write)
 
@@ -111,12 +112,6 @@ class Inputs:
             write(path)
             time.sleep(TIME_RESOLUTION_NS / 1e9)  # a rerun does not trust the times of files that are any newer
         return path
-
-
-def _with_noise(image: np.ndarray, sigma: float) -> np.ndarray:
-    """Add seeded Rician noise, with the standard deviation `sigma` in each of the real and imaginary parts."""
-    real, imaginary = np.float32(sigma) * np.random.default_rng(0).standard_normal((2, *image.shape), np.float32)
-    return np.hypot(image + real, imaginary)
 
 
 def _save(image: np.ndarray, voxel_size: tuple[float, float, float], path: Path) -> None:

@@ -128,19 +128,15 @@ class Build:
         self.fabric.barrier()
 
     def run(self, stages: list[Stage], finder_steps: int) -> None:
-        """Train the stages after the last one that has a model, then the line finder, and join the two."""
+        """Train each stage that has no model yet, then the line finder, and join the two."""
         torch.manual_seed(SEED)
         config = {"neighbours": Sampling.neighbours, "gives_noise": True, **BUNDLED_SHAPE}
         network, previous = build_network("unet", config | {"adjacent": stages[0].adjacent_depth}), None
-        models = [self.folder / f"{stage.name}.onnx" for stage in stages]
-        last_done = max((number for number, model in enumerate(models) if model.exists()), default=-1)
         for number, stage in enumerate(stages):
             if stage.relabel:
                 residuals, teacher = self.folder / f"{stage.name}_residuals", previous
-            previous = models[number]
-            if number < last_done:
-                continue
-            if number > last_done:
+            previous = self.folder / f"{stage.name}.onnx"
+            if not previous.exists():
                 network = extended(network, adjacent=stage.adjacent_depth)
                 gain = self.train(network, stage, number, *self.anatomy(residuals, teacher))
                 self.save(network, previous, {"held-out gain": f"{gain:.2f} dB on simulated exports of other people"})
