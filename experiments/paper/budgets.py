@@ -37,7 +37,7 @@ class Budget:
     network: str = "dncnn3-folded"
     size: str = "-folded"
     ssdn: str = "ssdn-medium"
-    rates: tuple[float, ...] = (4e-3,)
+    rates: tuple[float, ...] = (2e-3, 4e-3, 8e-3)
     short_share: float = 0.25
     real_share: float = 0.125
     seeds: tuple[int, ...] = (0, 1)

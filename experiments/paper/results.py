@@ -28,8 +28,7 @@ class RunRecord(msgspec.Struct, omit_defaults=True):
         commit: The version of the code.
         rate: The peak learning rate.
         steps: The number of steps.
-        seconds: The time that they took.
-        threads: The number of cores that they held.
+        seconds: The processor time that they took, summed over the cores.
         slices: The number of training slices.
         parameters: The number of the network's weights.
     """
@@ -39,13 +38,12 @@ class RunRecord(msgspec.Struct, omit_defaults=True):
     rate: float = 0.0
     steps: int = 0
     seconds: float = 0.0
-    threads: int = 1
     slices: int = 0
     parameters: int = 0
 
     @property
     def core_hours(self) -> float:
-        return self.seconds * self.threads / SECONDS_PER_HOUR
+        return self.seconds / SECONDS_PER_HOUR
 
 
 class TestVolume(msgspec.Struct):

@@ -52,6 +52,7 @@ class TrainingConfig:
         checkpoint_seconds: The time between checkpoints.
         max_gradient_norm: The norm that the gradient is clipped to, if any.
         bfloat16: Whether to run the convolutions in 16 bits where the processor has them.
+        clock: Returns the time in seconds, by which the run is measured.
     """
 
     batches: Callable[[int], Example]
@@ -67,6 +68,7 @@ class TrainingConfig:
     checkpoint_seconds: float = 10.0
     max_gradient_norm: float | None = 1.0
     bfloat16: bool = False
+    clock: Callable[[], float] = time.monotonic
 
     def share_done(self, history: History) -> float:
         """Return the share of the run that is done, from 0 to 1."""
@@ -115,7 +117,7 @@ class _Trainer:
                 self._validate()
             self.state.network.train()
             while share < 1:
-                started = time.monotonic()
+                started = config.clock()
                 losses.append(self._step(next(batches), config.learning_rate(history.step, share)))
                 history.step += 1
                 history.seconds += self._seconds_since(started)
@@ -124,7 +126,7 @@ class _Trainer:
                     history.losses.append(Point(history.step, sum(losses) / len(losses)))
                     losses.clear()
                 if _passes_mark(previous_share, share, config.n_validations):
-                    started = time.monotonic()
+                    started = config.clock()
                     self._validate()
                     if share < 1:
                         seconds = history.seconds + self._seconds_since(started)
@@ -165,7 +167,7 @@ class _Trainer:
 
     def _seconds_since(self, started: float) -> float:
         """Read the first process's clock. All of them follow it, so that they stop at the same step."""
-        return self.fabric.broadcast(time.monotonic() - started)
+        return self.fabric.broadcast(self.config.clock() - started)
 
 
 def _passes_mark(previous_share: float, share: float, n_marks: int) -> bool:
