@@ -7,7 +7,7 @@ from torch import nn
 from torch.nn import functional
 
 from coil2coil.training.networks.blocks import GatedBlock, Head, compress_edges, darkness, local_means
-from coil2coil.training.networks.portable_sum import portable_sum
+from coil2coil.training.networks.exported_forms import in_fast_layout, portable_sum
 
 SIDES = (-1, 1)
 
@@ -57,5 +57,6 @@ class AdjacentSlices(nn.Module):
         number = SIDES.index(side)
         context = functional.interpolate(self.from_coarse[number](guide.coarse), scale_factor=2.0)
         features = self.stem(inputs.contiguous(memory_format=torch.channels_last))
-        features = self.further(self.block(portable_sum(features, self.from_fine[number](guide.fine), context)))
+        features = portable_sum(features, self.from_fine[number](guide.fine), context)
+        features = self.further(self.block(in_fast_layout(features, self.stem.out_channels)))
         return torch.sigmoid(self.share(features).float()) * compress_edges(to_guide * scale) + self.head(features)

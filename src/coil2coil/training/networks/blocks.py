@@ -4,6 +4,7 @@ import torch
 from torch import nn
 from torch.nn import functional
 
+from coil2coil.training.networks.exported_forms import absolute
 from coil2coil.training.networks.noise_level import box_mean
 
 MAX_CHANGE = 5.0
@@ -62,14 +63,8 @@ class GatedBlock(nn.Module):
 
     def forward(self, features: torch.Tensor) -> torch.Tensor:
         value = self.value(features)
-        return features + self.mix(value * torch.sigmoid(self.gate(self._absolute(value))))
-
-    def _absolute(self, value: torch.Tensor) -> torch.Tensor:
-        """|v|, exported as a leaky ReLU of slope −1 on a copy. Unlike Abs, it stays in ONNX Runtime's fast layout."""
-        if not torch.onnx.is_in_onnx_export():
-            return value.abs()
-        width = self.value.out_channels
-        return functional.leaky_relu(functional.conv2d(value, torch.ones(width, 1, 1, 1), groups=width), -1.0)
+        size = absolute(value, self.value.out_channels)
+        return features + self.mix(value * torch.sigmoid(self.gate(size)))
 
 
 class Head(nn.Conv2d):

@@ -6,8 +6,8 @@ import torch
 from torch import nn
 from torch.nn import functional
 
+from coil2coil.training.networks.exported_forms import portable_sum
 from coil2coil.training.networks.noise_level import box_mean, box_mean_within
-from coil2coil.training.networks.portable_sum import portable_sum
 
 STRIDE, SIDE = 4, 12
 """A bank of filters of SIDE × SIDE pixels is applied every STRIDE pixels."""

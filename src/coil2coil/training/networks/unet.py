@@ -19,8 +19,8 @@ from coil2coil.training.networks.blocks import (
     fade_in_strong_detail,
     local_means,
 )
+from coil2coil.training.networks.exported_forms import depth_to_space, in_fast_layout, portable_sum
 from coil2coil.training.networks.noise_level import CELL, WINDOW, NoiseLevel
-from coil2coil.training.networks.portable_sum import portable_sum
 from coil2coil.training.networks.thin_line_finder import LineFinder
 
 N_CONTEXT = 32
@@ -86,6 +86,7 @@ class UNet(Network):
         shape |= {name: value for name, value in optional.items() if value}
         super().__init__(neighbours=neighbours, complex=complex, gives_noise=gives_noise, **shape)
         self.gives_noise, self.fade_at, self.finds_lines = gives_noise, fade_at, bool(lines)
+        self.widths = widths
         self.slices_per_pass = 3 if adjacent else 1
         n_details = (2 * neighbours + 2) * self.components
         self.noise = NoiseLevel(n_details, 2 * neighbours + 1, N_CONTEXT)
@@ -200,11 +201,13 @@ class UNet(Network):
         levels = [self.down[0](self.stem(features))]
         for level, (shrink, project) in enumerate(zip(self.shrink, self.context, strict=True), 1):
             told = functional.interpolate(project(context), scale_factor=CELL / 2**level)
-            levels.append(self.down[level](portable_sum(shrink(levels[-1]), told)))
+            shrunk = portable_sum(shrink(levels[-1]), told)
+            levels.append(self.down[level](in_fast_layout(shrunk, self.widths[level])))
         fine = coarse = levels.pop()
         for level in reversed(range(len(levels))):
             coarse = fine
-            fine = self.up[level](levels[level] + functional.pixel_shuffle(self.grow[level](coarse), 2))
+            grown = levels[level] + depth_to_space(self.grow[level](coarse))
+            fine = self.up[level](in_fast_layout(grown, self.widths[level]))
         return fine, coarse
 
 
