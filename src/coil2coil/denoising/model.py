@@ -2,9 +2,10 @@
 
 import hashlib
 import os
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -26,6 +27,35 @@ Graph = Callable[[dict[str, np.ndarray], int], dict[str, np.ndarray]]
 graph without the port `n_slices` gives all that it can."""
 
 
+class _Sessions:
+    """The open copies of a graph. On the CPU, calls that run side by side each get one of their own.
+
+    A session hands each layer the memory that was freed last. If threads shared one, that memory would often lie in
+    another core's cache, which slows the network by up to a fifth. On a GPU, where cores make no difference and each
+    session would hold memory of its own, all calls share the first.
+    """
+
+    def __init__(self, open_session: Callable[[int], onnxruntime.InferenceSession], device: str) -> None:
+        self.first = open_session(1)
+        self._open = open_session
+        self._is_shared = device != "cpu"
+        self._idle = defaultdict(list, {1: [self.first]})  # by their number of cores
+
+    @contextmanager
+    def borrow(self, cores: int) -> Iterator[onnxruntime.InferenceSession]:
+        if self._is_shared:
+            yield self.first
+            return
+        try:
+            session = self._idle[cores].pop()
+        except IndexError:
+            session = self._open(cores)
+        try:
+            yield session
+        finally:
+            self._idle[cores].append(session)
+
+
 @dataclass(frozen=True)
 class Model:
     """An open model, and the number of cores that it may use."""
@@ -36,7 +66,7 @@ class Model:
     batch_pixels: int
     outputs: tuple[str, ...]
     optional_ports: frozenset[str]
-    _session: Callable[[int], onnxruntime.InferenceSession] = field(repr=False)
+    _sessions: _Sessions = field(repr=False)
     find_lines: bool = True
     """Whether the network's finder of thin lines runs. A graph without the port `find_lines` runs any that it has."""
 
@@ -46,7 +76,6 @@ class Model:
 
     def graph(self, threads: int = 1) -> Graph:
         """The network, with each call spread over `threads` cores. Calls may run side by side."""
-        session = self._session(threads)
 
         def run(inputs: dict[str, np.ndarray], n_slices: int = 1) -> dict[str, np.ndarray]:
             switches = {"n_slices": n_slices, "find_lines": self.find_lines}
@@ -54,7 +83,8 @@ class Model:
                 name: np.array(switches[name], np.int64) for name in switches.keys() & self.optional_ports
             }
             try:
-                return dict(zip(self.outputs, session.run(None, inputs), strict=True))
+                with self._sessions.borrow(threads) as session:
+                    return dict(zip(self.outputs, session.run(None, inputs), strict=True))
             except Exception as error:  # ONNX Runtime tells a lack of memory from other failures by its text alone.
                 if "alloc" in str(error).lower():
                     raise MemoryError from error
@@ -114,7 +144,6 @@ def open_model(content: bytes, name: str, *, threads: int | None = None, device:
     provider = _provider(device)
     onnxruntime.disable_telemetry_events()
 
-    @cache
     def open_session(cores: int) -> onnxruntime.InferenceSession:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = cores
@@ -127,12 +156,13 @@ def open_model(content: bytes, name: str, *, threads: int | None = None, device:
         return onnxruntime.InferenceSession(content, options, [(provider, tuning)], enable_fallback=False)
 
     try:
-        session = open_session(1)
+        sessions = _Sessions(open_session, device)
     except Exception as error:  # ONNX Runtime's errors share no narrower base.
         causes = "is damaged, not an ONNX model, or keeps weights in another file" + (
             ", or no GPU is usable" if device == "cuda" else ""
         )
         raise InputError(f"{name} {causes}; give a whole file that `coil2coil train` wrote") from error
+    session = sessions.first
     if provider not in session.get_providers():
         raise InputError('no usable NVIDIA GPU was found; check nvidia-smi, or use `device="cpu"`')
     info = ModelInfo.from_metadata(session.get_modelmeta().custom_metadata_map, name)
@@ -145,8 +175,6 @@ def open_model(content: bytes, name: str, *, threads: int | None = None, device:
     if inputs != [("input", [info.n_channels])] or lacks_ports:
         raise InputError(f"the graph in {name} does not fit its card; give the file as `coil2coil train` wrote it")
     sha256 = hashlib.sha256(content).hexdigest()
-    # Each session on a GPU would hold its own memory there, and cores make no difference to it.
-    sessions = open_session if device == "cpu" else lambda cores: session
     return Model(info, sha256, threads or usable_cores(), BATCH_PIXELS[device], outputs, optional, sessions)
 
 
