@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import ndimage
 
 from coil2coil.series.geometry import evenly_spaced_indices
 from coil2coil.study.measures import MEASURED_VOXELS
@@ -49,6 +48,8 @@ def measure_residual(before: np.ndarray, after: np.ndarray, noise: np.ndarray | 
         after: The denoised image, of the same shape.
         noise: The map of σ, of the same shape, if it is known.
     """
+    from scipy import ndimage  # The slow import runs here, on a thread beside the report's other work.
+
     slices = evenly_spaced_indices(len(before), max(1, MEASURED_VOXELS // before[0].size))
     before = before[slices]
     after = after[slices]
@@ -87,9 +88,11 @@ def _edge_loss(residual: np.ndarray, smooth: np.ndarray, tissue: np.ndarray, val
     Returns:
         The mean excess less `STANDARD_ERRORS` standard errors, or zero if that is negative.
     """
+    from scipy import ndimage
+
     row_gradient = ndimage.correlate1d(smooth, CENTRAL_DIFFERENCE, axis=1)
     column_gradient = ndimage.correlate1d(smooth, CENTRAL_DIFFERENCE, axis=2)
-    steepness = np.hypot(row_gradient, column_gradient)
+    steepness = np.sqrt(row_gradient**2 + column_gradient**2)
     edges = valid & (steepness > np.percentile(steepness[tissue], EDGE_PERCENTILE))
     if edges.sum() < MIN_EDGE_PIXELS:
         return 0.0

@@ -1,6 +1,5 @@
 """Preparing one series for the report. This runs in the process that denoised the series, which has its voxels."""
 
-import json
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -41,7 +40,7 @@ def make_section(comparisons: Iterable[Comparison], threads: int) -> SeriesSecti
                 if n_stacks <= MAX_STACKS:
                     views.append(make_view(comparison, SHOWN_VOXELS // n_stacks, pool))
         if views:
-            pictures = json.dumps({"views": [msgspec.to_builtins(view.data) for view in views], "count": n_stacks})
+            pictures = msgspec.json.encode({"views": [view.data for view in views], "count": n_stacks}).decode()
     except FILE_ERRORS as error:
         return SeriesSection(note=no_pictures_note(error))
     residuals = [residual for view in views for residual in view.residuals]

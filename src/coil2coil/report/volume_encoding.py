@@ -25,13 +25,13 @@ def pack(volume: np.ndarray, significant_bits: int) -> str:
     """
     n_dropped = FLOAT32_BITS - significant_bits
     half_step = 1 << (n_dropped - 1)
+    kept_bits = ~np.uint32(2 * half_step - 1)
     byte_planes = np.empty((len(BYTE_SHIFTS), *volume.shape), np.uint8)
     for index, image in enumerate(volume):
-        # Some NaNs differ from infinity only in the bits that are dropped, so each becomes the standard NaN.
-        bits = np.where(np.isnan(image), np.nan, image).astype(np.float32).view(np.uint32)
-        rounded = ((bits + half_step) >> n_dropped) << n_dropped
-        overflowed = np.isinf(rounded.view(np.float32))
-        rounded[overflowed] = bits[overflowed]
+        values = np.ascontiguousarray(image, np.float32)
+        rounded = ((values.view(np.uint32) + half_step) & kept_bits).view(np.float32)
+        np.copyto(rounded, values, where=np.isinf(rounded))  # The largest numbers must not round up to infinity.
+        rounded[np.isnan(values)] = np.nan  # Some NaNs differ from infinity only in the bits that are dropped.
         for byte_plane, shift in zip(byte_planes, BYTE_SHIFTS, strict=True):
-            byte_plane[index] = (rounded >> shift).astype(np.uint8)
+            byte_plane[index] = rounded.view(np.uint32) >> shift
     return b64encode(isal_zlib.compress(byte_planes.data, COMPRESSION_LEVEL)).decode()

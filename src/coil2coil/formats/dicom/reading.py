@@ -4,7 +4,7 @@ import gzip
 import zlib
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
-from functools import partial
+from functools import cache, partial
 from io import BytesIO
 from math import isfinite
 from pathlib import Path
@@ -175,11 +175,8 @@ def private(dataset: Dataset, wanted: PrivateTag) -> Any:
     has removed all the group's creators, the first block is tried, which is where scanners put it.
     """
     creator = [wanted.creator.upper()]
-    creator_of_block = {
-        tag.element: terms(dataset[tag].value)
-        for tag in list(dataset.keys())
-        if tag >> 8 == wanted.group << 8 and tag.is_private_creator  # the first test is the quicker one
-    }
+    creator_tags = sorted(_creator_tags(wanted.group).intersection(dataset.keys()))
+    creator_of_block = {tag & 0xFF: terms(dataset[tag].value) for tag in creator_tags}
     for block, owner in (creator_of_block or {FIRST_PRIVATE_BLOCK: creator}).items():
         tag = wanted.group << 16 | block << 8 | wanted.element
         if owner == creator and tag in dataset:
@@ -188,6 +185,12 @@ def private(dataset: Dataset, wanted: PrivateTag) -> Any:
             except BytesLengthException:  # the value is not of the type that pydicom's dictionary expects
                 return dataset.get_item(tag).value
     return None
+
+
+@cache
+def _creator_tags(group: int) -> frozenset[int]:
+    """Return the tags (gggg,0010) to (gggg,00FF), which reserve the blocks of a private group."""
+    return frozenset(group << 16 | block for block in range(FIRST_PRIVATE_BLOCK, 0x100))
 
 
 class FrameAttributes:
