@@ -1,6 +1,9 @@
 import hashlib
 import json
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import onnx
 import onnxruntime
 import pytest
@@ -71,17 +74,25 @@ def test_weights_outside_the_file_are_refused(tmp_path, monkeypatch):
         load_model("m.onnx")
 
 
-def test_a_gpu_gets_one_session_however_many_cores_there_are(monkeypatch):
-    opened = []
+@pytest.mark.parametrize(("device", "n_sessions"), [("cpu", 3), ("cuda", 1)])
+def test_calls_side_by_side_get_a_session_each_on_the_cpu_and_share_one_on_a_gpu(monkeypatch, device, n_sessions):
+    opened, all_running = [], threading.Barrier(3)
 
     class Session(onnxruntime.InferenceSession):
         def __init__(self, content, options, providers, **settings):
             opened.append(providers)
             super().__init__(content, options)
 
+        def run(self, *arguments):
+            all_running.wait(timeout=60)
+            return super().run(*arguments)
+
     monkeypatch.setattr(onnxruntime, "InferenceSession", Session)
     monkeypatch.setattr("coil2coil.denoising.model._provider", lambda device: "CPUExecutionProvider")
-    model = load_model(threads=8, device="cuda")
-    for cores in (1, 3, 8):
-        model.graph(cores)
-    assert len(opened) == 1
+    model = load_model(threads=8, device=device)
+    image = np.random.default_rng(0).random((1, model.info.n_channels, 16, 16), np.float32)
+    cores = [1, 1, 1] if device == "cpu" else [1, 3, 8]
+    with ThreadPoolExecutor(3) as pool:
+        outputs = list(pool.map(lambda n: model.graph(n)({"input": image})["output"], 2 * cores))
+    assert len(opened) == n_sessions  # the second three calls have reused them
+    assert all(np.array_equal(output, outputs[0]) for output in outputs)

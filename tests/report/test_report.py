@@ -53,7 +53,7 @@ def test_a_long_series_says_how_much_of_it_is_shown(run, tmp_path, monkeypatch):
     monkeypatch.setattr(series_section, "SHOWN_VOXELS", 3 * stored().size)
     save_nifti(tmp_path / "in/bold.nii", np.stack([stored().T] * 9, -1))
     page = run(halve)[0]
-    assert '"count": 9' in page and page.count('"index": ') == 3
+    assert '"count":9' in page and page.count('"index":') == 3
 
 
 def test_an_unknown_orientation_is_not_guessed(run, tmp_path):

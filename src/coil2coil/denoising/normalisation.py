@@ -15,7 +15,7 @@ def offset_and_scale(slices: Iterable[np.ndarray], normalisation: str) -> tuple[
     for image in slices:
         values = image[np.isfinite(image)]
         values = np.abs(values.astype(np.result_type(values, np.float64)))
-        sums += values.size, values.sum(), np.square(values).sum()
+        sums += values.size, values.sum(), np.einsum("i,i", values, values)
     count, total, power = sums.tolist()
     if total == 0:
         return 0.0, 1.0

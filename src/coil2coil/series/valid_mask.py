@@ -51,8 +51,10 @@ def _block_constants(plane: np.ndarray) -> np.ndarray:
     # Comparing two corners first rules out nearly every block at little cost.
     first_corners, last_corners = blocks[..., 0, 0], blocks[..., -1, -1]
     candidates = blocks[(first_corners != 0) & (first_corners == last_corners)]
-    is_constant = (candidates == candidates[:, :1, :1]).all(axis=(1, 2))
-    constants, counts = np.unique(candidates[is_constant, 0, 0], return_counts=True)
+    found = candidates[(candidates == candidates[:, :1, :1]).all(axis=(1, 2)), 0, 0]
+    if not found.size:
+        return found
+    constants, counts = np.unique(found, return_counts=True)
     return constants[np.argsort(-counts)[:MAX_CONSTANTS]]
 
 

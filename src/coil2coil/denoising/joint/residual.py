@@ -106,18 +106,16 @@ def outlier_share(residual: np.ndarray, valid: np.ndarray, parameters: JointPara
     a high z-score of the residual's mean over a square of 1, 2 × 2 or 3 × 3 pixels. Each value takes the highest
     z-score of any square that covers it, mapped through `JointParameters.outlier_ramp`.
     """
-    share = np.zeros(residual.shape, np.float32)
+    scores = np.zeros(residual.shape, np.float32)
     volume_stride = len(residual) // EVENT_SCALE_VOLUMES + 1
     for side in EVENT_SIDES:
-        means = np.abs(_combine_over_square(residual, side, np.add)) / np.float32(side**2)
-        # White noise would give 1 / side, but correlated noise averages out more slowly.
-        measured_std = np.median(means[::volume_stride, valid]) / MEDIAN_OF_HALF_NORMAL
-        means /= max(1 / side, measured_std)
-        of_squares = linear_ramp(means, parameters.outlier_ramp)
+        of_squares = np.abs(_combine_over_square(residual, side, np.add))
+        # The sums of white noise would have a standard deviation of `side`, but correlated noise gives more.
+        of_squares /= max(side, np.median(of_squares[::volume_stride, valid]) / MEDIAN_OF_HALF_NORMAL)
         # A square's score stands at its last pixel. In the flipped image it spreads back over the square.
         of_pixels = _combine_over_square(of_squares[:, ::-1, ::-1], side, np.maximum)[:, ::-1, ::-1]
-        np.maximum(share, of_pixels, out=share)
-    return share
+        np.maximum(scores, of_pixels, out=scores)
+    return linear_ramp(scores, parameters.outlier_ramp)
 
 
 def event_signal(residual: np.ndarray, share: np.ndarray, basis: np.ndarray) -> np.ndarray:
@@ -141,9 +139,9 @@ def returned_part(residual: np.ndarray, basis: np.ndarray, parameters: JointPara
 
 def add_keeping_positive(image: np.ndarray, change: np.ndarray) -> np.ndarray:
     """Return x + d, but x·exp(d/x) where d < 0 < x, which is the same to first order and never reaches zero."""
-    falls = (change < 0) & (image > 0)
-    exponent = np.minimum(change, 0) / np.where(image > 0, image, 1)
-    return np.where(falls, image * np.exp(np.maximum(exponent, MIN_EXPONENT)), image + change)
+    fall = np.minimum(change, 0) * (image > 0)
+    exponent = fall / np.where(image > 0, image, 1)
+    return image * np.exp(np.maximum(exponent, MIN_EXPONENT)) + (change - fall)
 
 
 def _project(planes: np.ndarray, basis: np.ndarray) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cache
@@ -84,7 +85,7 @@ class ImageSource(VolumeSource):
         file = open_file(self.entry.source)
         with file.open() as stored:
             series = _cached(with_sidecar_matrix(stored, self.fields))
-            found = self._inspect(file, series)
+            found = self._inspect(file, series, denoiser.model.threads)
             labels = zip(series.volumes, self._echo_times(series), self._b_values(series), strict=True)
             volumes = [
                 replace(volume, skip_reason=found.left_out.get(index), echo_time=echo_time, b_value=b_value)
@@ -100,7 +101,7 @@ class ImageSource(VolumeSource):
                 n_not_finite=found.n_not_finite,
             )
 
-    def _inspect(self, file: VolumeFile, series: Series) -> _Inspection:
+    def _inspect(self, file: VolumeFile, series: Series, threads: int) -> _Inspection:
         """Read every volume once, to hash the file, count its non-finite voxels, and find the volumes to leave out.
 
         A volume is left out if it is no magnitude image, by the header, an ASL context table or the values.
@@ -116,7 +117,7 @@ class ImageSource(VolumeSource):
             left_out = {index: str(reason) for index, reason in {**file.skipped_volumes, **in_table}.items()}
         values = hashlib.sha256()
         n_not_finite = 0
-        for index, volume in enumerate(map(series.read, range(count))):
+        for index, volume in enumerate(_read_ahead(series, threads)):
             for plane in volume:
                 values.update(np.ascontiguousarray(plane).data)
             n_not_finite += volume.size - int(np.count_nonzero(np.isfinite(volume)))
@@ -153,6 +154,19 @@ def _cached(series: Series) -> Series:
     voxel_bytes = np.dtype(np.complex64 if series.is_complex else np.float32).itemsize
     n_bytes = len(series.volumes) * prod(series.shape) * voxel_bytes
     return replace(series, read=cache(series.read)) if n_bytes <= MAX_CACHED_BYTES else series
+
+
+def _read_ahead(series: Series, threads: int) -> Iterator[np.ndarray]:
+    """Yield each volume in order. With a thread to spare, the next one is inflated meanwhile."""
+    volume = series.read(0)
+    with ThreadPoolExecutor(1) as reader:
+        for index in range(1, len(series.volumes)):
+            coming = reader.submit(series.read, index)
+            if threads == 1:
+                coming.result()
+            yield volume
+            volume = coming.result()
+    yield volume
 
 
 def _one_for_each(values: Sequence[Any], series: Series) -> list[float]:
