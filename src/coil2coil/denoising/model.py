@@ -2,10 +2,11 @@
 
 import hashlib
 import os
-from collections import defaultdict
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -20,7 +21,8 @@ MAX_MODEL_BYTES = 1 << 30
 PROVIDERS = {"cpu": "CPUExecutionProvider", "cuda": "CUDAExecutionProvider"}
 BATCH_PIXELS = {"cpu": 1 << 14, "cuda": 1 << 20}
 """Slices go in together up to this many pixels. A GPU idles on one small slice, and a CPU's cache holds no more."""
-
+MAX_SESSIONS = {"cpu": 8, "cuda": 1}
+"""Each takes memory, and time to open. On a GPU, more would gain nothing."""
 
 Graph = Callable[[dict[str, np.ndarray], int], dict[str, np.ndarray]]
 """Maps inputs to outputs by name, each (batch, channels, rows, columns). The number is how many slices are wanted; a
@@ -28,32 +30,30 @@ graph without the port `n_slices` gives all that it can."""
 
 
 class _Sessions:
-    """The open copies of a graph. On the CPU, calls that run side by side each get one of their own.
+    """The open copies of a graph, over which the calls that run side by side are spread.
 
-    A session hands each layer the memory that was freed last. If threads shared one, that memory would often lie in
-    another core's cache, which slows the network by up to a fifth. On a GPU, where cores make no difference and each
-    session would hold memory of its own, all calls share the first.
+    A session hands each layer the memory that was freed last. Where threads share one, that memory often lies in
+    another core's cache, which slows the network by up to a fifth.
     """
 
     def __init__(self, open_session: Callable[[int], onnxruntime.InferenceSession], device: str) -> None:
-        self.first = open_session(1)
-        self._open = open_session
-        self._is_shared = device != "cpu"
-        self._idle = defaultdict(list, {1: [self.first]})  # by their number of cores
+        self._session = cache(lambda cores, number: open_session(cores))
+        self._uses_cores = device == "cpu"
+        self._n_calls = [0] * MAX_SESSIONS[device]  # those that are running in each
+        self._lock = threading.Lock()
+        self.first = self._session(1, 0)
 
     @contextmanager
-    def borrow(self, cores: int) -> Iterator[onnxruntime.InferenceSession]:
-        if self._is_shared:
-            yield self.first
-            return
+    def least_busy(self, cores: int) -> Iterator[onnxruntime.InferenceSession]:
+        """Give the session for one call on so many cores. It is opened when it is first needed."""
+        with self._lock:
+            number = self._n_calls.index(min(self._n_calls))
+            self._n_calls[number] += 1
         try:
-            session = self._idle[cores].pop()
-        except IndexError:
-            session = self._open(cores)
-        try:
-            yield session
+            yield self._session(cores if self._uses_cores else 1, number)
         finally:
-            self._idle[cores].append(session)
+            with self._lock:
+                self._n_calls[number] -= 1
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,7 @@ class Model:
                 name: np.array(switches[name], np.int64) for name in switches.keys() & self.optional_ports
             }
             try:
-                with self._sessions.borrow(threads) as session:
+                with self._sessions.least_busy(threads) as session:
                     return dict(zip(self.outputs, session.run(None, inputs), strict=True))
             except Exception as error:  # ONNX Runtime tells a lack of memory from other failures by its text alone.
                 if "alloc" in str(error).lower():
