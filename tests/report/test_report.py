@@ -59,7 +59,7 @@ def test_a_long_series_says_how_much_of_it_is_shown(run, tmp_path, monkeypatch):
 def test_an_unknown_orientation_is_not_guessed(run, tmp_path):
     (tmp_path / "in").mkdir()
     nib.save(nib.Nifti1Image(stored().T, None), tmp_path / "in/scan.nii")
-    assert '"oriented": false' in run(halve)[0]
+    assert '"oriented":false' in run(halve)[0]
 
 
 def test_a_run_in_which_all_fails_still_gets_a_dated_page(tmp_path):
