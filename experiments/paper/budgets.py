@@ -18,6 +18,8 @@ class Budget:
         ssdn: The network of the two SSDNs.
         rates: The learning rates among which short runs choose, on the validation people.
         short_share: The length of such a run, and of a fine-tuning, as a share of a full run.
+        ssdn_short_share: The same for the two SSDNs' choice of a rate. They learn slowly at first, so a few hundred
+            steps favour too high a rate.
         real_share: The same for the runs on real raw scans, of which only fastMRI has many.
         seeds: The seeds of the methods whose gaps are small. The other runs have only the first.
         correlations: The largest noise correlations between channels that are tried.
@@ -39,6 +41,7 @@ class Budget:
     ssdn: str = "ssdn-medium"
     rates: tuple[float, ...] = (2e-3, 4e-3, 8e-3)
     short_share: float = 0.25
+    ssdn_short_share: float = 0.25
     real_share: float = 0.125
     seeds: tuple[int, ...] = (0, 1)
     correlations: tuple[float, ...] = (0.2, 0.5)
@@ -72,7 +75,7 @@ SMOKE = Budget(
     max_doublings=1,
     core_hours=1,
 )
-CPU = Budget("cpu", steps=1500)
+CPU = Budget("cpu", steps=1500, ssdn_short_share=1)
 CONVERGED = replace(
     CPU,
     name="converged",
@@ -81,7 +84,7 @@ CONVERGED = replace(
     max_doublings=8,
     core_hours=12,
 )
-GPU = replace(CPU, name="gpu", steps=8000, batch_size=16, rates=(1e-3,), seeds=(0,), only_table=True, **_FULL_SIZE)
+GPU = Budget("gpu", steps=8000, batch_size=16, rates=(1e-3,), seeds=(0,), only_table=True, **_FULL_SIZE)
 PAPER = Budget(
     "paper",
     epochs=100,

@@ -178,6 +178,8 @@ class Run:
         """Return its length over that of a full run."""
         if self.tuning:
             return self.tuning.share
+        if self.trial_rate and self.method in SSDN_METHODS:
+            return budget.ssdn_short_share
         if self.trial_rate or self.volumes is Subset.FEW:
             return budget.short_share
         return 2**self.doublings if self.noise else budget.real_share
