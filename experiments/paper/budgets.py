@@ -75,15 +75,16 @@ SMOKE = Budget(
     max_doublings=1,
     core_hours=1,
 )
-CPU = Budget("cpu", steps=1500, ssdn_short_share=1)
-CONVERGED = replace(
-    CPU,
-    name="converged",
+CPU = Budget(
+    "cpu",
+    steps=1500,
+    ssdn_short_share=1,
     transfer_rates=(1, 0.2, 0.04),
     transfer_shares=(0.25, 0.08, 0.025),
-    max_doublings=8,
+    max_doublings=2,
     core_hours=12,
 )
+CONVERGED = replace(CPU, name="converged", max_doublings=8)
 GPU = Budget("gpu", steps=8000, batch_size=16, rates=(1e-3,), seeds=(0,), only_table=True, **_FULL_SIZE)
 PAPER = Budget(
     "paper",
