@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 # This module runs before any other of the package, and worker processes inherit the variable.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
-__version__ = "0.9.0"
+__version__ = "0.9.1"
 # PairDataset is left out, so that `from coil2coil import *` needs no PyTorch.
 __all__ = [
     "InputError",
