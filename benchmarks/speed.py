@@ -12,6 +12,7 @@ The rows of --long take twenty minutes on two cores, and 4 GB of temporary files
 """
 
 import argparse
+import compileall
 import os
 import sys
 import tempfile
@@ -182,6 +183,8 @@ def main() -> None:
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--repeats", type=int, default=3)
     options = parser.parse_args()
+    for code in filter(None, (ROOT / "src", options.release)):  # as pip does, or every process might compile it anew
+        compileall.compile_dir(code, quiet=1)
     with tempfile.TemporaryDirectory() as temporary:
         folder = (options.inputs or Path(temporary)).absolute()
         folder.mkdir(exist_ok=True)
