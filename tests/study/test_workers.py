@@ -129,7 +129,7 @@ def test_several_processes_give_the_bytes_the_summary_and_the_report_of_one(stud
     for jobs in (1, 2):
         options = ["--json", "--noise-map", "--strength", 0.8, "--report", f"{jobs}.html", "--threads", 2]
         summary = denoise(study, f"out{jobs}", "--jobs", jobs, *options, code=1).summary
-        pictures = sorted(re.findall(r'\{"views".*?"count": \d+\}', (tmp_path / f"{jobs}.html").read_text()))
+        pictures = sorted(re.findall(r'\{"views".*?"count":\d+\}', (tmp_path / f"{jobs}.html").read_text()))
         found.append((summary, contents(tmp_path / f"out{jobs}"), pictures))
     assert found[0] == found[1]
     assert (summary["counts"]["denoised"], summary["counts"]["failed"], len(pictures)) == (15, 1, 6)
