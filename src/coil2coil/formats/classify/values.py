@@ -141,7 +141,7 @@ def _is_label_image(planes: np.ndarray) -> bool:
     background = np.median(planes[:, [0, -1]])
     centre = planes[:, 1:-1, 1:-1]
     neighbours = (planes[:, :-2, 1:-1], planes[:, 2:, 1:-1], planes[:, 1:-1, :-2], planes[:, 1:-1, 2:])
-    n_equal = np.sum([centre == neighbour for neighbour in neighbours], axis=0, dtype=np.uint8)[centre != background]
+    n_equal = np.add.reduce([centre == neighbour for neighbour in neighbours], dtype=np.uint8)[centre != background]
     if not n_equal.size or n_equal.mean() < LABELS.min_equal_neighbours:
         return False
     isolated_fraction = np.mean(n_equal == 0)
